@@ -1,0 +1,105 @@
+//! Errors that give the place, the cause and the fix.
+
+use std::fmt;
+
+use serde::de;
+
+use super::Source;
+use super::tree::Place;
+use crate::values::suggest;
+
+const EXCERPT_WIDTH: usize = 100;
+const MAX_CAUSE_CHARS: usize = 400;
+
+/// What is wrong with a file, ready to print.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct DocumentError(String);
+
+impl DocumentError {
+    pub fn whole_file(name: &str, cause: impl fmt::Display, hint: impl fmt::Display) -> Self {
+        Self(format!("{name}: {cause}\n  help: {hint}"))
+    }
+
+    pub fn unreadable(name: &str, error: &std::io::Error) -> Self {
+        Self::whole_file(
+            name,
+            format!("cannot read it: {error}"),
+            "check the path and its permissions",
+        )
+    }
+}
+
+/// An error on its way up through serde, which learns its place from the innermost node.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub(super) struct Problem {
+    cause: String,
+    hint: String,
+    place: Option<Place>,
+}
+
+impl Problem {
+    pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { cause: cause.into(), hint: hint.into(), place: None }
+    }
+
+    pub fn at(mut self, place: &Place) -> Self {
+        self.place.get_or_insert_with(|| place.clone());
+        self
+    }
+
+    pub fn in_source(self, source: &Source) -> DocumentError {
+        let place = self.place.unwrap_or_default();
+        let cause = printable(self.cause.chars().take(MAX_CAUSE_CHARS));
+        let mut text =
+            format!("{}:{}:{}: {cause}", source.name, place.line.max(1), place.column + 1);
+        if let Some(line) =
+            source.text.lines().nth(place.line.saturating_sub(1)).filter(|_| !source.format.secret)
+        {
+            let skipped = place.column.saturating_sub(EXCERPT_WIDTH / 2);
+            let excerpt = printable(line.chars().skip(skipped).take(EXCERPT_WIDTH));
+            let gutter = place.line.to_string();
+            let (margin, caret) = (gutter.len(), place.column - skipped + 1);
+            text += &format!("\n  {gutter} | {excerpt}\n  {:margin$} | {:>caret$}", "", "^");
+        }
+        if let Some(origin) = &place.origin {
+            text += &format!("\n  note: the value comes from {}", printable(origin.chars()));
+        }
+        if !self.hint.is_empty() {
+            text +=
+                &format!("\n  help: {}", printable(self.hint.chars().take(MAX_CAUSE_CHARS * 2)));
+        }
+        DocumentError(text)
+    }
+}
+
+fn printable(text: impl Iterator<Item = char>) -> String {
+    text.map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+impl de::Error for Problem {
+    /// Value parsers write "cause; fix".
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        let message = message.to_string();
+        let (cause, hint) = message.rsplit_once("; ").unwrap_or((&message, ""));
+        Self::new(cause, hint)
+    }
+
+    fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
+        let hint = if expected.is_empty() {
+            "this takes no options".into()
+        } else {
+            suggest(field, expected)
+        };
+        Self::new(format!("unknown key `{field}`"), hint)
+    }
+
+    fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
+        Self::new(format!("unknown name `{variant}`"), suggest(variant, expected))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::new(format!("the key `{field}` is missing"), format!("add `{field}: …` here"))
+    }
+}

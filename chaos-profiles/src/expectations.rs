@@ -1,0 +1,208 @@
+//! What a profile may expect of its subject. The engine's `verdict` module judges them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Anchor, Matcher, OneOrMany, Pattern, TimeSpan};
+
+/// Outlasts client-go's longest back-off, 60 s, with room to reconnect.
+pub const DEFAULT_WITHIN: TimeSpan = TimeSpan::seconds(75);
+
+/// The options that say which traffic and which time an expectation is about.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    pub target: Option<&'a str>,
+    pub from: Option<&'a Anchor>,
+    pub matcher: Option<&'a Matcher>,
+    pub before: Option<&'a Matcher>,
+    pub within: Option<TimeSpan>,
+}
+
+macro_rules! options {
+    ($(#[$doc:meta])* $type:ident { $($(#[$attribute:meta])* $field:ident: $value:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        pub struct $type {
+            $($(#[$attribute])* #[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$value>,)*
+            /// What reports call this expectation.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub name: Option<String>,
+        }
+    };
+}
+
+macro_rules! traffic_options {
+    ($(#[$doc:meta])* $type:ident { $($fields:tt)* }) => {
+        options!($(#[$doc])* $type {
+            /// The traffic that counts.
+            #[serde(rename = "match")]
+            matcher: Matcher,
+            $($fields)*
+            /// The target whose traffic counts.
+            target: String,
+            /// The moment from which traffic counts.
+            from: Anchor,
+        });
+
+        impl $type {
+            fn scope(&self) -> Scope<'_> {
+                let (target, from, matcher) = (self.target.as_deref(), self.from.as_ref(), self.matcher.as_ref());
+                Scope { target, from, matcher, ..Scope::default() }
+            }
+        }
+    };
+}
+
+options!(
+    /// The subject never exits or restarts.
+    Survives {
+        /// Exits to tolerate. The subject is started again after one.
+        allow: OneOrMany<AllowedExit>,
+    }
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum AllowedExit {
+    LostLeadership,
+}
+
+options!(
+    /// A one-shot subject exits 0.
+    Succeeds {
+        /// The time it has, from time zero.
+        within: TimeSpan,
+    }
+);
+
+options!(
+    /// The subject exits non-zero in time, and names the cause.
+    Fails {
+        /// The time it has, from time zero.
+        within: TimeSpan,
+        /// A regular expression that a line of its output must match.
+        output: Pattern,
+    }
+);
+
+options!(
+    /// The subject's output has no crash signature.
+    NoPanic {}
+);
+
+traffic_options!(
+    /// After the last fault ends, a request succeeds and every watch is open again.
+    Recovers {
+        /// Defaults to 75s.
+        within: TimeSpan,
+    }
+);
+
+traffic_options!(
+    /// What failed is tried again.
+    Retries {
+        /// How many repeats are needed, unless one succeeds sooner. Defaults to 1.
+        at_least: u32,
+        /// How long after a failure its repeat may come. Defaults to 75s.
+        within: TimeSpan,
+    }
+);
+
+traffic_options!(
+    /// While a fault lasts, repeats of the same attempt stay under a rate.
+    BacksOff {
+        /// Repeats per second. Defaults to 10.
+        max_rate: f64,
+        /// How long after the first failure any rate is tolerated. Defaults to 2s.
+        grace: TimeSpan,
+    }
+);
+
+traffic_options!(
+    /// No repeat comes sooner than Retry-After said.
+    HonorsRetryAfter {}
+);
+
+traffic_options!(
+    /// A request appears in time.
+    Sees {
+        /// Counts from `from`. Defaults to 75s after the faults end.
+        within: TimeSpan,
+    }
+);
+
+traffic_options!(
+    /// A request never appears.
+    Never {
+        /// Lifts the ban once this has been seen.
+        before: Matcher,
+    }
+);
+
+options!(
+    /// A command, polled against the real cluster, exits 0 in time.
+    Converges {
+        /// A shell command. Params are in its environment.
+        command: String,
+        /// Defaults to 75s.
+        within: TimeSpan,
+        /// When polling starts. Defaults to when the steps and the faults are over.
+        from: Anchor,
+    }
+);
+
+macro_rules! expectations {
+    ($($variant:ident $name:literal,)*) => {
+        #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+        pub enum Expectation {
+            $(#[serde(rename = $name)] $variant($variant),)*
+        }
+
+        impl Expectation {
+            /// The word that stands for it in a profile.
+            pub fn kind(&self) -> &'static str {
+                match self { $(Self::$variant(_) => $name,)* }
+            }
+
+            /// What reports call it.
+            pub fn name(&self) -> &str {
+                match self { $(Self::$variant(options) => options.name.as_deref().unwrap_or($name),)* }
+            }
+        }
+    };
+}
+
+expectations! {
+    Survives "survives",
+    Succeeds "succeeds",
+    Fails "fails",
+    NoPanic "noPanic",
+    Recovers "recovers",
+    Retries "retries",
+    BacksOff "backsOff",
+    HonorsRetryAfter "honorsRetryAfter",
+    Sees "sees",
+    Never "never",
+    Converges "converges",
+}
+
+impl Expectation {
+    pub fn scope(&self) -> Scope<'_> {
+        match self {
+            Self::Survives(_) | Self::NoPanic(_) => Scope::default(),
+            Self::Succeeds(Succeeds { within, .. }) | Self::Fails(Fails { within, .. }) => {
+                Scope { within: *within, ..Scope::default() }
+            }
+            Self::Recovers(options) => Scope { within: options.within, ..options.scope() },
+            Self::Retries(options) => Scope { within: options.within, ..options.scope() },
+            Self::BacksOff(options) => options.scope(),
+            Self::HonorsRetryAfter(options) => options.scope(),
+            Self::Sees(options) => Scope { within: options.within, ..options.scope() },
+            Self::Never(options) => Scope { before: options.before.as_ref(), ..options.scope() },
+            Self::Converges(options) => {
+                Scope { within: options.within, from: options.from.as_ref(), ..Scope::default() }
+            }
+        }
+    }
+}

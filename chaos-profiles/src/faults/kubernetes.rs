@@ -1,0 +1,73 @@
+//! Options of the Kubernetes faults.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::options;
+use crate::OneOrMany;
+
+options!(WatchDrop {
+    /// The events to drop. Defaults to ADDED, MODIFIED and DELETED.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub types: Option<OneOrMany<EventType>>,
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum EventType {
+    #[serde(alias = "added")]
+    Added,
+    #[serde(alias = "modified")]
+    Modified,
+    #[serde(alias = "deleted")]
+    Deleted,
+    #[serde(alias = "bookmark")]
+    Bookmark,
+}
+
+options!(ApiGroup {
+    /// The API group, such as metrics.k8s.io.
+    pub group: String,
+});
+
+impl ApiGroup {
+    pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        let valid =
+            |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b".-".contains(&byte);
+        (self.group.is_empty() || !self.group.bytes().all(valid)).then_some((
+            "`group` is not the name of an API group",
+            "name one group, without a version, as in metrics.k8s.io",
+        ))
+    }
+}
+
+options!(Patch {
+    /// JSON Pointers of the fields to remove, such as /spec/replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove: Option<OneOrMany<String>>,
+    /// JSON Pointers, and the values to put there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub set: BTreeMap<String, serde_json::Value>,
+});
+
+impl Patch {
+    const MAX_POINTER_DEPTH: usize = 64;
+
+    pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        let mut pointers =
+            self.remove.iter().flat_map(|all| all.iter()).chain(self.set.keys()).peekable();
+        if pointers.peek().is_none() {
+            return Some(("`patch` changes nothing", "add `remove` or `set`"));
+        }
+        pointers
+            .any(|pointer| {
+                !pointer.starts_with('/') || pointer.matches('/').count() > Self::MAX_POINTER_DEPTH
+            })
+            .then_some((
+                "a field is not a JSON Pointer of at most 64 steps",
+                "write it like /spec/replicas, with ~1 for a / inside a name",
+            ))
+    }
+}

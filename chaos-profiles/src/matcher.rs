@@ -1,0 +1,98 @@
+//! Matchers: which traffic a rule, trigger or expectation is about.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, ClientRange, Globs, OneOrMany};
+
+/// Clauses of which any may hold.
+pub type Matcher = OneOrMany<Clause>;
+
+/// How an attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Ok,
+    Failed,
+    Injected,
+}
+
+macro_rules! clause {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $field:ident: $type:ty,)*) => {
+        /// Conditions that must all hold.
+        #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct Clause {
+            $($(#[$doc])* #[serde(rename = $name, skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)*
+        }
+
+        /// A key of a [`Clause`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Key { $($variant,)* }
+
+        impl Key {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+
+        impl Clause {
+            /// The keys that are set.
+            pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
+                [$(self.$field.is_some().then_some(Key::$variant),)*].into_iter().flatten()
+            }
+        }
+    };
+}
+
+clause! {
+    /// The caller's address, or a CIDR range.
+    Client "client" client: OneOrMany<ClientRange>,
+    /// The endpoint, by its upstream address. The port and the IPv6 zone are optional.
+    Upstream "upstream" upstream: OneOrMany<Address>,
+    /// The HTTP method, or etcd's RPC name such as Range or Txn.
+    Method "method" method: Globs,
+    /// The URL path, without the query.
+    Path "path" path: Globs,
+    /// Query parameters, by name.
+    Query "query" query: BTreeMap<String, Globs>,
+    /// Request headers, by name in any letter case.
+    Header "header" header: BTreeMap<String, Globs>,
+    /// The User-Agent header.
+    UserAgent "userAgent" user_agent: Globs,
+    /// The Kubernetes verb. `list` also matches a watch that sends initial events.
+    Verb "verb" verb: Globs,
+    /// The API group. The core group is "".
+    Group "group" group: Globs,
+    /// The plural resource name, such as pods.
+    Resource "resource" resource: Globs,
+    /// The subresource, such as status.
+    Subresource "subresource" subresource: Globs,
+    /// The namespace.
+    Namespace "namespace" namespace: Globs,
+    /// The object's name, or the DNS name.
+    Name "name" name: Globs,
+    /// An etcd key, also inside a Txn.
+    EtcdKey "key" key: Globs,
+    /// The DNS record type, such as A or SRV.
+    Type "type" record_type: Globs,
+    /// The DNS transport: udp or tcp.
+    Transport "transport" transport: Globs,
+    /// In triggers and expectations: how it ended. `failed` includes `injected`.
+    Outcome "outcome" outcome: OneOrMany<Outcome>,
+    /// In triggers and expectations: the HTTP status, gRPC code or DNS response code.
+    Code "code" code: Globs,
+    /// In `trigger` and `before`: the target to look at.
+    Target "target" target: String,
+    /// In `trigger`: start at this rule's first hit.
+    Rule "rule" rule: String,
+}
+
+impl Clause {
+    /// Whether the clause can be decided only once the response is known.
+    pub fn needs_response(&self) -> bool {
+        self.outcome.is_some() || self.code.is_some()
+    }
+}

@@ -1,0 +1,249 @@
+//! Small value types. Their parse errors read "cause; fix".
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+use std::time::Duration;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_GLOBS: usize = 256;
+const MAX_GLOB_BYTES: usize = 512;
+const MAX_NAME_BYTES: usize = 63;
+
+/// Gives serde and JSON Schema support to a type that is written as text.
+macro_rules! written_as_text {
+    ($type:ty, $schema:tt) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(deserializer)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+pub(crate) use written_as_text;
+
+/// Reads a duration such as `250ms`, `1.5s` or `1m30s`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    if text.parse::<f64>().is_ok_and(f64::is_finite) {
+        return Err(format!(
+            "`{text}` has no unit; write `{text}s` for seconds or `{text}ms` for milliseconds"
+        ));
+    }
+    let padded = if text.starts_with('.') { format!("0{text}") } else { text.to_owned() };
+    match humantime::parse_duration(&padded) {
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
+        Ok(_) => {
+            Err(format!("`{text}` is longer than the limit of 7 days; use ms, s, m (minutes) or h"))
+        }
+        Err(_) => Err(format!("`{text}` is not a duration; write it like 250ms, 1.5s or 1m30s")),
+    }
+}
+
+/// A duration with a unit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TimeSpan(pub Duration);
+
+impl TimeSpan {
+    pub(crate) const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl FromStr for TimeSpan {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse_duration(text).map(Self)
+    }
+}
+
+impl fmt::Display for TimeSpan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&humantime::format_duration(self.0).to_string().replace(' ', ""))
+    }
+}
+
+written_as_text!(TimeSpan, {"type": "string", "pattern": "^ *([0-9]*\\.?[0-9]+ *[a-zµ]+ *)+$", "examples": ["250ms", "1.5s", "1m30s"]});
+
+/// A regular expression.
+#[derive(Clone, Debug)]
+pub struct Pattern(pub regex::Regex);
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        regex::RegexBuilder::new(text).size_limit(1 << 20).build().map(Self).map_err(|error| {
+            let error = error.to_string();
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("not a valid regular expression: {cause}; put \\ before a literal ( ) [ ] or *")
+        })
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_str())
+    }
+}
+
+written_as_text!(Pattern, {"type": "string", "format": "regex"});
+
+/// A list that is not empty, and may be written as its only item.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<T>")]
+pub struct OneOrMany<T>(Vec<T>);
+
+impl<T> TryFrom<Vec<T>> for OneOrMany<T> {
+    type Error = &'static str;
+
+    fn try_from(items: Vec<T>) -> Result<Self, Self::Error> {
+        if items.is_empty() {
+            Err("the list is empty; add an item, or remove the key")
+        } else {
+            Ok(Self(items))
+        }
+    }
+}
+
+impl<T> Deref for OneOrMany<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        format!("OneOrMany{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let one = generator.subschema_for::<T>();
+        json_schema!({"anyOf": [one, {"type": "array", "items": one, "minItems": 1}]})
+    }
+}
+
+/// Globs of which any may match. `*` crosses `/` and `.`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "OneOrMany<String>", into = "OneOrMany<String>")]
+pub struct Globs {
+    texts: OneOrMany<String>,
+    exact: GlobSet,
+    folded: GlobSet,
+}
+
+impl Globs {
+    pub fn matches(&self, value: &str) -> bool {
+        self.exact.is_match(value)
+    }
+
+    /// Matches in any letter case, with or without a final dot.
+    pub fn matches_folded(&self, value: &str) -> bool {
+        self.folded.is_match(fold(value))
+    }
+
+    /// The entries that hold no wildcard.
+    pub(crate) fn literals(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(String::as_str).filter(|text| !text.contains(['*', '?', '[', '{']))
+    }
+}
+
+fn fold(text: &str) -> String {
+    text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase()
+}
+
+fn compile(texts: impl Iterator<Item = String>) -> Result<GlobSet, String> {
+    let invalid =
+        |error: globset::Error| format!("{error}; put \\ before a literal [ ] {{ }} * or ?");
+    let mut set = GlobSetBuilder::new();
+    for text in texts {
+        set.add(GlobBuilder::new(&text).backslash_escape(true).build().map_err(invalid)?);
+    }
+    set.build().map_err(invalid)
+}
+
+impl TryFrom<OneOrMany<String>> for Globs {
+    type Error = String;
+
+    fn try_from(texts: OneOrMany<String>) -> Result<Self, String> {
+        if texts.len() > MAX_GLOBS || texts.iter().any(|text| text.len() > MAX_GLOB_BYTES) {
+            return Err(format!(
+                "a key takes at most {MAX_GLOBS} globs of {MAX_GLOB_BYTES} bytes; shorten it with *"
+            ));
+        }
+        Ok(Self {
+            exact: compile(texts.iter().cloned())?,
+            folded: compile(texts.iter().map(|text| fold(text)))?,
+            texts,
+        })
+    }
+}
+
+impl From<Globs> for OneOrMany<String> {
+    fn from(globs: Globs) -> Self {
+        globs.texts
+    }
+}
+
+impl JsonSchema for Globs {
+    fn schema_name() -> Cow<'static, str> {
+        "Globs".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let glob = json_schema!({"type": ["string", "number", "boolean"]});
+        json_schema!({"anyOf": [glob, {"type": "array", "items": glob, "minItems": 1, "maxItems": MAX_GLOBS}]})
+    }
+}
+
+/// Whether `name` can name a target or a rule: letters, digits, `-` and `_`, at most 63 of them.
+pub fn is_valid_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+}
+
+/// Advice for a misspelled `word`: the nearest choice, or else all of them.
+pub fn suggest(word: &str, choices: &[impl AsRef<str>]) -> String {
+    let word: String = word.chars().take(MAX_NAME_BYTES).flat_map(char::to_lowercase).collect();
+    let scored = choices.iter().map(|choice| {
+        (strsim::jaro_winkler(&word, &choice.as_ref().to_lowercase()), choice.as_ref())
+    });
+    match scored.filter(|(score, _)| *score > 0.82).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, nearest)) => format!("did you mean `{nearest}`?"),
+        None if choices.is_empty() => "none is defined".into(),
+        None => format!(
+            "choose from: {}",
+            choices.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ")
+        ),
+    }
+}
