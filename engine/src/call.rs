@@ -1,0 +1,225 @@
+//! What a data plane saw: a dial, a connection, a request, a watch or a DNS query.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use brownout_profiles::{Address, Host, Protocol};
+use serde::{Deserialize, Serialize};
+
+use crate::FlowId;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    /// A dial that a fault turned away.
+    Dial,
+    #[default]
+    Connection,
+    Request,
+    Watch,
+    Query,
+}
+
+/// The parts of a request that are too sensitive to journal unless a profile asks for them.
+pub trait RequestHead: Send + Sync {
+    fn query(&self, name: &str) -> Vec<String>;
+    fn header(&self, name: &str) -> Vec<String>;
+}
+
+/// One attempt to reach a target. It holds no credentials and no bodies.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Call {
+    pub kind: Kind,
+    pub target: Arc<str>,
+    pub protocol: Protocol,
+    pub upstream: Arc<Address>,
+    pub client: SocketAddr,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<FlowId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verb: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subresource: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The watch stands for a list too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub initial_events: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub record_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transport: Option<String>,
+    /// Only the parameters that an armed expectation matches on.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub query: BTreeMap<String, Vec<String>>,
+    /// Only the headers that an armed expectation matches on, by lower-case name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, Vec<String>>,
+}
+
+impl Call {
+    pub fn new(
+        kind: Kind,
+        target: Arc<str>,
+        protocol: Protocol,
+        upstream: Arc<Address>,
+        client: SocketAddr,
+    ) -> Self {
+        Self {
+            kind,
+            target,
+            protocol,
+            upstream,
+            client: SocketAddr::new(client.ip().to_canonical(), client.port()),
+            connection: None,
+            method: None,
+            path: None,
+            user_agent: None,
+            verb: None,
+            group: None,
+            resource: None,
+            subresource: None,
+            namespace: None,
+            name: None,
+            initial_events: false,
+            keys: Vec::new(),
+            record_type: None,
+            transport: None,
+            query: BTreeMap::new(),
+            headers: BTreeMap::new(),
+        }
+    }
+
+    /// A call between two loopback addresses, for tests.
+    pub fn on_loopback(kind: Kind, target: &str, protocol: Protocol) -> Self {
+        let upstream =
+            Address { host: Host::Ip(Ipv4Addr::LOCALHOST.into()), zone: None, port: Some(1) };
+        Self::new(
+            kind,
+            target.into(),
+            protocol,
+            Arc::new(upstream),
+            (Ipv4Addr::LOCALHOST, 2).into(),
+        )
+    }
+
+    /// Whether this is only a way to the server, with no request in it.
+    pub(crate) fn is_route(&self) -> bool {
+        matches!(self.kind, Kind::Dial | Kind::Connection)
+    }
+
+    /// Whether its success shows that the client got work done. On `tcp`, connections are all there is.
+    pub(crate) fn is_work(&self) -> bool {
+        !self.is_route() || self.protocol == Protocol::Tcp
+    }
+
+    /// Leases, events, discovery and health checks, which go on while the real work is stuck.
+    pub(crate) fn is_housekeeping(&self) -> bool {
+        let (method, path) =
+            (self.method.as_deref().unwrap_or_default(), self.path.as_deref().unwrap_or_default());
+        let health = matches!(path, "/health" | "/healthz" | "/livez" | "/readyz");
+        match self.protocol {
+            _ if self.is_route() => false,
+            Protocol::Kubernetes => {
+                matches!(self.resource.as_deref(), None | Some("leases" | "events"))
+            }
+            Protocol::Etcd => {
+                health
+                    || method.starts_with("Lease")
+                    || matches!(method, "Status" | "MemberList" | "Alarm")
+                    || self.keys.iter().any(|key| key == "health" || key.ends_with("/health"))
+            }
+            _ => health,
+        }
+    }
+
+    /// The same for every dial and connection from one client to one endpoint.
+    pub(crate) fn route_key(&self) -> u64 {
+        hash((&self.target, self.client.ip(), &self.upstream))
+    }
+
+    /// The same for an attempt and its repeats.
+    pub(crate) fn attempt_key(&self) -> u64 {
+        if self.is_route() {
+            return self.route_key();
+        }
+        // Informers answer a failed list with a watch that lists, and a failed watch with a list.
+        let verb = self
+            .verb
+            .as_deref()
+            .or(self.method.as_deref())
+            .map(|verb| if verb == "watch" { "list" } else { verb });
+        let path = self.path.as_ref().filter(|_| self.resource.is_none());
+        let object = (&self.group, &self.resource, &self.subresource, &self.namespace, &self.name);
+        hash((
+            &self.target,
+            self.client.ip(),
+            &self.user_agent,
+            verb,
+            path,
+            object,
+            &self.keys,
+            &self.record_type,
+        ))
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn text(field: &Option<String>) -> &str {
+            field.as_deref().unwrap_or_default()
+        }
+        let part = |before: &str, field: &Option<String>, after: &str| match text(field) {
+            "" => String::new(),
+            value => format!("{before}{value}{after}"),
+        };
+        match (self.kind, &self.resource) {
+            (Kind::Dial, _) => write!(f, "dial {}", self.target),
+            (Kind::Connection, _) => write!(f, "connection to {}", self.target),
+            (Kind::Query, _) if self.name.is_none() => f.write_str("malformed query"),
+            (Kind::Query, _) => write!(f, "{} {}", text(&self.record_type), text(&self.name)),
+            (_, Some(resource)) => {
+                write!(
+                    f,
+                    "{} {resource}{}{}",
+                    text(&self.verb),
+                    part(".", &self.group, ""),
+                    part("/", &self.subresource, "")
+                )?;
+                match text(&self.name) {
+                    "" => f.write_str(&part(" in ", &self.namespace, "")),
+                    name if resource == "namespaces" => write!(f, " {name}"),
+                    name => write!(f, " {}{name}", part("", &self.namespace, "/")),
+                }
+            }
+            _ if self.protocol == Protocol::Etcd && !self.keys.is_empty() => {
+                write!(f, "{} {}", text(&self.method), self.keys[0])
+            }
+            _ => write!(f, "{} {}", text(&self.method), text(&self.path)),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The shared handle through which profiles are armed and data planes reach the rules.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use brownout_profiles::{Profile, Protocol};
+use tokio::sync::{Notify, watch};
+
+use crate::state::{DoorSlot, Run, State, Target};
+use crate::window::Snapshot;
+use crate::{Door, Endpoint, Event, Record, RunId, RunSetup, WatchedTarget, lock};
+
+/// The time since the journal began. It never runs backwards.
+pub type Clock = Box<dyn Fn() -> Duration + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    clock: Clock,
+    state: Mutex<State>,
+    rescheduled: Notify,
+    recorded: Condvar,
+}
+
+/// A profile to arm, already checked against its targets.
+pub struct RunPlan {
+    pub profile: Profile,
+    pub seed: u64,
+    pub job: bool,
+    pub supervised: bool,
+    /// The targets whose traffic the verdict considers.
+    pub targets: Vec<String>,
+    /// Those of them that the subject does not dial itself.
+    pub indirect: Vec<String>,
+}
+
+impl Engine {
+    pub fn new(clock: Clock) -> Self {
+        Self(Arc::new(Shared {
+            clock,
+            state: Mutex::default(),
+            rescheduled: Notify::new(),
+            recorded: Condvar::new(),
+        }))
+    }
+
+    /// Every access first catches up with the clock, so that decisions never depend on a timer's punctuality.
+    pub(crate) fn state(&self) -> Locked<'_> {
+        let mut state = lock(&self.0.state);
+        let (due, was_empty) = (state.next_due, state.queue.len() == 0);
+        state.now = Duration::from_micros((self.0.clock)().as_micros() as u64);
+        if due.is_some_and(|due| due <= state.now) {
+            state.advance();
+        }
+        Locked { state, shared: &self.0, due, was_empty }
+    }
+
+    pub fn now(&self) -> Duration {
+        (self.0.clock)()
+    }
+
+    pub fn add_target(
+        &self,
+        name: &str,
+        protocol: Protocol,
+        endpoints: Vec<(Endpoint, Arc<dyn Door>)>,
+    ) -> Gate {
+        let name: Arc<str> = name.into();
+        let (snapshot, rules) = watch::channel(Arc::default());
+        let (endpoints, doors): (Vec<_>, Vec<_>) = endpoints
+            .into_iter()
+            .map(|(endpoint, door)| {
+                (endpoint.clone(), DoorSlot { upstream: endpoint.upstream, door, closed_by: None })
+            })
+            .unzip();
+        let mut state = self.state();
+        state.targets.insert(name.clone(), Target { protocol, doors, snapshot });
+        state.record(Event::TargetAdded { target: name.clone(), protocol, endpoints });
+        Gate { engine: self.clone(), name, protocol, rules }
+    }
+
+    /// Removes a target, and clears the runs that watch it.
+    pub fn remove_target(&self, name: &str) {
+        let mut state = self.state();
+        for run in state.runs.values_mut().filter(|run| run.watches(name)) {
+            run.clear_at = Some(Duration::ZERO);
+        }
+        state.advance();
+        if let Some((target, _)) = state.targets.remove_entry(name) {
+            state.record(Event::TargetRemoved { target });
+        }
+    }
+
+    /// Arms a profile. Its rules wait for [`Engine::start`].
+    pub fn arm(&self, plan: RunPlan) -> RunId {
+        let mut state = self.state();
+        let watched = |name: &String| {
+            let target = state.targets.get(name.as_str())?;
+            Some(WatchedTarget {
+                name: name.as_str().into(),
+                protocol: target.protocol,
+                counts_dials: target.doors.iter().all(|slot| slot.door.counts_dials()),
+                indirect: plan.indirect.contains(name),
+            })
+        };
+        let targets = plan.targets.iter().filter_map(watched).collect();
+        let setup = Arc::new(RunSetup {
+            profile: plan.profile,
+            seed: plan.seed,
+            job: plan.job,
+            supervised: plan.supervised,
+            targets,
+        });
+        state.last_run += 1;
+        let run = state.last_run;
+        state.runs.insert(run, Run::new(run, setup.clone()));
+        state.record(Event::Armed { run, setup });
+        state.advance();
+        run
+    }
+
+    /// Sets time zero `wait` from now, and clears the run `ttl` after that.
+    /// With no wait, the faults due at zero are in force on return.
+    pub fn start(&self, run: RunId, wait: Duration, ttl: Option<Duration>) {
+        let mut state = self.state();
+        let zero = state.now + wait;
+        if let Some(run) = state.runs.get_mut(&run) {
+            (run.start_at, run.clear_at) = (Some(zero), ttl.map(|ttl| zero + ttl));
+            state.advance();
+        }
+    }
+
+    /// Ends the faults of one run, or of all, and returns the runs that were still armed.
+    pub fn clear(&self, only: Option<RunId>) -> Vec<RunId> {
+        let mut state = self.state();
+        let mut cleared = Vec::new();
+        for (id, run) in
+            state.runs.iter_mut().filter(|(id, _)| only.is_none_or(|only| only == **id))
+        {
+            run.clear_at = Some(Duration::ZERO);
+            cleared.push(*id);
+        }
+        state.advance();
+        cleared
+    }
+
+    /// Records an event, after the dials that came before it.
+    pub fn record(&self, event: Event) {
+        let mut state = self.state();
+        if !matches!(event, Event::SubjectOutput { .. }) && state.collect_dials() {
+            state.advance();
+        }
+        state.record(event);
+    }
+
+    /// Catches up with the clock, and says when to call again, unless [`Engine::rescheduled`] comes first.
+    pub fn tick(&self) -> Option<Duration> {
+        self.state().next_due
+    }
+
+    pub async fn rescheduled(&self) {
+        self.0.rescheduled.notified().await;
+    }
+
+    /// The records not yet taken, and a time that no later record precedes.
+    pub fn take_records(&self) -> (Vec<Record>, Duration) {
+        let mut state = self.state();
+        (state.queue.take(), state.now)
+    }
+
+    /// Blocks the thread until there is a record to take, or `timeout` has passed.
+    pub fn wait_for_records(&self, timeout: Duration) {
+        drop(
+            self.0
+                .recorded
+                .wait_timeout_while(lock(&self.0.state), timeout, |state| state.queue.len() == 0),
+        );
+    }
+
+    /// How many records wait to be taken.
+    pub fn backlog(&self) -> usize {
+        lock(&self.0.state).queue.len()
+    }
+
+    /// The sequence number of the latest record.
+    pub fn cursor(&self) -> u64 {
+        lock(&self.0.state).queue.last_seq()
+    }
+
+    pub fn armed_runs(&self) -> Vec<RunId> {
+        self.state().runs.keys().copied().collect()
+    }
+}
+
+/// The engine's lock, which on release wakes whoever the changes concern.
+pub(crate) struct Locked<'a> {
+    state: MutexGuard<'a, State>,
+    shared: &'a Shared,
+    due: Option<Duration>,
+    was_empty: bool,
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        if self.state.next_due != self.due {
+            self.shared.rescheduled.notify_one();
+        }
+        if self.was_empty && self.state.queue.len() > 0 {
+            self.shared.recorded.notify_one();
+        }
+    }
+}
+
+/// A data plane's way to the engine, for one target.
+#[derive(Clone)]
+pub struct Gate {
+    pub(crate) engine: Engine,
+    pub(crate) name: Arc<str>,
+    pub(crate) protocol: Protocol,
+    pub(crate) rules: watch::Receiver<Arc<Snapshot>>,
+}
+
+impl Gate {
+    pub fn target(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    pub fn record(&self, event: Event) {
+        self.engine.record(event);
+    }
+
+    /// Says that evidence is missing or a fault was not carried out, which keeps runs from passing.
+    pub fn gap(&self, reason: impl Into<String>) {
+        self.engine.record(Event::Gap { target: Some(self.name.clone()), reason: reason.into() });
+    }
+
+    /// Differs whenever the rules in force do.
+    pub fn rules_version(&self) -> u64 {
+        self.rules.borrow().version
+    }
+
+    /// Follows changes from now on.
+    pub fn changes(&self) -> RuleChanges {
+        let mut rules = self.rules.clone();
+        rules.mark_unchanged();
+        RuleChanges(rules)
+    }
+}
+
+pub struct RuleChanges(watch::Receiver<Arc<Snapshot>>);
+
+impl RuleChanges {
+    /// Waits until the rules differ from when this last returned.
+    pub async fn next(&mut self) {
+        if self.0.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}

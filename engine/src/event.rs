@@ -1,0 +1,343 @@
+//! The journal's records. Their JSON form is a stored format: add to it, never rename.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_profiles::{Address, Outcome, Profile, Protocol, Release};
+use serde::{Deserialize, Serialize};
+
+use crate::Call;
+
+/// One application of a profile.
+pub type RunId = u64;
+/// One dial, connection, request, watch or query.
+pub type FlowId = u64;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// Counts up from 1.
+    pub seq: u64,
+    /// Microseconds since the journal began.
+    pub micros: u64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Record {
+    pub fn at(&self) -> Duration {
+        Duration::from_micros(self.micros)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event {
+    TargetAdded {
+        target: Arc<str>,
+        protocol: Protocol,
+        endpoints: Vec<Endpoint>,
+    },
+    TargetRemoved {
+        target: Arc<str>,
+    },
+    /// The real server stopped or resumed accepting connections.
+    Upstream {
+        target: Arc<str>,
+        upstream: Arc<Address>,
+        reachable: bool,
+    },
+
+    Armed {
+        run: RunId,
+        #[serde(flatten)]
+        setup: Arc<RunSetup>,
+    },
+    /// Time zero.
+    Started {
+        run: RunId,
+    },
+    /// A rule's window opened.
+    FaultStarted {
+        #[serde(flatten)]
+        rule: RuleRef,
+    },
+    /// A rule ran out of `times`. What it holds stays held.
+    FaultSpent {
+        #[serde(flatten)]
+        rule: RuleRef,
+    },
+    /// A rule's window closed.
+    FaultEnded {
+        #[serde(flatten)]
+        rule: RuleRef,
+        last: bool,
+    },
+    Cleared {
+        run: RunId,
+    },
+    Ended {
+        run: RunId,
+        reason: EndReason,
+    },
+
+    Request {
+        id: FlowId,
+        #[serde(flatten)]
+        call: Arc<Call>,
+    },
+    Hit {
+        id: FlowId,
+        #[serde(flatten)]
+        rule: RuleRef,
+        /// The flow is blocked, and this is what the window's end does to it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        held: Option<Release>,
+        /// From here on, the client can only time out.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unanswered: bool,
+    },
+    Response {
+        id: FlowId,
+        #[serde(flatten)]
+        reply: Reply,
+        /// The flow goes on, and a `closed` record will end it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        open: bool,
+    },
+    Closed {
+        id: FlowId,
+        #[serde(flatten)]
+        reply: Reply,
+    },
+
+    SubjectStarted {
+        run: RunId,
+        /// Whether its output will be recorded.
+        output: bool,
+    },
+    SubjectOutput {
+        run: RunId,
+        line: String,
+    },
+    /// The next exit is asked for, and is no failure.
+    SubjectStopping {
+        run: RunId,
+    },
+    SubjectExited {
+        run: RunId,
+        #[serde(flatten)]
+        exit: Exit,
+    },
+    /// A step, or one poll of `converges`, finished.
+    Command {
+        run: RunId,
+        task: Task,
+        #[serde(flatten)]
+        exit: Exit,
+        output: String,
+    },
+    /// How the subject fared when started again with no faults. With no exit, it kept running.
+    Control {
+        run: RunId,
+        exit: Option<Exit>,
+        last_words: Vec<String>,
+    },
+
+    /// Evidence is missing, or a fault could not be carried out. Without a target, it concerns all.
+    Gap {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<Arc<str>>,
+        reason: String,
+    },
+}
+
+impl Event {
+    /// The run that this event belongs to. Traffic belongs to none.
+    pub fn run(&self) -> Option<RunId> {
+        match self {
+            Self::FaultStarted { rule }
+            | Self::FaultSpent { rule }
+            | Self::FaultEnded { rule, .. }
+            | Self::Hit { rule, .. } => Some(rule.run),
+            Self::Armed { run, .. }
+            | Self::Started { run }
+            | Self::Cleared { run }
+            | Self::Ended { run, .. }
+            | Self::SubjectStarted { run, .. }
+            | Self::SubjectOutput { run, .. }
+            | Self::SubjectStopping { run }
+            | Self::SubjectExited { run, .. }
+            | Self::Command { run, .. }
+            | Self::Control { run, .. } => Some(*run),
+            _ => None,
+        }
+    }
+
+    pub fn flow(&self) -> Option<FlowId> {
+        match self {
+            Self::Request { id, .. }
+            | Self::Hit { id, .. }
+            | Self::Response { id, .. }
+            | Self::Closed { id, .. } => Some(*id),
+            _ => None,
+        }
+    }
+
+    pub fn reply(&self) -> Option<&Reply> {
+        match self {
+            Self::Response { reply, .. } | Self::Closed { reply, .. } => Some(reply),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub listen: SocketAddr,
+    pub upstream: Arc<Address>,
+}
+
+/// All that a verdict needs to know of a run in advance.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSetup {
+    pub profile: Profile,
+    pub seed: u64,
+    /// The subject is one-shot.
+    pub job: bool,
+    /// Brownout runs the subject, so it is gone for good once it exits.
+    pub supervised: bool,
+    pub targets: Vec<WatchedTarget>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WatchedTarget {
+    pub name: Arc<str>,
+    pub protocol: Protocol,
+    pub counts_dials: bool,
+    /// Its clients are the subject's dependencies, not the subject.
+    pub indirect: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuleRef {
+    pub run: RunId,
+    pub rule: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum EndReason {
+    /// There was nothing left to wait for.
+    Finished,
+    Timeout,
+    Interrupted,
+}
+
+/// A command of the profile, by its index in `steps` or in `expect`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Task {
+    Step(usize),
+    Converges(usize),
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exit {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self { code: Some(0), signal: None };
+
+    pub fn is_success(self) -> bool {
+        self.code == Some(0)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, self.signal) {
+            (Some(code), _) => write!(f, "exited with code {code}"),
+            (_, Some(signal)) => write!(f, "was killed by signal {signal}"),
+            _ => f.write_str("ended"),
+        }
+    }
+}
+
+/// What the client got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reply {
+    pub outcome: Outcome,
+    /// The HTTP status, the gRPC code's number, or the DNS response code's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The rule that made this outcome.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fault: Option<RuleRef>,
+}
+
+impl Reply {
+    pub const OK: Self = Self {
+        outcome: Outcome::Ok,
+        code: None,
+        retry_after_seconds: None,
+        detail: None,
+        fault: None,
+    };
+
+    pub fn failed(detail: impl fmt::Display) -> Self {
+        Self { outcome: Outcome::Failed, ..Self::OK }.with_detail(detail)
+    }
+
+    /// The real server's answer.
+    pub fn answer(ok: bool, code: impl fmt::Display) -> Self {
+        Self { outcome: if ok { Outcome::Ok } else { Outcome::Failed }, ..Self::OK }.with_code(code)
+    }
+
+    pub(crate) fn injected(rule: RuleRef) -> Self {
+        Self { outcome: Outcome::Injected, fault: Some(rule), ..Self::OK }
+    }
+
+    pub fn with_code(self, code: impl fmt::Display) -> Self {
+        Self { code: Some(code.to_string()), ..self }
+    }
+
+    pub fn with_detail(self, detail: impl fmt::Display) -> Self {
+        Self { detail: Some(detail.to_string()), ..self }
+    }
+
+    /// Whether the real server dealt with the call. "No such thing" and "someone was first" are answers too.
+    pub(crate) fn got_through(&self) -> bool {
+        match self.outcome {
+            Outcome::Ok => true,
+            Outcome::Failed => matches!(self.code.as_deref(), Some("404" | "409" | "NXDOMAIN")),
+            Outcome::Injected => false,
+        }
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.code, &self.detail) {
+            (Some(code), Some(detail)) => write!(f, "{code} {detail}")?,
+            (Some(text), None) | (None, Some(text)) => f.write_str(text)?,
+            (None, None) => {
+                f.write_str(if self.outcome == Outcome::Ok { "ok" } else { "failed" })?
+            }
+        }
+        if self.outcome == Outcome::Injected { f.write_str(" (injected)") } else { Ok(()) }
+    }
+}

@@ -1,0 +1,228 @@
+//! One connection, request, watch or query: asks for its faults and records its fate.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use brownout_profiles::{Address, Fault};
+
+use crate::matching::Traffic;
+use crate::window::Window;
+use crate::{Call, Event, FlowId, Gate, Hit, Kind, Reply, RequestHead, lock};
+
+pub(crate) const GAVE_UP: &str = "the client gave up";
+
+/// A fault that matches a flow, for the data plane to take or leave.
+pub struct Offer<'a> {
+    pub fault: &'a Fault,
+    /// The flow was there before the fault's window opened.
+    pub was_open: bool,
+}
+
+/// Dropping a flow that has not ended records why: its connection's fate, or the client giving up.
+pub struct Flow {
+    gate: Gate,
+    id: FlowId,
+    call: Arc<Call>,
+    head: Option<Arc<dyn RequestHead>>,
+    progress: Mutex<Progress>,
+    connection: Option<Arc<Flow>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    offered: Vec<u64>,
+    is_open: bool,
+    ended: Option<Reply>,
+    /// The fault that kept the client waiting.
+    delayed_by: Option<Hit>,
+}
+
+impl Gate {
+    /// The start of a description, for the data plane to fill in.
+    pub fn call(&self, kind: Kind, upstream: Arc<Address>, client: SocketAddr) -> Call {
+        Call::new(kind, self.name.clone(), self.protocol, upstream, client)
+    }
+
+    pub fn open(&self, call: Call) -> Flow {
+        self.begin(call, None, None)
+    }
+
+    fn begin(
+        &self,
+        mut call: Call,
+        head: Option<Arc<dyn RequestHead>>,
+        connection: Option<Arc<Flow>>,
+    ) -> Flow {
+        if let Some(head) = &head {
+            let rules = self.rules.borrow().clone();
+            call.query =
+                rules.journaled_query.iter().map(|name| (name.clone(), head.query(name))).collect();
+            call.headers = rules
+                .journaled_headers
+                .iter()
+                .map(|name| (name.clone(), head.header(name)))
+                .collect();
+        }
+        let call = Arc::new(call);
+        let mut state = self.engine.state();
+        let id = state.next_id();
+        state.record(Event::Request { id, call: call.clone() });
+        Flow { gate: self.clone(), id, call, head, progress: Mutex::default(), connection }
+    }
+}
+
+impl Flow {
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// The start of a description of something that this connection carries.
+    pub fn inner_call(&self, kind: Kind) -> Call {
+        Call {
+            connection: Some(self.id),
+            ..self.gate.call(kind, self.call.upstream.clone(), self.call.client)
+        }
+    }
+
+    /// Opens a request or query on this connection.
+    pub fn open_inner(self: &Arc<Self>, call: Call, head: Option<Arc<dyn RequestHead>>) -> Flow {
+        self.gate.begin(call, head, Some(self.clone()))
+    }
+
+    fn traffic<'a>(&'a self, reply: Option<&'a Reply>) -> Traffic<'a> {
+        Traffic { call: &self.call, head: self.head.as_deref().unwrap_or(&*self.call), reply }
+    }
+
+    /// The new faults for this flow, of those that `applies` takes. Each window gets one chance at a flow.
+    pub fn decide(&self, applies: impl Fn(Offer<'_>) -> bool) -> Vec<Hit> {
+        let rules = self.gate.rules.borrow().clone();
+        if rules.windows.is_empty() {
+            return Vec::new();
+        }
+        let mut progress = lock(&self.progress);
+        if progress.ended.is_some() && !self.call.is_route() {
+            return Vec::new();
+        }
+        progress.offered.retain(|id| rules.windows.iter().any(|window| window.id == *id));
+        let fresh = rules.windows.iter().filter(|window| {
+            !progress.offered.contains(&window.id)
+                && applies(Offer { fault: &window.rule.inject, was_open: self.id < window.id })
+                && self.traffic(None).is_aimed_at_by(&window.rule)
+        });
+        let windows: Vec<_> = fresh.cloned().collect();
+        progress.offered.extend(windows.iter().map(|window| window.id));
+        let hits = self.offer(windows, Fault::is_final);
+        if let Some(hit) = hits
+            .iter()
+            .find(|hit| hit.fault().holds_traffic() || matches!(hit.fault(), Fault::Latency(_)))
+        {
+            progress.delayed_by = Some(hit.clone());
+        }
+        hits
+    }
+
+    /// The faults for one event or document of this flow. Each call is a match of its own.
+    pub fn decide_part(&self, applies: impl Fn(&Fault) -> bool) -> Vec<Hit> {
+        let rules = self.gate.rules.borrow().clone();
+        let aimed =
+            rules.windows.iter().filter(|window| self.traffic(None).is_aimed_at_by(&window.rule));
+        let windows = aimed.filter(|window| applies(&window.rule.inject)).cloned().collect();
+        self.offer(windows, |fault| matches!(fault, Fault::WatchDrop(_)))
+    }
+
+    fn offer(&self, windows: Vec<Arc<Window>>, is_final: fn(&Fault) -> bool) -> Vec<Hit> {
+        if windows.is_empty() {
+            Vec::new()
+        } else {
+            self.gate.engine.state().offer(self.id, windows, is_final)
+        }
+    }
+
+    /// Whether such a fault is aimed at this flow right now. Nothing is counted.
+    pub fn is_facing(&self, wanted: impl Fn(&Fault) -> bool) -> bool {
+        let rules = self.gate.rules.borrow().clone();
+        rules.windows.iter().any(|window| {
+            wanted(&window.rule.inject) && self.traffic(None).is_aimed_at_by(&window.rule)
+        })
+    }
+
+    /// Whether such a fault is aimed at this flow now or may be later. Nothing is counted.
+    pub fn may_face(&self, wanted: impl Fn(&Fault) -> bool) -> bool {
+        let rules = self.gate.rules.borrow().clone();
+        rules
+            .armed
+            .iter()
+            .any(|rule| wanted(&rule.inject) && self.traffic(None).is_aimed_at_by(rule))
+    }
+
+    /// Fires the triggers that wait for this flow, before the client can see its response.
+    /// Without a reply, those on `outcome` and `code` go on waiting. Returns whether any fired.
+    pub fn fire_triggers(&self, reply: Option<&Reply>) -> bool {
+        if !self.gate.rules.borrow().has_triggers {
+            return false;
+        }
+        let mut state = self.gate.engine.state();
+        let fired = state.fire_triggers(self.traffic(reply));
+        if fired {
+            state.advance();
+        }
+        fired
+    }
+
+    /// Records a response after which the flow goes on: a watch's headers, or a connection that works.
+    pub fn opened(&self, reply: Reply) {
+        let mut progress = lock(&self.progress);
+        if progress.ended.is_none() {
+            progress.is_open = true;
+            self.fire_triggers(Some(&reply));
+            self.gate.engine.state().record(Event::Response { id: self.id, reply, open: true });
+        }
+    }
+
+    /// Records the end. Only the first call counts.
+    pub fn end(&self, reply: Reply) {
+        let mut progress = lock(&self.progress);
+        if progress.ended.is_some() {
+            return;
+        }
+        progress.ended = Some(reply.clone());
+        self.fire_triggers(Some(&reply));
+        let event = match progress.is_open || self.call.is_route() {
+            true => Event::Closed { id: self.id, reply },
+            false => Event::Response { id: self.id, reply, open: false },
+        };
+        self.gate.engine.state().record(event);
+    }
+
+    fn last_reply(&self) -> Reply {
+        let (fate, connection_delayed_by) =
+            self.connection.as_ref().map_or((None, None), |connection| {
+                let progress = lock(&connection.progress);
+                (
+                    progress.ended.clone().filter(|reply| !reply.got_through()),
+                    progress.delayed_by.clone(),
+                )
+            });
+        let progress = lock(&self.progress);
+        match (fate, progress.delayed_by.as_ref().or(connection_delayed_by.as_ref())) {
+            (Some(fate), _) => fate,
+            _ if progress.is_open || self.call.is_route() => {
+                Reply::OK.with_detail("closed by the client")
+            }
+            (None, Some(hit)) => hit.reply().with_detail(GAVE_UP),
+            (None, None) => Reply::failed(GAVE_UP),
+        }
+    }
+}
+
+impl Drop for Flow {
+    fn drop(&mut self) {
+        if lock(&self.progress).ended.is_none() {
+            self.end(self.last_reply());
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! When rules are active, what they hit, the journal's events, and the verdicts on them.
+//!
+//! There are no sockets here. Time comes from a [`Clock`], and randomness from each run's seed.
+
+mod call;
+mod door;
+mod engine;
+mod event;
+mod flow;
+mod matching;
+mod queue;
+mod schedule;
+mod state;
+pub mod verdict;
+mod window;
+
+pub use call::{Call, Kind, RequestHead};
+pub use door::{Door, DoorState};
+pub use engine::{Clock, Engine, Gate, RuleChanges, RunPlan};
+pub use event::{
+    EndReason, Endpoint, Event, Exit, FlowId, Record, Reply, RuleRef, RunId, RunSetup, Task,
+    WatchedTarget,
+};
+pub use flow::{Flow, Offer};
+pub use window::{Hit, delay};
+
+/// Locks a mutex even if a holder panicked: one broken task must not stop faults from being cleared.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

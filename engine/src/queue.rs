@@ -1,0 +1,44 @@
+//! Records on their way to the journal. Traffic never waits for it: past the limit, it leaves a gap.
+
+use std::time::Duration;
+
+use crate::{Event, Record};
+
+const MAX_QUEUED: usize = 1 << 18;
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    records: Vec<Record>,
+    last_seq: u64,
+    overflowed: bool,
+}
+
+impl Queue {
+    pub fn push(&mut self, now: Duration, event: Event) {
+        let expendable = event.flow().is_some() || matches!(event, Event::SubjectOutput { .. });
+        if self.records.len() < MAX_QUEUED || !expendable {
+            self.append(now, event);
+        } else if !std::mem::replace(&mut self.overflowed, true) {
+            let reason = format!("the journal fell {MAX_QUEUED} records behind, and dropped some");
+            self.append(now, Event::Gap { target: None, reason });
+        }
+    }
+
+    fn append(&mut self, now: Duration, event: Event) {
+        self.last_seq += 1;
+        self.records.push(Record { seq: self.last_seq, micros: now.as_micros() as u64, event });
+    }
+
+    pub fn take(&mut self) -> Vec<Record> {
+        self.overflowed = false;
+        std::mem::take(&mut self.records)
+    }
+
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn last_seq(&self) -> u64 {
+        self.last_seq
+    }
+}

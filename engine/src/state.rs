@@ -1,0 +1,363 @@
+//! Everything behind the engine's lock: runs, their schedules, and each target's doors and snapshot.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_profiles::{Address, Fault, Protocol, Release, Rule};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::matching::Traffic;
+use crate::queue::Queue;
+use crate::schedule::{Schedule, Transition};
+use crate::window::{Snapshot, Window};
+use crate::{Call, Door, DoorState, Event, FlowId, Hit, Kind, RuleRef, RunId, RunSetup};
+
+/// How late a dial may be recorded.
+const DIAL_POLL: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub now: Duration,
+    pub queue: Queue,
+    pub targets: HashMap<Arc<str>, Target>,
+    pub runs: BTreeMap<RunId, Run>,
+    pub next_due: Option<Duration>,
+    pub last_run: RunId,
+    last_id: u64,
+}
+
+pub(crate) struct Target {
+    pub protocol: Protocol,
+    pub doors: Vec<DoorSlot>,
+    pub snapshot: watch::Sender<Arc<Snapshot>>,
+}
+
+pub(crate) struct DoorSlot {
+    pub upstream: Arc<Address>,
+    pub door: Arc<dyn Door>,
+    pub closed_by: Option<Arc<Window>>,
+}
+
+pub(crate) struct Run {
+    setup: Arc<RunSetup>,
+    rules: Vec<LiveRule>,
+    started: bool,
+    pub start_at: Option<Duration>,
+    pub clear_at: Option<Duration>,
+    cleared: CancellationToken,
+}
+
+struct LiveRule {
+    name: RuleRef,
+    rule: Arc<Rule>,
+    schedule: Schedule,
+    window: Option<Arc<Window>>,
+}
+
+impl Run {
+    pub fn new(id: RunId, setup: Arc<RunSetup>) -> Self {
+        let live = |rule: &Rule| LiveRule {
+            name: RuleRef { run: id, rule: rule.name.as_str().into() },
+            rule: Arc::new(rule.clone()),
+            schedule: Schedule::default(),
+            window: None,
+        };
+        let rules = setup.profile.faults.iter().map(live).collect();
+        Self {
+            setup,
+            rules,
+            started: false,
+            start_at: None,
+            clear_at: None,
+            cleared: CancellationToken::new(),
+        }
+    }
+
+    pub fn watches(&self, target: &str) -> bool {
+        self.setup.targets.iter().any(|watched| &*watched.name == target)
+    }
+
+    fn next_due(&self) -> Option<Duration> {
+        let transitions =
+            self.rules.iter().filter_map(|live| live.schedule.next_transition(&live.rule));
+        transitions.chain(self.start_at).chain(self.clear_at).min()
+    }
+
+    /// Starts the clock of each waiting rule that `fires` accepts.
+    fn trigger(
+        &mut self,
+        now: Duration,
+        fires: impl Fn(&Rule, &brownout_profiles::Clause) -> bool,
+    ) -> bool {
+        let mut fired = false;
+        for live in self.rules.iter_mut().filter(|live| self.started && !live.schedule.is_started())
+        {
+            if live
+                .rule
+                .trigger
+                .iter()
+                .flat_map(|trigger| trigger.iter())
+                .any(|clause| fires(&live.rule, clause))
+            {
+                fired |= live.schedule.start(now);
+            }
+        }
+        fired
+    }
+}
+
+impl State {
+    pub fn record(&mut self, event: Event) {
+        self.queue.push(self.now, event);
+    }
+
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// Makes every transition that is due, and puts the result in force.
+    pub fn advance(&mut self) {
+        // Dials belong to the window that turned them away, so they are recorded before it closes.
+        self.collect_dials();
+        let (mut events, mut closed) = (Vec::new(), Vec::new());
+        let (now, last_id) = (self.now, &mut self.last_id);
+        self.runs.retain(|&id, run| {
+            if run.clear_at.is_some_and(|at| at <= now) {
+                let open = run.rules.iter().filter(|live| live.window.is_some());
+                events.extend(
+                    open.map(|live| Event::FaultEnded { rule: live.name.clone(), last: true }),
+                );
+                events.push(Event::Cleared { run: id });
+                closed.push(run.cleared.clone());
+                return false;
+            }
+            if run.start_at.take_if(|at| *at <= now).is_some() {
+                run.started = true;
+                events.push(Event::Started { run: id });
+                for live in run.rules.iter_mut().filter(|live| live.rule.trigger.is_none()) {
+                    live.schedule.start(now);
+                }
+            }
+            for (index, live) in run.rules.iter_mut().enumerate() {
+                while let Some(transition) = live.schedule.step(&live.rule, now) {
+                    let name = live.name.clone();
+                    if let Transition::Closed { last } = transition {
+                        closed.extend(live.window.take().map(|window| window.closed.clone()));
+                        events.push(Event::FaultEnded { rule: name, last });
+                        continue;
+                    }
+                    *last_id += 1;
+                    events.push(Event::FaultStarted { rule: name.clone() });
+                    let (rule, closed, cleared) =
+                        (live.rule.clone(), run.cleared.child_token(), run.cleared.clone());
+                    live.window =
+                        Some(Arc::new(Window { id: *last_id, name, index, rule, closed, cleared }));
+                }
+            }
+            true
+        });
+        events.into_iter().for_each(|event| self.record(event));
+        self.publish();
+        closed.iter().for_each(CancellationToken::cancel);
+        let counting = self
+            .targets
+            .values()
+            .flat_map(|target| &target.doors)
+            .any(|slot| slot.closed_by.is_some() && slot.door.counts_dials());
+        self.next_due = self
+            .runs
+            .values()
+            .filter_map(Run::next_due)
+            .chain(counting.then_some(now + DIAL_POLL))
+            .min();
+    }
+
+    fn publish(&mut self) {
+        let version = self.next_id();
+        for (name, target) in &mut self.targets {
+            let snapshot =
+                snapshot_of(name, self.runs.values().filter(|run| run.watches(name)), version);
+            for slot in &mut target.doors {
+                if let Err(error) = slot.follow(&snapshot, name, target.protocol) {
+                    let reason = format!(
+                        "the listener for {} could not follow its rules: {error}",
+                        slot.upstream
+                    );
+                    self.queue.push(self.now, Event::Gap { target: Some(name.clone()), reason });
+                }
+            }
+            // Only a real change wakes the target's connections.
+            target.snapshot.send_if_modified(|current| {
+                let same =
+                    current.windows.iter().map(|w| w.id).eq(snapshot.windows.iter().map(|w| w.id))
+                        && current
+                            .armed
+                            .iter()
+                            .map(Arc::as_ptr)
+                            .eq(snapshot.armed.iter().map(Arc::as_ptr));
+                *current = Arc::new(Snapshot {
+                    version: if same { current.version } else { version },
+                    ..snapshot
+                });
+                !same
+            });
+        }
+    }
+
+    /// Records the dials that closed doors have turned away. Returns whether the rules need advancing.
+    pub fn collect_dials(&mut self) -> bool {
+        let mut dials = Vec::new();
+        for (name, target) in &self.targets {
+            for (slot, window) in
+                target.doors.iter().filter_map(|slot| Some((slot, slot.closed_by.as_ref()?)))
+            {
+                let call = |client| {
+                    Call::new(
+                        Kind::Dial,
+                        name.clone(),
+                        target.protocol,
+                        slot.upstream.clone(),
+                        client,
+                    )
+                };
+                dials.extend(
+                    slot.door
+                        .turned_away()
+                        .into_iter()
+                        .map(|client| (Arc::new(call(client)), window.clone())),
+                );
+            }
+        }
+        let mut changed = false;
+        for (call, window) in dials {
+            let id = self.next_id();
+            self.record(Event::Request { id, call: call.clone() });
+            changed |= self.record_hit(id, &window, false);
+            let detail = if matches!(window.rule.inject, Fault::Refuse(_)) {
+                "refused"
+            } else {
+                "no answer"
+            };
+            let reply = Hit { window, draw: 0 }.reply().with_detail(detail);
+            changed |= self.fire_triggers(Traffic::recorded(&call, Some(&reply)));
+            self.record(Event::Response { id, reply, open: false });
+        }
+        changed
+    }
+
+    /// Offers a flow to windows that match it, in order. After a hit that `is_final`, other such rules spend nothing.
+    pub fn offer(
+        &mut self,
+        id: FlowId,
+        windows: Vec<Arc<Window>>,
+        is_final: fn(&Fault) -> bool,
+    ) -> Vec<Hit> {
+        let (mut hits, mut ended, mut changed) = (Vec::new(), false, false);
+        for window in windows {
+            let ends = is_final(&window.rule.inject);
+            let Some(run) = self.runs.get_mut(&window.name.run).filter(|_| !(ended && ends)) else {
+                continue;
+            };
+            let live = &mut run.rules[window.index];
+            let current = live.window.as_ref().is_some_and(|open| open.id == window.id);
+            let Some(draw) =
+                current.then(|| live.schedule.offer(&live.rule, run.setup.seed)).flatten()
+            else {
+                continue;
+            };
+            let spent = live.schedule.is_spent(&live.rule);
+            changed |= self.record_hit(id, &window, window.rule.inject.holds_traffic()) | spent;
+            if spent {
+                self.record(Event::FaultSpent { rule: window.name.clone() });
+            }
+            ended |= ends;
+            hits.push(Hit { window, draw });
+        }
+        if changed {
+            self.advance();
+        }
+        hits
+    }
+
+    fn record_hit(&mut self, id: FlowId, window: &Window, holds: bool) -> bool {
+        let rule = &window.rule;
+        let unanswered = holds
+            && (rule.release == Release::Never
+                || matches!(rule.inject, Fault::Hang(_) | Fault::LoseResponse(_)));
+        self.record(Event::Hit {
+            id,
+            rule: window.name.clone(),
+            held: holds.then_some(rule.release),
+            unanswered,
+        });
+        let run = self.runs.get_mut(&window.name.run);
+        run.is_some_and(|run| {
+            run.trigger(self.now, |_, clause| clause.rule.as_ref() == Some(&rule.name))
+        })
+    }
+
+    pub fn fire_triggers(&mut self, traffic: Traffic<'_>) -> bool {
+        let fires = |rule: &Rule, clause: &brownout_profiles::Clause| {
+            (clause.target.is_some() || *rule.target == *traffic.call.target)
+                && traffic.satisfies(clause)
+        };
+        self.runs.values_mut().fold(false, |fired, run| run.trigger(self.now, fires) | fired)
+    }
+}
+
+fn snapshot_of<'a>(target: &str, runs: impl Iterator<Item = &'a Run>, version: u64) -> Snapshot {
+    let mut snapshot = Snapshot { version, ..Snapshot::default() };
+    for run in runs {
+        for live in run.rules.iter().filter(|live| !live.schedule.is_over(&live.rule)) {
+            snapshot.has_triggers |= live.rule.trigger.is_some() && !live.schedule.is_started();
+            if live.rule.target == target {
+                snapshot.armed.push(live.rule.clone());
+                snapshot.windows.extend(live.window.clone());
+            }
+        }
+        for clause in run.setup.profile.expectation_clauses() {
+            snapshot
+                .journaled_query
+                .extend(clause.query.iter().flat_map(|query| query.keys().cloned()));
+            snapshot
+                .journaled_headers
+                .extend(clause.header.iter().flatten().map(|(name, _)| name.to_ascii_lowercase()));
+        }
+    }
+    snapshot
+}
+
+impl DoorSlot {
+    fn follow(
+        &mut self,
+        snapshot: &Snapshot,
+        target: &Arc<str>,
+        protocol: Protocol,
+    ) -> std::io::Result<()> {
+        let anyone = (std::net::Ipv4Addr::UNSPECIFIED, 0).into();
+        let dial = Call::new(Kind::Dial, target.clone(), protocol, self.upstream.clone(), anyone);
+        let closes = |window: &&Arc<Window>| {
+            window.rule.inject.closes_endpoint()
+                && Traffic::recorded(&dial, None).is_aimed_at_by(&window.rule)
+        };
+        let closer = snapshot
+            .windows
+            .iter()
+            .filter(closes)
+            .min_by_key(|window| door_state(Some(window)) != DoorState::Refusing);
+        let before = door_state(self.closed_by.as_ref());
+        self.closed_by = closer.cloned();
+        if door_state(closer) == before { Ok(()) } else { self.door.set(door_state(closer)) }
+    }
+}
+
+fn door_state(closer: Option<&Arc<Window>>) -> DoorState {
+    match closer.map(|window| &window.rule.inject) {
+        None => DoorState::Open,
+        Some(Fault::Refuse(_)) => DoorState::Refusing,
+        Some(_) => DoorState::Silent,
+    }
+}

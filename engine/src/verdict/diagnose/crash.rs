@@ -1,0 +1,131 @@
+//! Finds Go, Rust, Python and Java crashes in a subject's output.
+
+use std::sync::LazyLock;
+
+use regex::{Regex, RegexSet};
+
+use crate::Event;
+
+const QUOTED_CHARS: usize = 300;
+const TRACEBACK: &str = "Traceback (most recent call last):";
+
+/// Lines that mean a crash by themselves.
+const SIGNATURES: [(&str, &str); 9] = [
+    ("Go panic", r"^panic: "),
+    (
+        "recovered Go panic",
+        r"Observed a panic|http2?: panic serving|panic: .* \[recovered|runtime error: (invalid memory|index out of|slice bounds)",
+    ),
+    ("Go crash", r"^SIG(SEGV|ABRT|BUS|ILL): "),
+    ("Rust panic", r"thread '.*' (\(\d+\) )?(panicked at|has overflowed its stack)"),
+    ("Rust abort", r"^memory allocation of \d+ bytes failed"),
+    ("uncaught Java exception", r#"^Exception in thread ".*" \S"#),
+    ("Java crash", r"^# A fatal error has been detected by the Java Runtime"),
+    ("uncaught Python exception", r"^Exception in thread .*:$|Task exception was never retrieved"),
+    ("Python crash", r"^Fatal Python error: "),
+];
+
+#[expect(clippy::unwrap_used, reason = "the patterns are constants, and tests run them")]
+static PATTERNS: LazyLock<(RegexSet, Regex, Regex)> = LazyLock::new(|| {
+    let outermost_frame = Regex::new(r"in (<module>|_run_module_as_main)$").unwrap();
+    let logged_error = Regex::new(r"\b(ERROR|CRITICAL|WARNING)\b").unwrap();
+    (RegexSet::new(SIGNATURES.map(|(_, pattern)| pattern)).unwrap(), outermost_frame, logged_error)
+});
+
+pub(in crate::verdict) struct Crash {
+    pub kind: &'static str,
+    pub line: String,
+}
+
+#[derive(Default)]
+pub(super) struct CrashScanner {
+    found: Option<Crash>,
+    /// Go's `fatal error:`, which counts once a goroutine dump follows: programs print these words too.
+    fatal_error: Option<String>,
+    traceback: Option<Traceback>,
+    last_line_logged_an_error: bool,
+}
+
+/// Python prints the same text for a logged exception and a fatal one. A fatal one starts at the
+/// outermost frame and is the last thing that the process says.
+#[derive(Default)]
+struct Traceback {
+    follows_log_line: bool,
+    frames: usize,
+    from_outermost_frame: bool,
+    exception: Option<String>,
+    lines_after: usize,
+}
+
+impl CrashScanner {
+    pub fn found(&self) -> Option<&Crash> {
+        self.found.as_ref()
+    }
+
+    pub fn observe(&mut self, event: &Event, stopping: bool) {
+        match event {
+            Event::SubjectStarted { .. } => *self = Self::default(),
+            _ if self.found.is_some() || stopping => {}
+            Event::SubjectOutput { line, .. } => self.found = self.scan(line.trim_end()),
+            Event::SubjectExited { exit, .. } if !exit.is_success() => {
+                let line = self
+                    .traceback
+                    .take()
+                    .filter(Traceback::is_fatal)
+                    .and_then(|traceback| traceback.exception);
+                self.found = line.map(|line| crash("uncaught Python exception", &line));
+            }
+            _ => {}
+        }
+    }
+
+    fn scan(&mut self, line: &str) -> Option<Crash> {
+        let (signatures, outermost_frame, logged_error) = &*PATTERNS;
+        if let Some(index) = signatures.matches(line).iter().next() {
+            return Some(crash(SIGNATURES[index].0, line));
+        }
+        if line.starts_with("fatal error: ") {
+            self.fatal_error = Some(line.to_owned());
+        } else if line.starts_with("goroutine ") && self.fatal_error.is_some() {
+            return self.fatal_error.as_ref().map(|line| crash("Go crash", line));
+        }
+        let after_log_line =
+            std::mem::replace(&mut self.last_line_logged_an_error, logged_error.is_match(line));
+        // An exception group draws its traceback inside a box.
+        let text = line.trim_start_matches(['+', '|', ' ']);
+        match &mut self.traceback {
+            _ if text.ends_with(TRACEBACK) && (line == TRACEBACK || line.starts_with("  + ")) => {
+                self.traceback =
+                    Some(Traceback { follows_log_line: after_log_line, ..Traceback::default() });
+            }
+            Some(traceback) if traceback.exception.is_some() => {
+                traceback.lines_after += usize::from(!line.starts_with(' '))
+            }
+            Some(traceback) if text.starts_with("File \"") => {
+                traceback.from_outermost_frame |=
+                    traceback.frames == 0 && outermost_frame.is_match(text);
+                traceback.frames += 1;
+            }
+            Some(traceback) if !line.strip_prefix("  | ").unwrap_or(line).starts_with(' ') => {
+                traceback.exception = Some(text.to_owned())
+            }
+            _ => {}
+        }
+        None
+    }
+}
+
+impl Traceback {
+    /// Leaves room for a message of several lines, and for warnings at interpreter exit.
+    const LINES_AT_EXIT: usize = 12;
+
+    fn is_fatal(&self) -> bool {
+        self.from_outermost_frame
+            && !self.follows_log_line
+            && self.lines_after <= Self::LINES_AT_EXIT
+    }
+}
+
+fn crash(kind: &'static str, line: &str) -> Crash {
+    Crash { kind, line: line.chars().take(QUOTED_CHARS).collect() }
+}

@@ -1,0 +1,85 @@
+//! `converges`: a command, polled against the real cluster, exits 0 in time.
+
+use std::time::Duration;
+
+use super::focus::Focus;
+use super::{Check, Facts, Moment, Standing};
+use crate::verdict::seconds;
+use crate::{Event, Task};
+
+/// What a shell exits with when it cannot run the command at all.
+const NOT_RUNNABLE: [i32; 2] = [126, 127];
+
+pub(super) struct Converges {
+    focus: Focus,
+    index: usize,
+    /// When polls began to report, and what the last one said.
+    polls: Option<(Duration, String)>,
+}
+
+impl Converges {
+    pub fn new(focus: Focus, index: usize) -> Self {
+        Self { focus, index, polls: None }
+    }
+
+    /// Polling sooner could find the state from before the steps and faults, and pass on that.
+    fn start(&self, facts: &Facts) -> Option<Duration> {
+        let faults_done = || match facts.subject.exit {
+            Some((at, exit)) if facts.setup.job && exit.is_success() => Some(at),
+            _ if facts.setup.profile.has_endless_rule() => {
+                Some(facts.finite_rules_over?.max(facts.first_hit()?))
+            }
+            _ => facts.finite_rules_over,
+        };
+        self.focus.start(
+            facts,
+            faults_done().zip(facts.steps_over()).map(|(faults, steps)| faults.max(steps)),
+        )
+    }
+}
+
+impl Check for Converges {
+    fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
+        let Event::Command { task, exit, output, .. } = moment.event else { return None };
+        let start = self.start(facts).filter(|_| *task == Task::Converges(self.index))?;
+        let late = self.polls.is_none() && facts.now > start + self.focus.within();
+        self.polls = Some((
+            self.polls.as_ref().map_or(facts.now, |(first, _)| *first),
+            format!("{exit}: {output}"),
+        ));
+        match exit.code {
+            Some(0) if late => Some(Standing::Unknown(
+                "the command succeeded, but it was first run after the time was up".into(),
+            )),
+            Some(0) => Some(Standing::Pass(format!(
+                "the command succeeded after {}",
+                seconds(facts.now - start)
+            ))),
+            Some(code) if NOT_RUNNABLE.contains(&code) => {
+                Some(Standing::Unknown(format!("the command could not be run: {output}")))
+            }
+            _ => None,
+        }
+    }
+
+    fn standing(&self, _: &Facts) -> Standing {
+        Standing::Open("the command of `converges` to succeed".into())
+    }
+
+    /// Without a poll there is no evidence, so the time can only run out once one has reported.
+    fn deadline(&self, facts: &Facts) -> Option<Duration> {
+        Some((self.start(facts)? + self.focus.within()).max(self.polls.as_ref()?.0))
+    }
+
+    fn expire(&self, _: &Facts) -> Standing {
+        let last = self.polls.as_ref().map_or("", |(_, last)| last.trim_end_matches([':', ' ']));
+        Standing::Fail(format!(
+            "the command did not succeed within {}; its last run {last}",
+            seconds(self.focus.within())
+        ))
+    }
+
+    fn wants_poll(&self, facts: &Facts) -> bool {
+        self.start(facts).is_some()
+    }
+}

@@ -1,0 +1,63 @@
+//! `honorsRetryAfter`: no repeat comes sooner than the client was told.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::focus::Focus;
+use super::{Check, Facts, Moment, Standing, Turn};
+use crate::verdict::{count, seconds};
+
+pub(super) struct HonorsRetryAfter {
+    focus: Focus,
+    /// When each attempt was told to wait, and for how long.
+    told: BTreeMap<u64, (Duration, Duration)>,
+    times_told: usize,
+    first_wait_ends: Option<Duration>,
+}
+
+impl HonorsRetryAfter {
+    pub fn new(focus: Focus) -> Self {
+        Self { focus, told: BTreeMap::new(), times_told: 0, first_wait_ends: None }
+    }
+}
+
+impl Check for HonorsRetryAfter {
+    fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
+        let (attempt, turn) = moment.traffic?;
+        if *turn == Turn::Began {
+            let (at, wait) = self.told.remove(&attempt.key)?;
+            let waited = facts.now - at;
+            return (waited < wait).then(|| {
+                let (call, millis) = (&attempt.call, waited.as_millis());
+                Standing::Fail(format!(
+                    "{call} was told to wait {}, and came back after {millis} ms",
+                    seconds(wait)
+                ))
+            });
+        }
+        let reply =
+            moment.event.reply().filter(|reply| self.focus.includes(&attempt.call, Some(reply)))?;
+        let wait = Duration::from_secs(reply.retry_after_seconds.filter(|wait| *wait > 0)?);
+        self.focus.start(facts, facts.zero)?;
+        self.told.insert(attempt.key, (facts.now, wait));
+        self.times_told += 1;
+        self.first_wait_ends.get_or_insert(facts.now.saturating_add(wait));
+        None
+    }
+
+    fn standing(&self, facts: &Facts) -> Standing {
+        match self.first_wait_ends {
+            Some(end) if end <= facts.now => Standing::Pass(format!(
+                "was told to wait {}, and never came back early",
+                count(self.times_told, "time", "times")
+            )),
+            Some(_) => Standing::Open("the time in Retry-After to pass".into()),
+            None if facts.faults_over().is_none() => {
+                Standing::Open("a response with Retry-After".into())
+            }
+            None => Standing::Unknown(
+                "no response carried Retry-After; set `retryAfter` on a `status` fault".into(),
+            ),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! One file per expectation. To add one, implement [`Check`] and list it in [`check_for`].
+
+mod backs_off;
+mod converges;
+mod fails;
+mod focus;
+mod honors_retry_after;
+mod never;
+mod no_panic;
+mod owed_watches;
+mod recovers;
+mod retries;
+mod sees;
+mod succeeds;
+mod survives;
+
+use std::time::Duration;
+
+use brownout_profiles::Expectation;
+
+use super::diagnose::Diagnoses;
+use super::facts::Facts;
+use super::ledger::{Attempt, Ledger, Turn};
+use crate::Event;
+
+const NO_SUBJECT: &str = "there was no subject to watch";
+
+/// Where an expectation stands, and why.
+#[derive(Clone, Debug)]
+pub(super) enum Standing {
+    /// It keeps the run going. The text follows "waiting for".
+    Open(String),
+    Pass(String),
+    Fail(String),
+    /// The evidence is lacking.
+    Unknown(String),
+}
+
+/// One record, with its context.
+pub(super) struct Moment<'a> {
+    pub event: &'a Event,
+    pub traffic: Option<&'a (Attempt, Turn)>,
+    pub ledger: &'a Ledger,
+    pub diagnoses: &'a Diagnoses,
+}
+
+pub(super) trait Check: Send {
+    /// Takes a record. A result settles the expectation for good.
+    fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing>;
+
+    /// Where it stands while it is not settled.
+    fn standing(&self, facts: &Facts) -> Standing;
+
+    /// When [`Check::expire`] settles it.
+    fn deadline(&self, _: &Facts) -> Option<Duration> {
+        None
+    }
+
+    fn expire(&self, facts: &Facts) -> Standing {
+        self.closing(facts)
+    }
+
+    /// Where it stands if the run ends now.
+    fn closing(&self, facts: &Facts) -> Standing {
+        self.standing(facts)
+    }
+
+    /// Whether a missed deadline could be the fault of an upstream that is really down.
+    fn needs_upstream(&self) -> bool {
+        true
+    }
+
+    fn wants_poll(&self, _: &Facts) -> bool {
+        false
+    }
+
+    fn wants_restart(&self) -> bool {
+        false
+    }
+}
+
+pub(super) fn check_for(index: usize, expectation: &Expectation) -> Box<dyn Check> {
+    let focus = focus::Focus::new(expectation.scope());
+    match expectation {
+        Expectation::Survives(options) => Box::new(survives::Survives::new(options)),
+        Expectation::Succeeds(options) => Box::new(succeeds::Succeeds(options.within)),
+        Expectation::Fails(options) => Box::new(fails::Fails::new(options)),
+        Expectation::NoPanic(_) => Box::new(no_panic::NoPanic),
+        Expectation::Recovers(_) => Box::new(recovers::Recovers::new(focus)),
+        Expectation::Retries(options) => Box::new(retries::Retries::new(focus, options)),
+        Expectation::BacksOff(options) => Box::new(backs_off::BacksOff::new(focus, options)),
+        Expectation::HonorsRetryAfter(_) => {
+            Box::new(honors_retry_after::HonorsRetryAfter::new(focus))
+        }
+        Expectation::Sees(_) => Box::new(sees::Sees::new(focus)),
+        Expectation::Never(options) => Box::new(never::Never::new(focus, options)),
+        Expectation::Converges(_) => Box::new(converges::Converges::new(focus, index)),
+    }
+}

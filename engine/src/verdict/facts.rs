@@ -1,0 +1,254 @@
+//! What has happened in one run, for all its expectations to share.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_profiles::{Anchor, Rule};
+
+use super::ledger::{Attempt, Ledger, Turn};
+use super::seconds;
+use crate::{Event, Exit, RunId, RunSetup, Task};
+
+pub(super) struct Facts {
+    pub run: RunId,
+    pub setup: Arc<RunSetup>,
+    pub now: Duration,
+    pub armed: Duration,
+    pub zero: Option<Duration>,
+    pub cleared: Option<Duration>,
+    pub rules: Vec<RuleFacts>,
+    pub subject: SubjectFacts,
+    /// When each finished step ended.
+    pub steps: Vec<Duration>,
+    pub failed_step: Option<String>,
+    pub gap: Option<String>,
+    /// Upstreams that are down by themselves right now, and all that have been.
+    pub unreachable: Vec<String>,
+    pub ever_unreachable: BTreeSet<String>,
+    /// When the last rule that can end did.
+    pub finite_rules_over: Option<Duration>,
+}
+
+#[derive(Default)]
+pub(super) struct RuleFacts {
+    pub started: Option<Duration>,
+    pub active: bool,
+    pub first_hit: Option<Duration>,
+    last_hit: Option<Duration>,
+    pub ended: Option<Duration>,
+    hits: u64,
+    /// The rule turns dials away, and this host cannot see them.
+    pub blind: bool,
+}
+
+#[derive(Default)]
+pub(super) struct SubjectFacts {
+    pub starts: u32,
+    pub output_recorded: bool,
+    /// It is being stopped on purpose.
+    pub stopping: bool,
+    /// Its last exit that nobody asked for, until it starts again.
+    pub exit: Option<(Duration, Exit)>,
+    pub had_success: bool,
+}
+
+impl RuleFacts {
+    /// `None` where dials may have been turned away unseen.
+    pub fn hits(&self) -> Option<u64> {
+        (!self.blind || self.started.is_none()).then_some(self.hits)
+    }
+
+    /// The first hit, or the earliest that an unseen one could be.
+    fn hit(&self) -> Option<Duration> {
+        if self.blind { self.started } else { self.first_hit }
+    }
+}
+
+impl Facts {
+    pub fn new(run: RunId, setup: Arc<RunSetup>, now: Duration) -> Self {
+        let counted = |rule: &Rule| {
+            setup.targets.iter().any(|target| *target.name == rule.target && target.counts_dials)
+        };
+        let rule_facts = |rule: &Rule| RuleFacts {
+            blind: rule.inject.closes_endpoint() && !counted(rule),
+            ..RuleFacts::default()
+        };
+        Self {
+            run,
+            rules: setup.profile.faults.iter().map(rule_facts).collect(),
+            setup,
+            now,
+            armed: now,
+            zero: None,
+            cleared: None,
+            subject: SubjectFacts::default(),
+            steps: Vec::new(),
+            failed_step: None,
+            gap: None,
+            unreachable: Vec::new(),
+            ever_unreachable: BTreeSet::new(),
+            finite_rules_over: None,
+        }
+    }
+
+    /// Takes an event that concerns this run.
+    pub fn observe(&mut self, event: &Event, traffic: Option<&(Attempt, Turn)>, ledger: &Ledger) {
+        let now = self.now;
+        if let Some((attempt, Turn::Succeeded)) = traffic {
+            self.subject.had_success |=
+                attempt.call.is_work() && self.is_direct(&attempt.call.target);
+        }
+        match event {
+            Event::Started { .. } => self.zero = Some(now),
+            Event::Cleared { .. } => self.cleared = Some(now),
+            Event::FaultStarted { rule } => self.update_rule(&rule.rule, |facts| {
+                facts.started.get_or_insert(now);
+                facts.active = true;
+            }),
+            Event::FaultSpent { rule } => self
+                .update_rule(&rule.rule, |facts| (facts.active, facts.ended) = (false, Some(now))),
+            Event::FaultEnded { rule, last } => self.update_rule(&rule.rule, |facts| {
+                facts.active = false;
+                facts.ended = facts.ended.or(last.then_some(now));
+            }),
+            Event::Hit { rule, .. } if rule.run == self.run => {
+                self.update_rule(&rule.rule, |facts| {
+                    facts.first_hit.get_or_insert(now);
+                    facts.last_hit = Some(now);
+                    facts.hits += 1;
+                })
+            }
+            Event::SubjectStarted { output, .. } => {
+                let subject = &mut self.subject;
+                subject.output_recorded =
+                    *output && (subject.starts == 0 || subject.output_recorded);
+                subject.starts += 1;
+                subject.exit = None;
+            }
+            Event::SubjectStopping { .. } => self.subject.stopping = true,
+            Event::SubjectExited { exit, .. } if !self.subject.stopping => {
+                self.subject.exit = Some((now, *exit))
+            }
+            Event::Command { task: Task::Step(index), exit, output, .. }
+                if *index == self.steps.len() =>
+            {
+                self.steps.push(now);
+                if !exit.is_success() {
+                    self.failed_step = Some(format!("step {} {exit}: {output}", index + 1));
+                }
+            }
+            Event::Gap { reason, .. } => drop(self.gap.get_or_insert_with(|| reason.clone())),
+            Event::Armed { .. } | Event::Upstream { .. } => {
+                let watched = ledger.unreachable.iter().filter(|(target, _)| self.watches(target));
+                self.unreachable = watched
+                    .map(|(target, upstream)| format!("the upstream {upstream} of `{target}`"))
+                    .collect();
+                self.ever_unreachable.extend(self.unreachable.iter().cloned());
+            }
+            _ => return,
+        }
+        self.finite_rules_over = self.compute_finite_rules_over();
+    }
+
+    fn update_rule(&mut self, name: &str, update: impl FnOnce(&mut RuleFacts)) {
+        if let Some(index) = self.setup.profile.rule_index(name) {
+            update(&mut self.rules[index]);
+        }
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = (&Rule, &RuleFacts)> {
+        self.setup.profile.faults.iter().zip(&self.rules)
+    }
+
+    /// The rules that the run waits for. An optional rule holds it up only by the clock.
+    pub fn pending_rules(&self) -> impl Iterator<Item = (&Rule, &RuleFacts)> {
+        self.rules().filter(|(rule, facts)| {
+            let on_the_clock = if facts.started.is_some() {
+                rule.span().is_some()
+            } else {
+                rule.trigger.is_none()
+            };
+            let unfinished =
+                if rule.is_endless() { facts.started.is_none() } else { facts.ended.is_none() };
+            self.cleared.is_none() && unfinished && (!rule.optional || on_the_clock)
+        })
+    }
+
+    fn compute_finite_rules_over(&self) -> Option<Duration> {
+        if self.pending_rules().next().is_some() {
+            return None;
+        }
+        let last_activity = |(rule, facts): (&Rule, &RuleFacts)| match rule.is_endless() {
+            true => facts.ended.or(facts.started),
+            false => facts.ended.or(facts.last_hit).or(facts.started),
+        };
+        self.rules().filter_map(last_activity).chain(self.zero).max()
+    }
+
+    /// When the last fault ended, endless ones included.
+    pub fn faults_over(&self) -> Option<Duration> {
+        self.finite_rules_over
+            .filter(|_| self.cleared.is_some() || !self.setup.profile.has_endless_rule())
+    }
+
+    pub fn first_fault(&self) -> Option<Duration> {
+        self.rules.iter().filter_map(|rule| rule.started).min()
+    }
+
+    /// With no rules at all, time zero stands in.
+    pub fn first_hit(&self) -> Option<Duration> {
+        if self.rules.is_empty() {
+            self.zero
+        } else {
+            self.rules.iter().filter_map(RuleFacts::hit).min()
+        }
+    }
+
+    pub fn any_fault_active(&self) -> bool {
+        self.rules.iter().any(|rule| rule.active)
+    }
+
+    pub fn anchor(&self, anchor: &Anchor) -> Option<Duration> {
+        let rule = |name: &str| self.rules.get(self.setup.profile.rule_index(name)?);
+        match anchor {
+            Anchor::Start => self.zero,
+            Anchor::RuleStart(name) => rule(name)?.started,
+            Anchor::RuleHit(name) => rule(name)?.hit(),
+            Anchor::RuleEnd(name) => rule(name)?.ended.or(self.cleared),
+        }
+    }
+
+    /// When the last step ended, or time zero if there are none.
+    pub fn steps_over(&self) -> Option<Duration> {
+        self.steps
+            .last()
+            .copied()
+            .or(self.zero)
+            .filter(|_| self.steps.len() >= self.setup.profile.steps.len())
+    }
+
+    pub fn watches(&self, target: &str) -> bool {
+        self.setup.targets.iter().any(|watched| &*watched.name == target)
+    }
+
+    /// Whether the subject itself is this target's client.
+    pub fn is_direct(&self, target: &str) -> bool {
+        self.setup.targets.iter().any(|watched| &*watched.name == target && !watched.indirect)
+    }
+
+    /// The subject has exited, and nobody else will start it again.
+    pub fn subject_gone(&self) -> Option<Exit> {
+        self.subject.exit.filter(|_| self.setup.supervised || self.setup.job).map(|(_, exit)| exit)
+    }
+
+    /// The time of the run at `at`.
+    pub fn elapsed(&self, at: Duration) -> Duration {
+        at.saturating_sub(self.zero.unwrap_or(self.armed))
+    }
+
+    /// The time of the run right now, for messages.
+    pub fn clock(&self) -> String {
+        seconds(self.elapsed(self.now))
+    }
+}

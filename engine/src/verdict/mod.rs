@@ -1,0 +1,71 @@
+//! Verdicts, as a pure function of the journal: the same code judges a live run and a replay.
+
+mod diagnose;
+mod expect;
+mod facts;
+mod judge;
+mod ledger;
+mod pace;
+mod report;
+mod trail;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use judge::Judge;
+use ledger::Ledger;
+pub use pace::{Patience, Progress, longest_useful_run};
+pub use report::{Evidence, ExpectationReport, FaultReport, Report, RunReport, Verdict};
+
+use crate::{Call, Event, Record, RunId};
+
+/// The judges of every run in one journal.
+#[derive(Default)]
+pub struct Verdicts {
+    ledger: Ledger,
+    judges: BTreeMap<RunId, Judge>,
+}
+
+impl Verdicts {
+    /// Takes the next record. Returns the call that it is about, if any.
+    pub fn observe(&mut self, record: &Record) -> Option<Arc<Call>> {
+        let at = record.at();
+        self.advance(at);
+        if let Event::Armed { run, setup } = &record.event {
+            self.judges.insert(*run, Judge::new(*run, setup.clone(), at));
+        }
+        let traffic = self.ledger.enter(record);
+        for judge in self.judges.values_mut() {
+            judge.observe(&record.event, traffic.as_ref(), &self.ledger);
+        }
+        traffic.map(|(attempt, _)| attempt.call)
+    }
+
+    /// Lets time pass with no record. No later record may precede `now`.
+    pub fn advance(&mut self, now: Duration) {
+        self.judges.values_mut().for_each(|judge| judge.advance(now));
+    }
+
+    pub fn judge(&self, run: RunId) -> Option<&Judge> {
+        self.judges.get(&run)
+    }
+
+    pub fn judges(&self) -> impl Iterator<Item = (RunId, &Judge)> {
+        self.judges.iter().map(|(run, judge)| (*run, judge))
+    }
+
+    pub fn forget(&mut self, run: RunId) {
+        self.judges.remove(&run);
+    }
+}
+
+/// Seconds with one decimal, as every message gives them.
+fn seconds(duration: Duration) -> String {
+    format!("{:.1} s", duration.as_secs_f64())
+}
+
+/// "1 watch", "2 watches".
+fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}

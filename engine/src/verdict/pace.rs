@@ -1,0 +1,161 @@
+//! What a live run should do next, and when it is over. Verdicts do not depend on this.
+
+use std::time::Duration;
+
+use brownout_profiles::expectations::DEFAULT_WITHIN;
+use brownout_profiles::{Expectation, Profile, Rule};
+
+use super::expect::Standing;
+use super::{Judge, Verdicts};
+use crate::{RunId, Task};
+
+/// Lets a dying subject finish its last words after a FAIL.
+const LINGER: Duration = Duration::from_millis(500);
+/// For a subject to start and reach the traffic that its rules wait for.
+const SLACK: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    /// Since time zero.
+    pub elapsed: Duration,
+    /// What keeps the run going. `None` once it is over.
+    pub waiting_for: Option<String>,
+    /// The profile's commands that should run now.
+    pub due: Vec<Task>,
+    /// The subject exited in a way that the profile allows, and should be started again.
+    pub restart_subject: bool,
+}
+
+/// A timeout that no run of this profile needs unless it is stuck.
+pub fn longest_useful_run(profile: &Profile) -> Duration {
+    let span = |rule: &Rule| rule.after.0.saturating_add(rule.span().unwrap_or_default());
+    let (triggered, timed): (Vec<_>, Vec<_>) =
+        profile.faults.iter().partition(|rule| rule.trigger.is_some());
+    let longest = timed.into_iter().map(span).max().unwrap_or_default();
+    let rules = triggered.into_iter().map(span).fold(longest, Duration::saturating_add);
+    let steps: Duration = profile.steps.iter().map(|step| step.after.0 + SLACK).sum();
+    let expectations = profile.expectations(false);
+    let within = expectations
+        .iter()
+        .map(|e| e.scope().within.unwrap_or(DEFAULT_WITHIN).0)
+        .max()
+        .unwrap_or_default();
+    rules.max(profile.shortest_run()).saturating_add(steps + within + profile.settle() + SLACK)
+}
+
+/// What the one who asks for progress is prepared to wait for.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// Replaces the profile's `settle`.
+    pub settle: Option<Duration>,
+    /// Someone polls the commands of `converges`.
+    pub polls: bool,
+}
+
+impl Patience {
+    pub const FULL: Self = Self { settle: None, polls: true };
+}
+
+impl Verdicts {
+    pub fn progress(&mut self, run: RunId, patience: Patience) -> Option<Progress> {
+        self.judges.get_mut(&run).map(|judge| judge.progress(patience))
+    }
+}
+
+impl Judge {
+    fn progress(&mut self, patience: Patience) -> Progress {
+        let facts = &self.facts;
+        let mut open = None;
+        for slot in self
+            .slots
+            .iter_mut()
+            .filter(|slot| patience.polls || !matches!(slot.expectation, Expectation::Converges(_)))
+        {
+            if let Standing::Open(what) = slot.standing(facts) {
+                open.get_or_insert(what);
+            } else {
+                slot.quiet_since.get_or_insert(facts.now);
+            }
+        }
+        let unsettled = || self.slots.iter().enumerate().filter(|(_, slot)| slot.settled.is_none());
+        let mut due: Vec<_> = unsettled()
+            .filter(|(_, slot)| slot.check.wants_poll(facts))
+            .map(|(index, _)| Task::Converges(index))
+            .collect();
+        let restart_subject =
+            facts.setup.supervised && unsettled().any(|(_, slot)| slot.check.wants_restart());
+        let waiting_for = self.waiting_for(
+            open,
+            (patience.polls && !due.is_empty()) || restart_subject,
+            patience,
+        );
+        due.extend(self.due_step());
+        Progress {
+            elapsed: facts.zero.map_or(Duration::ZERO, |zero| facts.now - zero),
+            waiting_for,
+            due,
+            restart_subject,
+        }
+    }
+
+    fn due_step(&self) -> Option<Task> {
+        let facts = &self.facts;
+        let step = facts
+            .setup
+            .profile
+            .steps
+            .get(facts.steps.len())
+            .filter(|_| facts.failed_step.is_none())?;
+        (facts.anchor(&step.from)? + step.after.0 <= facts.now)
+            .then_some(Task::Step(facts.steps.len()))
+    }
+
+    fn waiting_for(
+        &self,
+        open: Option<String>,
+        has_work: bool,
+        patience: Patience,
+    ) -> Option<String> {
+        let (facts, profile) = (&self.facts, &self.facts.setup.profile);
+        let failures =
+            self.slots.iter().filter(|slot| matches!(slot.settled, Some((Standing::Fail(_), _))));
+        if self.ended.is_some() || facts.failed_step.is_some() {
+            return None;
+        }
+        if let Some(failed_at) = failures.filter_map(|slot| slot.quiet_since).min() {
+            let running = facts.subject.starts > 0 && facts.subject.exit.is_none();
+            return (running && facts.now < failed_at + LINGER)
+                .then(|| "the subject's last words".into());
+        }
+        if facts.subject_gone().is_some() && !has_work {
+            return None;
+        }
+        let Some(zero) = facts.zero else { return Some("time zero".into()) };
+        if let Some((rule, state)) = facts.pending_rules().next() {
+            let event = match state.started {
+                None if rule.trigger.is_some() => "be triggered",
+                None => "start",
+                Some(_) if rule.span().is_none() => "hit",
+                Some(_) => "end",
+            };
+            return Some(format!("`{}` to {event}", rule.name));
+        }
+        let Some(steps_over) = facts.steps_over() else {
+            return Some(format!("step {}", facts.steps.len() + 1));
+        };
+        let decided = self
+            .slots
+            .iter()
+            .filter_map(|slot| slot.quiet_since)
+            .chain(facts.finite_rules_over)
+            .fold(steps_over, Duration::max);
+        open.or_else(|| {
+            (facts.now < decided + patience.settle.unwrap_or(profile.settle()))
+                .then(|| "things to settle".into())
+        })
+        .or_else(|| {
+            (facts.cleared.is_none() && facts.now < zero + profile.shortest_run())
+                .then(|| "the run's duration".into())
+        })
+    }
+}

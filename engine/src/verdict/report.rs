@@ -1,0 +1,87 @@
+//! The JSON report. It is a stored format: add to it, never rename.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Ordered so that the worst is the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Inconclusive,
+    Fail,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pass => "PASS",
+            Self::Inconclusive => "INCONCLUSIVE",
+            Self::Fail => "FAIL",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub version: u32,
+    pub verdict: Verdict,
+    pub runs: Vec<RunReport>,
+}
+
+impl Report {
+    pub fn new(runs: Vec<RunReport>) -> Self {
+        let verdict = runs.iter().map(|run| run.verdict).max().unwrap_or(Verdict::Inconclusive);
+        Self { version: 1, verdict, runs }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunReport {
+    pub profile: String,
+    pub seed: u64,
+    pub verdict: Verdict,
+    /// The main reason for the verdict, in one line.
+    pub summary: String,
+    pub seconds: f64,
+    pub faults: Vec<FaultReport>,
+    pub expectations: Vec<ExpectationReport>,
+    pub notes: Vec<String>,
+    /// The subject fails with no faults too, so nothing was learned about them.
+    pub subject_broken: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FaultReport {
+    pub name: String,
+    pub target: String,
+    pub inject: String,
+    /// `null` where dials were not observed.
+    pub hits: Option<u64>,
+    /// For a rule that hit nothing: what came closest, and why it was spared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nearest_traffic: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExpectationReport {
+    pub name: String,
+    pub verdict: Verdict,
+    pub detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
+}
+
+/// The state of things at the moment of a failure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Evidence {
+    pub at_seconds: f64,
+    pub active_faults: Vec<String>,
+    pub ended_faults: Vec<String>,
+    pub last_requests: Vec<String>,
+    pub last_words: Vec<String>,
+}

@@ -1,0 +1,105 @@
+//! The immutable view of the rules that data planes read, and the hits they are handed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_profiles::faults::Direction;
+use brownout_profiles::{Fault, Release, Rule};
+use tokio_util::sync::CancellationToken;
+
+use crate::schedule::{fraction, mix};
+use crate::{Reply, RuleRef};
+
+/// One stretch of time in which a rule is active.
+#[derive(Debug)]
+pub(crate) struct Window {
+    /// Drawn from the same counter as flow ids, so the two tell which came first.
+    pub id: u64,
+    pub name: RuleRef,
+    pub index: usize,
+    pub rule: Arc<Rule>,
+    pub closed: CancellationToken,
+    pub cleared: CancellationToken,
+}
+
+/// What is in force on one target.
+#[derive(Debug, Default)]
+pub(crate) struct Snapshot {
+    pub version: u64,
+    /// In the order of runs, then of rules.
+    pub windows: Vec<Arc<Window>>,
+    /// Rules that are active now or may be later.
+    pub armed: Vec<Arc<Rule>>,
+    pub has_triggers: bool,
+    pub journaled_query: BTreeSet<String>,
+    pub journaled_headers: BTreeSet<String>,
+}
+
+/// An order to carry out one rule's fault on one flow.
+#[derive(Clone, Debug)]
+pub struct Hit {
+    pub(crate) window: Arc<Window>,
+    pub(crate) draw: u64,
+}
+
+impl Hit {
+    pub fn fault(&self) -> &Fault {
+        &self.window.rule.inject
+    }
+
+    /// An outcome that names this hit's rule as its cause.
+    pub fn reply(&self) -> Reply {
+        Reply::injected(self.window.name.clone())
+    }
+
+    /// Whether the window has closed.
+    pub fn is_over(&self) -> bool {
+        self.window.closed.is_cancelled()
+    }
+
+    /// Waits until the window closes.
+    pub async fn over(&self) {
+        self.window.closed.cancelled().await;
+    }
+
+    /// Waits as long as the hit holds its flow. True means deliver it; false means tear it down.
+    pub async fn hold(&self) -> bool {
+        let deliver = self.window.rule.release == Release::OnEnd;
+        if deliver { &self.window.closed } else { &self.window.cleared }.cancelled().await;
+        deliver
+    }
+
+    /// The latency that this hit adds in one direction to the flow's `nth` piece.
+    pub fn latency(&self, towards: Direction, nth: u64) -> Duration {
+        match self.fault() {
+            Fault::Latency(latency)
+                if latency.direction == towards || latency.direction == Direction::Both =>
+            {
+                let spread = fraction(mix(self.draw ^ mix(nth) ^ towards as u64));
+                latency.delay.0.saturating_sub(latency.jitter.0)
+                    + latency.jitter.0.mul_f64(2.0 * spread)
+            }
+            _ => Duration::ZERO,
+        }
+    }
+}
+
+/// Waits until each hit's `amount` has passed since `start`, one after the other.
+/// A window that closes takes its share with it.
+pub async fn delay(hits: &[Hit], start: tokio::time::Instant, amount: impl Fn(&Hit) -> Duration) {
+    let mut due = start;
+    for hit in hits {
+        let share = amount(hit);
+        if !share.is_zero()
+            && hit
+                .window
+                .closed
+                .run_until_cancelled(tokio::time::sleep_until(due + share))
+                .await
+                .is_some()
+        {
+            due += share;
+        }
+    }
+}
