@@ -1,0 +1,15 @@
+//! The DNS data plane. What no fault hits is forwarded byte for byte, whatever its type or options.
+
+mod exchange;
+mod faults;
+mod message;
+mod tcp;
+mod udp;
+
+pub use tcp::{StreamEnd, serve_stream};
+pub use udp::serve_datagrams;
+
+use std::time::Duration;
+
+/// After this, a query that the upstream has not answered is recorded as failed.
+const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(10);

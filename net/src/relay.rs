@@ -1,0 +1,134 @@
+//! Moves bytes from one socket to another. An idle connection holds no buffer: one is borrowed
+//! only when there is something to read, and bulk traffic is spliced without entering the process.
+
+use std::io;
+use std::sync::Mutex;
+
+use tokio::net::TcpStream;
+
+use crate::lock;
+
+const BUFFER_BYTES: usize = 64 << 10;
+const POOL_LIMIT: usize = 16;
+
+static BUFFERS: Mutex<Vec<Box<[u8]>>> = Mutex::new(Vec::new());
+
+/// Which side of a relay failed.
+#[derive(Debug)]
+pub enum Broken {
+    Source(io::Error),
+    Sink(io::Error),
+}
+
+/// One direction of a connection.
+#[derive(Default)]
+pub struct Relay {
+    /// The last read filled the buffer, so more is likely waiting.
+    in_bulk: bool,
+}
+
+impl Relay {
+    /// Forwards what `source` has ready. `Some(0)` is its end, and `None` a false alarm.
+    pub async fn forward(
+        &mut self,
+        source: &TcpStream,
+        sink: &TcpStream,
+    ) -> Result<Option<usize>, Broken> {
+        tokio::task::coop::consume_budget().await;
+        #[cfg(target_os = "linux")]
+        if self.in_bulk
+            && let Some(pipe) = splice::Pipe::borrow()
+        {
+            let moved = pipe.forward(source, sink).await?;
+            self.in_bulk = moved.is_some();
+            return Ok(moved);
+        }
+        let mut buffer = lock(&BUFFERS).pop().unwrap_or_else(|| vec![0; BUFFER_BYTES].into());
+        let read = if_ready(source.try_read(&mut buffer)).map_err(Broken::Source)?;
+        write_all(sink, &buffer[..read.unwrap_or(0)]).await.map_err(Broken::Sink)?;
+        self.in_bulk = read == Some(BUFFER_BYTES);
+        give_back(&BUFFERS, buffer);
+        Ok(read)
+    }
+}
+
+/// Writes through a shared reference, so that the other direction can read meanwhile.
+pub async fn write_all(sink: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match if_ready(sink.try_write(bytes))? {
+            Some(written) => bytes = &bytes[written..],
+            None => sink.writable().await?,
+        }
+    }
+    Ok(())
+}
+
+fn if_ready(result: io::Result<usize>) -> io::Result<Option<usize>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn give_back<T>(pool: &Mutex<Vec<T>>, item: T) {
+    let mut pool = lock(pool);
+    if pool.len() < POOL_LIMIT {
+        pool.push(item);
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod splice {
+    use std::os::fd::{AsFd, OwnedFd};
+    use std::sync::Mutex;
+
+    use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
+    use tokio::io::Interest;
+    use tokio::net::TcpStream;
+
+    use super::{Broken, give_back, if_ready, lock};
+
+    const PIPE_BYTES: usize = 1 << 20;
+
+    static PIPES: Mutex<Vec<Pipe>> = Mutex::new(Vec::new());
+
+    pub struct Pipe {
+        output: OwnedFd,
+        input: OwnedFd,
+    }
+
+    impl Pipe {
+        pub fn borrow() -> Option<Self> {
+            lock(&PIPES).pop().or_else(|| {
+                let (output, input) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
+                // Past the user's quota, the default size still works.
+                let _ = fcntl_setpipe_size(&input, PIPE_BYTES);
+                Some(Self { output, input })
+            })
+        }
+
+        /// Only an empty pipe returns to the pool: on failure or cancellation it is dropped.
+        pub async fn forward(
+            self,
+            source: &TcpStream,
+            sink: &TcpStream,
+        ) -> Result<Option<usize>, Broken> {
+            let filled =
+                source.try_io(Interest::READABLE, || transfer(source, &self.input, PIPE_BYTES));
+            let filled = if_ready(filled).map_err(Broken::Source)?;
+            let mut left = filled.unwrap_or(0);
+            while left > 0 {
+                left -= sink
+                    .async_io(Interest::WRITABLE, || transfer(&self.output, sink, left))
+                    .await
+                    .map_err(Broken::Sink)?;
+            }
+            give_back(&PIPES, self);
+            Ok(filled)
+        }
+    }
+
+    fn transfer(from: impl AsFd, to: impl AsFd, most: usize) -> std::io::Result<usize> {
+        Ok(splice(from, None, to, None, most, SpliceFlags::MOVE | SpliceFlags::NONBLOCK)?)
+    }
+}
