@@ -1,0 +1,93 @@
+//! Accepts connections and gives each one owner task, whatever the protocol.
+
+mod link;
+mod owner;
+mod pacer;
+mod route;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_engine::{Gate, Kind, Reply};
+use brownout_net::{Listener, Upstream, reset_on_close};
+use brownout_profiles::Address;
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+
+pub use link::Link;
+pub(crate) use pacer::Pacer;
+use route::Route;
+pub use wire::Wire;
+
+const MAX_CONNECTIONS: usize = 30_000;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// How a client's connection ends, and what the journal says of it.
+#[derive(Debug)]
+pub enum Ending {
+    Close(Reply),
+    Reset(Reply),
+}
+
+impl Ending {
+    pub(crate) fn client_left() -> Self {
+        Self::Close(Reply::OK.with_detail("closed by the client"))
+    }
+
+    /// Passes a failure of the real server on as it was, rather than as an answer made up for it.
+    pub(crate) fn upstream_failed(error: impl std::fmt::Display) -> Self {
+        Self::Reset(Reply::failed(format!("upstream: {error}")))
+    }
+}
+
+/// Speaks one protocol between a client and its own upstream connection.
+pub trait Plane: Send + Sync + 'static {
+    fn serve(&self, client: Arc<Link>, upstream: TcpStream) -> impl Future<Output = Ending> + Send;
+}
+
+/// Serves an endpoint until dropped, which ends its connections too.
+pub async fn serve_endpoint(
+    gate: Gate,
+    listener: Arc<Listener>,
+    address: Arc<Address>,
+    upstream: Upstream,
+    plane: impl Plane,
+) {
+    let mut acceptor = listener.acceptor();
+    let route = Arc::new(Route::new(gate.clone(), listener, address.clone(), upstream));
+    let (plane, mut owners) = (Arc::new(plane), JoinSet::new());
+    let mut mirror = std::pin::pin!(route.mirror_refusals());
+    loop {
+        let accepted = tokio::select! {
+            accepted = acceptor.accept() => accepted,
+            Some(done) = owners.join_next() => {
+                if let Err(error) = done {
+                    gate.gap(format!("a connection's task failed: {error}"));
+                }
+                continue;
+            }
+            () = &mut mirror => return,
+        };
+        match accepted {
+            Ok((socket, _)) if owners.len() >= MAX_CONNECTIONS => {
+                reset_on_close(&socket);
+                gate.gap(format!(
+                    "an endpoint reached its limit of {MAX_CONNECTIONS} connections, and reset more"
+                ));
+            }
+            Ok((socket, client)) => {
+                let flow = gate.open(gate.call(Kind::Connection, address.clone(), client));
+                owners.spawn(owner::own(
+                    Arc::new(Link::new(socket, flow)),
+                    route.clone(),
+                    plane.clone(),
+                ));
+            }
+            Err(error) => {
+                gate.gap(format!("Brownout could not accept a connection: {error}"));
+                tokio::time::sleep(ACCEPT_RETRY).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! An endpoint's way to its upstream. While the real server refuses, the endpoint does too:
+//! clients retry a reset and a refusal differently, so the difference must show.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_engine::{Event, Gate};
+use brownout_net::{Listener, Upstream};
+use brownout_profiles::Address;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+
+const PROBE_EVERY: Duration = Duration::from_millis(50);
+
+pub(super) struct Route {
+    gate: Gate,
+    listener: Arc<Listener>,
+    address: Arc<Address>,
+    upstream: Upstream,
+    down: watch::Sender<bool>,
+}
+
+impl Route {
+    pub fn new(
+        gate: Gate,
+        listener: Arc<Listener>,
+        address: Arc<Address>,
+        upstream: Upstream,
+    ) -> Self {
+        Self { gate, listener, address, upstream, down: watch::Sender::new(false) }
+    }
+
+    /// After a failure, the endpoint refuses before the client can learn of it and dial again.
+    pub async fn dial(&self) -> io::Result<TcpStream> {
+        self.upstream.connect().await.inspect_err(|error| {
+            if is_own_shortage(error) {
+                self.gate.gap(format!("Brownout could not dial {}: {error}", self.address));
+            } else if self.set_down(true) {
+                tracing::warn!(
+                    "{}: cannot reach {} ({error}), so Brownout refuses too",
+                    self.gate.target(),
+                    self.address
+                );
+            }
+        })
+    }
+
+    /// Returns whether that is news.
+    fn set_down(&self, down: bool) -> bool {
+        self.down.send_if_modified(|was_down| {
+            let news = std::mem::replace(was_down, down) != down;
+            if news {
+                if let Err(error) = self.listener.set_upstream_down(down) {
+                    self.gate.gap(format!(
+                        "the listener for {} could not follow its upstream: {error}",
+                        self.address
+                    ));
+                }
+                let (target, upstream) = (self.gate.target().clone(), self.address.clone());
+                self.gate.record(Event::Upstream { target, upstream, reachable: !down });
+            }
+            news
+        })
+    }
+
+    pub async fn mirror_refusals(&self) {
+        let mut down = self.down.subscribe();
+        while down.wait_for(|down| *down).await.is_ok() {
+            tokio::time::sleep(PROBE_EVERY).await;
+            if self.upstream.connect().await.is_ok() {
+                self.set_down(false);
+                tracing::info!("{}: {} is back", self.gate.target(), self.address);
+            }
+        }
+    }
+}
+
+fn is_own_shortage(error: &io::Error) -> bool {
+    // ENFILE and EMFILE, which have these numbers on every Unix and no `ErrorKind`.
+    matches!(error.raw_os_error(), Some(23 | 24)) || error.kind() == io::ErrorKind::OutOfMemory
+}

@@ -1,0 +1,85 @@
+//! The faults that act on HTTP requests and responses, one to a file.
+//!
+//! To add one: say here when it applies, and call it from [`end_request`] or [`interrupt`].
+
+pub(crate) mod cut;
+pub(crate) mod goaway;
+pub(crate) mod grpc_status;
+pub(crate) mod hang;
+pub(crate) mod hide_api;
+pub(crate) mod lose_response;
+pub(crate) mod patch;
+mod reset;
+mod reset_stream;
+pub(crate) mod stale_api;
+mod status;
+pub(crate) mod watch_drop;
+pub(crate) mod watch_expire;
+
+use brownout_engine::{Flow, Hit, Offer};
+use brownout_profiles::Fault;
+use brownout_profiles::faults::{EtcdError, HangAt};
+use http_body::Frame;
+
+use crate::http::body::Piece;
+use crate::http::exchange::{Answer, Exchange};
+use crate::http::head::is_grpc;
+
+/// Whether `fault` is decided when this request arrives. Others wait for its response, or need none.
+pub(crate) fn hits_request(fault: &Fault, exchange: &Exchange) -> bool {
+    let call = exchange.flow.call();
+    match fault {
+        Fault::Latency(_) | Fault::Reset(_) | Fault::Status(_) | Fault::Goaway(_) => true,
+        Fault::Hang(hang) => hang.at == HangAt::Request,
+        Fault::ResetStream(_) => exchange.session.is_h2(),
+        Fault::LoseResponse(lost) => {
+            matches!(*lost.then, Fault::Cut(_)) || hits_request(&lost.then, exchange)
+        }
+        Fault::HideApi(api) => hide_api::covers(api, call),
+        Fault::StaleApi(api) => stale_api::covers(api, call),
+        Fault::EtcdError(EtcdError::Compacted) if call.kind == brownout_engine::Kind::Watch => {
+            false
+        }
+        Fault::EtcdError(_) | Fault::GrpcStatus(_) => is_grpc(&exchange.head.headers),
+        _ => false,
+    }
+}
+
+/// Ends a request that has had no response yet, and records that.
+pub(crate) async fn end_request(fault: &Fault, hit: &Hit, exchange: &Exchange) -> Answer {
+    match fault {
+        Fault::Status(options) => Ok(status::respond(options, hit, exchange)),
+        Fault::HideApi(_) => Ok(status::finish(hide_api::not_found(), hit, exchange)),
+        Fault::StaleApi(_) => Ok(status::finish(stale_api::unavailable(), hit, exchange)),
+        Fault::EtcdError(_) | Fault::GrpcStatus(_) => {
+            Ok(grpc_status::respond(fault, hit, exchange))
+        }
+        Fault::ResetStream(options) => Err(reset_stream::error(options, hit, exchange)),
+        Fault::Goaway(_) => goaway::abruptly(hit, exchange).await,
+        Fault::Cut(_) => cut::at_once(hit, exchange).await,
+        _ => reset::connection(hit, exchange).await,
+    }
+}
+
+/// Offers an open stream to the rules that can still reach it. Returns the response's last piece, if one ends it.
+pub(crate) async fn interrupt(flow: &Flow, exchange: &Exchange) -> Option<Piece> {
+    let hits = flow.decide(|Offer { fault, .. }| {
+        let in_mid_stream = matches!(
+            fault,
+            Fault::Reset(_)
+                | Fault::Goaway(_)
+                | Fault::ResetStream(_)
+                | Fault::EtcdError(_)
+                | Fault::GrpcStatus(_)
+        );
+        in_mid_stream && hits_request(fault, exchange)
+    });
+    goaway::announce(&hits, &exchange.session);
+    let hit = hits.iter().find(|hit| hit.fault().is_final())?;
+    // The only responses that come back are gRPC statuses, which in mid-stream travel as trailers.
+    Some(
+        end_request(hit.fault(), hit, exchange)
+            .await
+            .map(|response| Frame::trailers(grpc_status::as_trailers(response))),
+    )
+}

@@ -1,0 +1,13 @@
+//! `reset`: a TCP RST, which takes the connection's other requests with it.
+
+use brownout_engine::Hit;
+
+use crate::Ending;
+use crate::http::exchange::Exchange;
+use crate::http::session::Order;
+
+pub(super) async fn connection<T>(hit: &Hit, exchange: &Exchange) -> T {
+    let reply = hit.reply().with_detail("connection reset");
+    exchange.end(reply.clone());
+    exchange.session.abort(Order::End(Ending::Reset(reply))).await
+}

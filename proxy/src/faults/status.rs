@@ -1,0 +1,60 @@
+//! `status`: an error response that the real server never sent.
+
+use std::time::SystemTime;
+
+use brownout_engine::{Hit, Reply};
+use brownout_profiles::Protocol;
+use brownout_profiles::faults::Status;
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, DATE, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
+
+use crate::http::body::Outgoing;
+use crate::http::exchange::Exchange;
+use crate::http::head;
+use crate::http::session::Order;
+use crate::kubernetes::status::{add_server_headers, error_response, text_response};
+
+pub(super) fn respond(options: &Status, hit: &Hit, exchange: &Exchange) -> Response<Outgoing> {
+    let code = StatusCode::from_u16(options.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let mut response = match exchange.session.protocol() {
+        Protocol::Kubernetes => error_response(code, options, exchange),
+        _ => text_response(
+            code,
+            options.message.as_deref().or(code.canonical_reason()).unwrap_or_default(),
+        ),
+    };
+    if let Some(wait) = options.retry_after {
+        response.headers_mut().insert(RETRY_AFTER, wait.0.as_secs().into());
+    }
+    // The API server ends an HTTP/2 connection whose caller it cannot authenticate.
+    if code == StatusCode::UNAUTHORIZED
+        && exchange.session.protocol() == Protocol::Kubernetes
+        && exchange.session.is_h2()
+    {
+        exchange.session.orders.give(Order::GoAway);
+    }
+    finish(response, hit, exchange)
+}
+
+/// Adds the headers that every response has, and records it.
+pub(super) fn finish(
+    mut response: Response<Bytes>,
+    hit: &Hit,
+    exchange: &Exchange,
+) -> Response<Outgoing> {
+    let length = response.body().len();
+    let headers = response.headers_mut();
+    if exchange.session.protocol() == Protocol::Kubernetes {
+        add_server_headers(headers);
+    }
+    headers.insert(CONTENT_LENGTH, length.into());
+    headers.extend(
+        HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())).map(|date| (DATE, date)),
+    );
+    let retry_after_seconds = head::text(headers, RETRY_AFTER).parse().ok();
+    exchange
+        .end(Reply { retry_after_seconds, ..hit.reply().with_code(response.status().as_u16()) });
+    let is_head = exchange.flow.call().method.as_deref() == Some("HEAD");
+    response.map(|body| if is_head { Outgoing::default() } else { body.into() })
+}

@@ -1,0 +1,110 @@
+//! Bodies as streams of frames, which faults can be layered on.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyStream;
+use hyper::body::Incoming;
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Piece = Result<Frame<Bytes>, BoxError>;
+pub(crate) type Frames = BoxStream<'static, Piece>;
+
+#[derive(Default)]
+pub(crate) struct Outgoing {
+    /// `None` for a message that ends with its headers.
+    pub frames: Option<Frames>,
+    /// What is left, where the length is known.
+    pub length: Option<u64>,
+}
+
+impl From<Incoming> for Outgoing {
+    fn from(body: Incoming) -> Self {
+        let length = body.size_hint().exact();
+        Self {
+            frames: (!body.is_end_stream()).then(|| BodyStream::new(body).err_into().boxed()),
+            length,
+        }
+    }
+}
+
+impl From<Bytes> for Outgoing {
+    fn from(bytes: Bytes) -> Self {
+        Self {
+            length: Some(bytes.len() as u64),
+            frames: (!bytes.is_empty()).then(|| stream::iter([Ok(Frame::data(bytes))]).boxed()),
+        }
+    }
+}
+
+impl Outgoing {
+    /// Reads until `enough` or the end, and puts it all back. Returns what was read, and whether that is all.
+    pub async fn peek(&mut self, enough: impl Fn(&[u8]) -> bool) -> (Bytes, bool) {
+        let Some(frames) = self.frames.take() else { return (Bytes::new(), true) };
+        let (mut frames, mut read, mut last, mut whole) =
+            (frames.fuse(), BytesMut::new(), None, false);
+        while last.is_none() && !whole && !enough(&read) {
+            match frames.next().await {
+                Some(Ok(frame)) if frame.is_data() => {
+                    read.extend_from_slice(frame.data_ref().map_or(&[], |data| data))
+                }
+                None => whole = true,
+                other => last = other,
+            }
+        }
+        let read = read.freeze();
+        let start = (!read.is_empty()).then(|| Ok(Frame::data(read.clone())));
+        self.frames = Some(stream::iter(start.into_iter().chain(last)).chain(frames).boxed());
+        (read, whole)
+    }
+
+    /// Passes the frames through something that may change their length.
+    pub fn filter(&mut self, filter: impl FnOnce(Frames) -> Frames) {
+        *self = Self { frames: self.frames.take().map(filter), length: None };
+    }
+}
+
+impl Body for Outgoing {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Piece>> {
+        let Some(frames) = &mut self.frames else { return Poll::Ready(None) };
+        let piece = ready!(frames.poll_next_unpin(cx));
+        match &piece {
+            Some(Ok(frame)) => {
+                self.length = self.length.map(|left| left.saturating_sub(data_length(frame)))
+            }
+            Some(Err(_)) => {}
+            None => self.frames = None,
+        }
+        Poll::Ready(piece)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.frames.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.length.map_or_else(SizeHint::default, SizeHint::with_exact)
+    }
+}
+
+pub(crate) fn data_length(frame: &Frame<Bytes>) -> u64 {
+    frame.data_ref().map_or(0, |data| data.len() as u64)
+}
+
+/// A source of frames, written as an async function.
+pub(crate) trait Filter: Sized + Send + 'static {
+    fn next(&mut self) -> impl Future<Output = Option<Piece>> + Send;
+
+    fn into_frames(self) -> Frames {
+        stream::unfold(self, |mut filter| async { Some((filter.next().await?, filter)) })
+            .fuse()
+            .boxed()
+    }
+}

@@ -1,0 +1,159 @@
+//! Sets up both legs of a connection, and carries out `badCertificate`.
+//!
+//! The client's handshake comes first, because its certificate decides the identity used upstream.
+
+use std::io::Cursor;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_engine::{Reply, lock};
+use brownout_profiles::{Fault, Protocol};
+use rustls::pki_types::CertificateDer;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::{HttpPlane, Io};
+use crate::tls::{H2, HTTP1, Termination};
+use crate::{Ending, Link, Wire};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+const H2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
+
+pub(super) struct Legs {
+    pub client: Box<dyn Io>,
+    pub upstream: Box<dyn Io>,
+    pub is_h2: bool,
+    /// The name on the certificate that was lent to this caller.
+    pub user: Option<String>,
+}
+
+struct Client {
+    io: Box<dyn Io>,
+    is_h2: bool,
+    certificate: Option<CertificateDer<'static>>,
+}
+
+pub(super) async fn both_legs(
+    plane: &HttpPlane,
+    link: &Arc<Link>,
+    upstream: TcpStream,
+) -> Result<Legs, Ending> {
+    let client = match &plane.route.termination {
+        Some(termination) => {
+            let offer_h2 =
+                link.flow().gate().protocol() == Protocol::Etcd || upstream_has_h2(plane).await;
+            accept_tls(termination, link, offer_h2).await?
+        }
+        // A client may connect long before its first request. It may stay as long as the upstream lets it.
+        None => tokio::select! {
+            client = accept_plaintext(link) => client?,
+            Ok(0) | Err(_) = async { upstream.peek(&mut [0]).await } => return Err(Ending::Close(Reply::OK)),
+        },
+    };
+    let Some(origination) = &plane.route.origination else {
+        return Ok(Legs {
+            client: client.io,
+            upstream: Box::new(upstream),
+            is_h2: client.is_h2,
+            user: None,
+        });
+    };
+    let identity =
+        client.certificate.as_ref().and_then(|certificate| origination.identity_for(certificate));
+    let protocols = [if client.is_h2 { H2 } else { HTTP1 }];
+    let connected =
+        timeout(HANDSHAKE_TIMEOUT, origination.connect(upstream, &protocols, identity)).await;
+    let upstream = connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
+        *lock(&plane.upstream_has_h2) = None;
+        if error.get_ref().is_some_and(|cause| {
+            matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        }) {
+            link.flow().gate().gap(format!(
+                "Brownout does not trust the certificate of {}: {error}",
+                plane.route.authority
+            ));
+        }
+        Ending::upstream_failed(error)
+    })?;
+    if client.is_h2 && upstream.get_ref().1.alpn_protocol() != Some(H2) {
+        *lock(&plane.upstream_has_h2) = Some(false);
+        return Err(Ending::upstream_failed("it does not speak HTTP/2"));
+    }
+    Ok(Legs {
+        client: client.io,
+        upstream: Box::new(upstream),
+        is_h2: client.is_h2,
+        user: identity.and_then(|lent| lent.common_name()),
+    })
+}
+
+/// Asks once, on a connection of its own, so that clients are offered what the upstream offers.
+async fn upstream_has_h2(plane: &HttpPlane) -> bool {
+    let Some(origination) = &plane.route.origination else { return false };
+    if let Some(known) = *lock(&plane.upstream_has_h2) {
+        return known;
+    }
+    let probe = async {
+        origination
+            .connect(
+                plane.route.upstream.connect().await?,
+                &[H2, HTTP1],
+                origination.own_identity(),
+            )
+            .await
+    };
+    let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, probe).await else { return true };
+    *lock(&plane.upstream_has_h2).insert(stream.get_ref().1.alpn_protocol() == Some(H2))
+}
+
+async fn accept_tls(
+    termination: &Termination,
+    link: &Arc<Link>,
+    offer_h2: bool,
+) -> Result<Client, Ending> {
+    let hit = link.flow().decide(|offer| matches!(offer.fault, Fault::BadCertificate(_))).pop();
+    let config = match hit.as_ref().map(|hit| hit.fault()) {
+        Some(Fault::BadCertificate(bad)) => {
+            termination.flawed_config(bad.kind, offer_h2).unwrap_or_else(|error| {
+                link.flow()
+                    .gate()
+                    .gap(format!("`badCertificate` could not be carried out: {error}"));
+                termination.config(offer_h2)
+            })
+        }
+        _ => termination.config(offer_h2),
+    };
+    let accepted =
+        timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(Wire::new(link.clone()))).await;
+    let stream =
+        accepted.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| match hit {
+            Some(hit) => Ending::Close(hit.reply().with_detail("bad certificate")),
+            // A port check is not a failed attempt.
+            None if error.kind() == std::io::ErrorKind::UnexpectedEof => Ending::client_left(),
+            None => Ending::Close(Reply::failed(format!("TLS handshake: {error}"))),
+        })?;
+    let session = stream.get_ref().1;
+    let (is_h2, certificate) = (
+        session.alpn_protocol() == Some(H2),
+        session.peer_certificates().and_then(<[_]>::first).cloned(),
+    );
+    Ok(Client { io: Box::new(stream), is_h2, certificate })
+}
+
+async fn accept_plaintext(link: &Arc<Link>) -> Result<Client, Ending> {
+    let (mut wire, mut start) = (Wire::new(link.clone()), Vec::with_capacity(H2_PREFACE.len()));
+    while start.len() < H2_PREFACE.len() && H2_PREFACE.starts_with(&start) {
+        if !matches!(wire.read_buf(&mut start).await, Ok(1..)) {
+            return Err(Ending::client_left());
+        }
+    }
+    let is_h2 = start.starts_with(H2_PREFACE);
+    let (reader, writer) = tokio::io::split(wire);
+    Ok(Client {
+        io: Box::new(tokio::io::join(Cursor::new(start).chain(reader), writer)),
+        is_h2,
+        certificate: None,
+    })
+}

@@ -1,0 +1,97 @@
+//! A certificate authority whose key lives only in memory.
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+};
+use time::{Duration, OffsetDateTime};
+
+use super::Identity;
+
+const LIFETIME: Duration = Duration::days(365);
+/// For clients whose clocks run behind.
+const BACKDATED: Duration = Duration::days(2);
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+pub struct PemPair {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl PemPair {
+    pub fn identity(&self) -> Result<Identity, String> {
+        Identity::from_pem(&self.certificate, &self.key)
+    }
+}
+
+impl Authority {
+    pub fn new(name: &str) -> Result<Self, String> {
+        let mut params = params(name, &[])?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+        CertifiedIssuer::self_signed(params, new_key()?).map(Self).map_err(failed)
+    }
+
+    pub fn certificate_pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// For a server that is reached under these names or addresses.
+    pub fn issue_server(&self, hosts: &[String]) -> Result<PemPair, String> {
+        self.issue(params("brownout", hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    pub(crate) fn issue_expired_server(&self, hosts: &[String]) -> Result<PemPair, String> {
+        let mut params = params("brownout", hosts)?;
+        params.not_after = params.not_before + BACKDATED / 2;
+        self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    pub fn issue_client(&self, user: &str, group: Option<&str>) -> Result<PemPair, String> {
+        let mut params = params(user, &[])?;
+        if let Some(group) = group {
+            params.distinguished_name.push(DnType::OrganizationName, group);
+        }
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn issue(
+        &self,
+        mut params: CertificateParams,
+        purpose: ExtendedKeyUsagePurpose,
+    ) -> Result<PemPair, String> {
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![purpose];
+        // Python's strict verification wants it.
+        params.use_authority_key_identifier_extension = true;
+        let key = new_key()?;
+        Ok(PemPair {
+            certificate: params.signed_by(&key, &self.0).map_err(failed)?.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+}
+
+/// A public and a private key in PEM, such as an API server signs tokens with.
+pub fn signing_key_pair() -> Result<(String, String), String> {
+    new_key().map(|key| (key.public_key_pem(), key.serialize_pem()))
+}
+
+fn params(common_name: &str, hosts: &[String]) -> Result<CertificateParams, String> {
+    let mut params = CertificateParams::new(hosts).map_err(failed)?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    params.not_before = OffsetDateTime::now_utc() - BACKDATED;
+    params.not_after = params.not_before + LIFETIME;
+    Ok(params)
+}
+
+fn new_key() -> Result<KeyPair, String> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(failed)
+}
+
+fn failed(error: rcgen::Error) -> String {
+    format!("cannot make a certificate: {error}")
+}
