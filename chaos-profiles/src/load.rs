@@ -43,11 +43,25 @@ impl LoadedProfile {
         Ok(Self { profile, document })
     }
 
+    /// The names under `params`, whatever else may be wrong with the profile.
+    pub fn declared_params(source: &str, input: impl Read) -> Result<Vec<String>, DocumentError> {
+        #[derive(Deserialize)]
+        struct Head {
+            #[serde(default)]
+            params: BTreeMap<String, serde::de::IgnoredAny>,
+        }
+        Ok(Document::read(source, input, FORMAT)?
+            .deserialize::<Head>()?
+            .params
+            .into_keys()
+            .collect())
+    }
+
     pub fn profile(&self) -> &Profile {
         &self.profile
     }
 
-    /// Points the profile at other targets. `mapping` goes from the profile's names to theirs.
+    /// Points the profile at other targets. `mapping` goes from the profile's names to theirs, and `*` stands for the rest.
     pub fn rename_targets(
         &mut self,
         mapping: &BTreeMap<String, String>,
@@ -112,7 +126,8 @@ fn check_version(document: &Document) -> Result<(), DocumentError> {
 fn rename(value: &mut serde_json::Value, mapping: &BTreeMap<String, String>) {
     value.as_array_mut().into_iter().flatten().for_each(|item| rename(item, mapping));
     for (key, value) in value.as_object_mut().into_iter().flatten() {
-        match (key.as_str(), value.as_str().and_then(|name| mapping.get(name))) {
+        match (key.as_str(), value.as_str().and_then(|name| mapping.get(name).or(mapping.get("*"))))
+        {
             ("target", Some(name)) => *value = name.as_str().into(),
             ("params" | "inject" | "query" | "header", _) => {}
             _ => rename(value, mapping),

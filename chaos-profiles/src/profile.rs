@@ -81,6 +81,16 @@ impl Profile {
         self.faults.iter().any(Rule::is_endless)
     }
 
+    /// Whether it has steps or `converges`.
+    pub fn has_commands(&self) -> bool {
+        !self.steps.is_empty()
+            || self
+                .expect
+                .iter()
+                .flat_map(|all| all.iter())
+                .any(|e| matches!(e, Expectation::Converges(_)))
+    }
+
     pub fn settle(&self) -> Duration {
         self.settle.map_or(DEFAULT_SETTLE, |settle| settle.0)
     }

@@ -127,7 +127,7 @@ impl Call {
     }
 
     /// Whether its success shows that the client got work done. On `tcp`, connections are all there is.
-    pub(crate) fn is_work(&self) -> bool {
+    pub fn is_work(&self) -> bool {
         !self.is_route() || self.protocol == Protocol::Tcp
     }
 

@@ -189,8 +189,17 @@ impl Engine {
         lock(&self.0.state).queue.last_seq()
     }
 
-    pub fn armed_runs(&self) -> Vec<RunId> {
-        self.state().runs.keys().copied().collect()
+    /// How many rules each armed run has.
+    pub fn armed_rule_counts(&self) -> Vec<usize> {
+        self.state().runs.values().map(|run| run.setup.profile.faults.len()).collect()
+    }
+
+    /// Waits until a run is no longer armed.
+    pub async fn cleared(&self, run: RunId) {
+        let cleared = self.state().runs.get(&run).map(|run| run.cleared.clone());
+        if let Some(cleared) = cleared {
+            cleared.cancelled().await;
+        }
     }
 }
 

@@ -175,6 +175,17 @@ impl Event {
         }
     }
 
+    /// The rule that this event is about, or that made its reply.
+    pub fn rule(&self) -> Option<&RuleRef> {
+        match self {
+            Self::FaultStarted { rule }
+            | Self::FaultSpent { rule }
+            | Self::FaultEnded { rule, .. }
+            | Self::Hit { rule, .. } => Some(rule),
+            _ => self.reply()?.fault.as_ref(),
+        }
+    }
+
     pub fn flow(&self) -> Option<FlowId> {
         match self {
             Self::Request { id, .. }
@@ -320,7 +331,7 @@ impl Reply {
     }
 
     /// Whether the real server dealt with the call. "No such thing" and "someone was first" are answers too.
-    pub(crate) fn got_through(&self) -> bool {
+    pub fn got_through(&self) -> bool {
         match self.outcome {
             Outcome::Ok => true,
             Outcome::Failed => matches!(self.code.as_deref(), Some("404" | "409" | "NXDOMAIN")),

@@ -41,12 +41,12 @@ pub(crate) struct DoorSlot {
 }
 
 pub(crate) struct Run {
-    setup: Arc<RunSetup>,
+    pub setup: Arc<RunSetup>,
     rules: Vec<LiveRule>,
     started: bool,
     pub start_at: Option<Duration>,
     pub clear_at: Option<Duration>,
-    cleared: CancellationToken,
+    pub cleared: CancellationToken,
 }
 
 struct LiveRule {

@@ -1,1 +1,17 @@
+//! Targets, timers and the journal; and on top of them, the gRPC service and the metrics.
 
+pub mod control;
+mod error;
+mod journal;
+mod kubeconfig;
+mod metrics;
+mod redact;
+mod server;
+mod targets;
+
+pub use error::Error;
+pub use journal::{Entry, Journal, replay};
+pub use kubeconfig::Kubeconfig;
+pub use metrics::serve_metrics;
+pub use server::{Arming, Server, TargetInfo};
+pub use targets::{TargetPlan, TargetSpec, parse_listen};

@@ -4,11 +4,8 @@ use std::io::Read;
 
 use super::DocumentError;
 
-pub(super) fn read_text(
-    name: &str,
-    input: impl Read,
-    max_bytes: usize,
-) -> Result<String, DocumentError> {
+/// Reads UTF-8 or UTF-16 with any line ending, and refuses more than `max_bytes`.
+pub fn read_text(name: &str, input: impl Read, max_bytes: usize) -> Result<String, DocumentError> {
     let mut bytes = Vec::new();
     input
         .take(max_bytes as u64 + 1)

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+pub use decode::read_text;
 pub use error::DocumentError;
 use error::Problem;
 use tree::Node;
@@ -67,7 +68,7 @@ impl Document {
         input: impl Read,
         format: Format,
     ) -> Result<Vec<Self>, DocumentError> {
-        let text = decode::read_text(name, input, format.max_bytes)?;
+        let text = read_text(name, input, format.max_bytes)?;
         let source = Arc::new(Source { name: name.to_owned(), text, format });
         let roots = tree::parse(&source.text, format.max_bytes)
             .map_err(|problem| problem.in_source(&source))?;
@@ -89,6 +90,11 @@ impl Document {
         hint: impl Into<String>,
     ) -> DocumentError {
         self.error_on(self.root.locate(path), cause, hint)
+    }
+
+    /// `FILE:LINE` of `path`.
+    pub fn place_of(&self, path: &str) -> String {
+        format!("{}:{}", self.source.name, self.root.locate(path).place.line)
     }
 
     pub(crate) fn error_on(

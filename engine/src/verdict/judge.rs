@@ -19,6 +19,8 @@ pub struct Judge {
     pub(super) diagnoses: Diagnoses,
     trail: Trail,
     pub(super) ended: Option<EndReason>,
+    /// Unlike the fact of that name, it is also set after the end.
+    pub(super) cleared: Option<Duration>,
     control: Option<(Option<Exit>, Vec<String>)>,
 }
 
@@ -74,12 +76,17 @@ impl Judge {
             diagnoses: Diagnoses::default(),
             trail: Trail::default(),
             ended: None,
+            cleared: None,
             control: None,
         }
     }
 
     pub fn setup(&self) -> &RunSetup {
         &self.facts.setup
+    }
+
+    pub fn is_cleared(&self) -> bool {
+        self.cleared.is_some()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -202,6 +209,7 @@ impl Judge {
         notes.extend(self.control_note());
         RunReport {
             profile: facts.setup.profile.name.clone(),
+            instance: None,
             seed: facts.setup.seed,
             verdict,
             summary,

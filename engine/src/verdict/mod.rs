@@ -7,6 +7,7 @@ mod judge;
 mod ledger;
 mod pace;
 mod report;
+mod text;
 mod trail;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ pub use judge::Judge;
 use ledger::Ledger;
 pub use pace::{Patience, Progress, longest_useful_run};
 pub use report::{Evidence, ExpectationReport, FaultReport, Report, RunReport, Verdict};
+pub use text::printable;
 
 use crate::{Call, Event, Record, RunId};
 
@@ -37,6 +39,9 @@ impl Verdicts {
         }
         let traffic = self.ledger.enter(record);
         for judge in self.judges.values_mut() {
+            if matches!(record.event, Event::Cleared { run } if run == judge.facts.run) {
+                judge.cleared = Some(at);
+            }
             judge.observe(&record.event, traffic.as_ref(), &self.ledger);
         }
         traffic.map(|(attempt, _)| attempt.call)
@@ -55,8 +60,12 @@ impl Verdicts {
         self.judges.iter().map(|(run, judge)| (*run, judge))
     }
 
-    pub fn forget(&mut self, run: RunId) {
-        self.judges.remove(&run);
+    /// Forgets all but the runs that are armed, and the last `kept` that were cleared.
+    pub fn forget_cleared(&mut self, kept: usize) {
+        let mut cleared: Vec<_> =
+            self.judges.iter().filter_map(|(run, judge)| Some((judge.cleared?, *run))).collect();
+        cleared.sort_unstable();
+        cleared.iter().rev().skip(kept).for_each(|(_, run)| _ = self.judges.remove(run));
     }
 }
 

@@ -35,12 +35,27 @@ impl Report {
         let verdict = runs.iter().map(|run| run.verdict).max().unwrap_or(Verdict::Inconclusive);
         Self { version: 1, verdict, runs }
     }
+
+    /// Runs that were planned and never started keep the whole from passing.
+    pub fn of_planned(self, planned: usize) -> Self {
+        Self {
+            verdict: if self.runs.len() < planned {
+                self.verdict.max(Verdict::Inconclusive)
+            } else {
+                self.verdict
+            },
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunReport {
     pub profile: String,
+    /// The server that judged it, where `ctl verify` asked several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
     pub seed: u64,
     pub verdict: Verdict,
     /// The main reason for the verdict, in one line.

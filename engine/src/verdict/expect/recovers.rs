@@ -52,26 +52,31 @@ impl Recovers {
         }
     }
 
-    fn counts(focus: &Focus, call: &Call, reply: Option<&Reply>) -> bool {
-        call.is_work()
-            && focus.includes(call, reply)
+    /// A dependency's own traffic matters only where a fault was aimed at it.
+    fn is_relevant(focus: &Focus, target: &str, facts: &Facts) -> bool {
+        let is_faulted = || facts.rules().any(|(rule, _)| rule.target == target);
+        focus.includes_target(target) && (focus.target.is_some() || facts.is_direct(target) || is_faulted())
+    }
+
+    fn counts(focus: &Focus, call: &Call, reply: Option<&Reply>, facts: &Facts) -> bool {
+        call.is_work() && Self::is_relevant(focus, &call.target, facts) && focus.includes(call, reply)
             && (focus.matcher.is_some() || !call.is_housekeeping())
     }
 
     fn track(&mut self, attempt: &Attempt, turn: Turn, moment: &Moment<'_>, facts: &Facts) {
         let call = &attempt.call;
-        let counts = Self::counts(&self.focus, call, moment.event.reply());
-        let is_route_to_target = call.is_route() && self.focus.includes_target(&call.target);
+        let counts = Self::counts(&self.focus, call, moment.event.reply(), facts);
+        let is_route_to_target = call.is_route() && Self::is_relevant(&self.focus, &call.target, facts);
         if !counts && !is_route_to_target {
             return;
         }
         let health = self.targets.entry(call.target.clone()).or_default();
         match moment.event {
             Event::Hit { .. } if !call.is_route() && !attempt.established => {
-                drop(health.waiting.insert(attempt.id))
+                health.waiting.insert(attempt.id);
             }
             Event::Response { .. } | Event::Closed { .. } => {
-                drop(health.waiting.remove(&attempt.id))
+                health.waiting.remove(&attempt.id);
             }
             _ => {}
         }
@@ -82,7 +87,7 @@ impl Recovers {
             }
             Turn::Failed if self.faults_began && call.is_route() => health.route_failed = true,
             Turn::Failed if self.faults_began && super::focus::is_provoked(moment, facts) => {
-                drop(health.failed.insert(attempt.key))
+                health.failed.insert(attempt.key);
             }
             _ => {}
         }
@@ -144,7 +149,7 @@ impl Check for Recovers {
         let first = !self.faults_began && facts.first_fault().is_some();
         self.faults_began |= first;
         if self.faults_began {
-            self.watches.observe(moment, first, |call| Self::counts(&self.focus, call, None));
+            self.watches.observe(moment, first, |call| Self::counts(&self.focus, call, None, facts));
         }
         if let Some((attempt, turn)) = moment.traffic {
             self.track(attempt, *turn, moment, facts);

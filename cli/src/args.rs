@@ -1,0 +1,303 @@
+//! The command line.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brownout_profiles::{Pattern, parse_duration};
+use brownout_server::{TargetSpec, parse_listen};
+use clap::{Args, Parser, Subcommand};
+
+const EXIT_CODES: &str = "Exit codes: 0 pass, 1 fail, 2 bad usage or profile, 3 inconclusive, 4 the environment is at fault.";
+
+/// Injects kube-apiserver, etcd and DNS faults, and judges whether a program retries or crashes, hangs or hammers.
+#[derive(Parser)]
+#[command(name = "brownout", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a program under faults, and give a verdict
+    #[command(after_help = format!("Example: brownout run apiserver-refused-at-startup --local-cluster -- ./operator\n\n{EXIT_CODES}"))]
+    Run(Run),
+    /// Proxy targets, and take profiles over gRPC
+    Serve(Serve),
+    /// Control a running `brownout serve`
+    Ctl(Ctl),
+    /// List, show and check profiles
+    #[command(subcommand)]
+    Profiles(Profiles),
+    /// Judge a journal again
+    Report(Report),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A file, a folder of them, - for standard input, or a built-in name. Several run in turn
+    #[arg(required = true, value_name = "PROFILE")]
+    pub profiles: Vec<String>,
+    #[command(flatten)]
+    pub tuning: Tuning,
+    #[command(flatten)]
+    pub targets: Targets,
+    /// Start a throwaway etcd and kube-apiserver, found in KUBEBUILDER_ASSETS or on PATH
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
+    pub local_cluster: bool,
+    /// Apply this manifest, or folder of them, to the local cluster first
+    #[arg(long, value_name = "PATH", requires = "local_cluster")]
+    pub apply: Vec<PathBuf>,
+    /// The subject is one-shot, and should exit 0
+    #[arg(long)]
+    pub job: bool,
+    /// Time zero is when the subject prints a matching line
+    #[arg(long, value_name = "REGEX")]
+    pub start_when: Option<Pattern>,
+    /// What is still open after this is INCONCLUSIVE [default: as long as the profile can need]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// Do not start a subject that died early once more, without faults
+    #[arg(long)]
+    pub no_control: bool,
+    /// Do not echo the subject's output
+    #[arg(long, short)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub records: Records,
+    /// The subject. {kubeconfig} and {target:NAME} are replaced
+    #[arg(last = true, required = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub targets: Targets,
+    /// Write the kubeconfig that leads through Brownout
+    #[arg(long, value_name = "OUT", requires = "kubeconfig")]
+    pub write_kubeconfig: Option<PathBuf>,
+    /// Where the kubeconfig's target listens [default: 127.0.0.1:0]
+    #[arg(long, value_name = "ADDR", requires = "kubeconfig", value_parser = parse_listen)]
+    pub kubeconfig_listen: Option<SocketAddr>,
+    /// Apply this profile at once
+    #[arg(long)]
+    pub profile: Vec<String>,
+    #[command(flatten)]
+    pub tuning: Tuning,
+    /// Where the gRPC service listens: HOST:PORT or unix:PATH
+    #[arg(long, value_name = "ADDR", default_value = brownout_proto::DEFAULT_ADDRESS)]
+    pub control: String,
+    #[command(flatten)]
+    pub credentials: Credentials,
+    /// Require client certificates from this authority
+    #[arg(long, value_name = "F")]
+    pub control_client_ca: Option<PathBuf>,
+    /// End the faults of a caller that has been frozen this long
+    #[arg(long, value_name = "D", default_value = "10s", value_parser = parse_keepalive)]
+    pub keepalive: Duration,
+    /// Serve Prometheus metrics at /metrics
+    #[arg(long, value_name = "ADDR")]
+    pub metrics: Option<String>,
+    #[command(flatten)]
+    pub records: Records,
+    /// Stop after this long, and exit with the verdict
+    #[arg(long = "for", value_name = "D", value_parser = parse_duration)]
+    pub lifetime: Option<Duration>,
+    /// Stop when standard input closes, as it does when the parent process dies
+    #[arg(long)]
+    pub until_stdin_closes: bool,
+}
+
+#[derive(Args)]
+pub struct Ctl {
+    /// The server: HOST:PORT or unix:PATH. Repeat it to act on several as one
+    #[arg(long, global = true, value_name = "ADDR", env = "BROWNOUT_CONTROL", value_delimiter = ',', default_value = brownout_proto::DEFAULT_ADDRESS)]
+    pub control: Vec<String>,
+    #[command(flatten)]
+    pub credentials: Credentials,
+    /// Use TLS, and verify the server with this authority
+    #[arg(long, global = true, value_name = "F")]
+    pub control_ca: Option<PathBuf>,
+    #[command(subcommand)]
+    pub action: Action,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Arm a profile, and run its steps. Faults due at time zero are in force on return
+    Apply(Apply),
+    /// End the faults of one profile, or all
+    Clear {
+        /// The id or the name of an applied profile
+        which: Option<String>,
+    },
+    /// Show targets, rules and hit counts
+    Status {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the journal
+    Events(Events),
+    /// Wait for the verdict on an applied profile, and clear its faults
+    Verify(Verify),
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// A file, a folder of them, - for standard input, or a built-in name
+    pub profile: String,
+    #[command(flatten)]
+    pub tuning: Tuning,
+    /// Clear the faults after this long
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub ttl: Option<Duration>,
+    /// Point one of the profile's target names at another target
+    #[arg(long, value_name = "FROM=TO", value_parser = parse_pair)]
+    pub map: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Events {
+    /// Go on with events as they happen
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Only this target's events
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
+    /// Print journal lines
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// The profile as it was applied. Its `converges` commands run here [default: the last applied]
+    pub profile: Option<String>,
+    /// The applied profile's id
+    #[arg(long)]
+    pub id: Option<u64>,
+    /// Set one of the profile's params, for its commands
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair, requires = "profile")]
+    pub set: Vec<(String, String)>,
+    /// What is still open after this is INCONCLUSIVE [default: as long as the profile can need]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// Replace the profile's `settle`
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub settle: Option<Duration>,
+    #[command(flatten)]
+    pub reports: Reports,
+}
+
+#[derive(Subcommand)]
+pub enum Profiles {
+    /// List the built-in profiles
+    List,
+    /// Print a built-in profile
+    Show { name: String },
+    /// Check profiles without running them
+    Check {
+        #[arg(required = true, value_name = "PROFILE")]
+        profiles: Vec<String>,
+        #[command(flatten)]
+        tuning: Tuning,
+        /// Check against these targets too
+        #[arg(long, value_name = "SPEC")]
+        target: Vec<TargetSpec>,
+        /// Check against the targets of this config file too
+        #[arg(long, value_name = "F")]
+        config: Option<PathBuf>,
+    },
+    /// Print the JSON Schema of profiles
+    Schema,
+}
+
+#[derive(Args)]
+pub struct Report {
+    pub journal: PathBuf,
+    #[command(flatten)]
+    pub reports: Reports,
+}
+
+#[derive(Args, Default)]
+pub struct Tuning {
+    /// Set one of the profile's params
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
+    pub set: Vec<(String, String)>,
+    /// Repeat an earlier run's random choices
+    #[arg(long)]
+    pub seed: Option<u64>,
+}
+
+impl Tuning {
+    pub fn params(&self) -> BTreeMap<String, String> {
+        self.set.iter().cloned().collect()
+    }
+}
+
+#[derive(Args)]
+pub struct Targets {
+    /// Proxy this cluster as the target `apiserver`. Takes a list, as KUBECONFIG does
+    #[arg(long, value_name = "F")]
+    pub kubeconfig: Option<OsString>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "C")]
+    pub context: Option<String>,
+    /// Proxy a dependency: name=NAME,upstream=HOST:PORT[,listen=ADDR][,protocol=tcp|http|kubernetes|etcd|dns]
+    #[arg(long, value_name = "SPEC")]
+    pub target: Vec<TargetSpec>,
+    /// Read targets from a YAML file
+    #[arg(long, value_name = "F")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Credentials {
+    /// A file with the control service's token [env: BROWNOUT_TOKEN holds the token itself]
+    #[arg(long, global = true, value_name = "F")]
+    pub control_token_file: Option<PathBuf>,
+    /// This side's certificate for the control service
+    #[arg(long, global = true, value_name = "F", requires = "control_key")]
+    pub control_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, global = true, value_name = "F", requires = "control_cert")]
+    pub control_key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Records {
+    #[command(flatten)]
+    pub reports: Reports,
+    /// Write every event to this file, as JSON Lines
+    #[arg(long, value_name = "F")]
+    pub journal: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Reports {
+    /// Write the verdict to this .json file
+    #[arg(long, value_name = "F")]
+    pub report: Vec<PathBuf>,
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or_else(|| "there is no `=`; write NAME=VALUE".into())
+}
+
+fn parse_keepalive(text: &str) -> Result<Duration, String> {
+    parse_duration(text).and_then(|period| {
+        if period < Duration::from_secs(1) {
+            Err("it is too short; give 1s or more".into())
+        } else {
+            Ok(period)
+        }
+    })
+}

@@ -1,0 +1,63 @@
+//! Files that the user names on the command line.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use brownout_server::Error;
+
+/// Replaces `path` in one step. Only its owner can read it, unless `shared`.
+pub fn write_whole(path: &Path, text: &str, shared: bool) -> std::io::Result<()> {
+    let permissions = std::fs::Permissions::from_mode(if shared { 0o666 } else { 0o600 });
+    let mut file =
+        tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path))?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Fails now, rather than after a long run, if `path` cannot be written.
+pub fn check_writable(flag: &str, path: &Path) -> Result<(), Error> {
+    let probe = if path.is_dir() {
+        Err(std::io::ErrorKind::IsADirectory.into())
+    } else {
+        tempfile::tempfile_in(folder_of(path))
+    };
+    probe.map(drop).map_err(|error| {
+        Error::invalid(
+            format!("{flag} {}: cannot write it: {error}", path.display()),
+            "name a file in a folder that you can write to",
+        )
+    })
+}
+
+pub fn read(flag: &str, path: &Path) -> Result<Vec<u8>, Error> {
+    std::fs::read(path).map_err(|error| {
+        Error::invalid(
+            format!("{flag} {}: cannot read it: {error}", path.display()),
+            "check the path and its permissions",
+        )
+    })
+}
+
+/// The control service's token, from a file or from `BROWNOUT_TOKEN`.
+pub fn token(file: Option<&Path>) -> Result<Option<String>, Error> {
+    let text = match file {
+        Some(path) => String::from_utf8_lossy(&read("--control-token-file", path)?).into_owned(),
+        None => match std::env::var("BROWNOUT_TOKEN") {
+            Ok(token) if !token.is_empty() => token,
+            _ => return Ok(None),
+        },
+    };
+    let token = text.trim_start_matches('\u{feff}').trim();
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Error::invalid(
+            "the control token is empty, or not one word of ASCII",
+            "make one with `openssl rand -hex 32`",
+        ));
+    }
+    Ok(Some(token.to_owned()))
+}

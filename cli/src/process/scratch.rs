@@ -1,0 +1,46 @@
+//! A private folder for keys and kubeconfigs.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use brownout_server::Error;
+use tempfile::TempDir;
+use tokio::process::Child;
+
+use super::watchdog;
+use crate::files::write_whole;
+
+/// The second try catches what a dying process wrote during the first.
+const REMOVE: &str = "read -r _; rm -rf -- \"$1\" || { sleep 1; rm -rf -- \"$1\"; }";
+
+pub struct Scratch {
+    folder: TempDir,
+    _watchdog: Child,
+}
+
+impl Scratch {
+    pub fn new() -> Result<Self, Error> {
+        let folder = tempfile::Builder::new()
+            .prefix("brownout-")
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir()
+            .map_err(failed)?;
+        Ok(Self { _watchdog: watchdog(REMOVE, folder.path().as_os_str()).map_err(failed)?, folder })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Result<PathBuf, Error> {
+        let path = self.path().join(name);
+        write_whole(&path, text, false).map(|()| path).map_err(failed)
+    }
+}
+
+fn failed(error: std::io::Error) -> Error {
+    Error::environment(
+        format!("cannot use a temporary folder: {error}"),
+        "point TMPDIR at a folder with room that you can write to",
+    )
+}

@@ -1,0 +1,96 @@
+//! `brownout profiles`.
+
+use std::collections::BTreeMap;
+
+use brownout_profiles::{LoadedProfile, TargetShape, json_schema, library};
+use brownout_server::{Error, TargetPlan};
+
+use crate::args::Profiles;
+use crate::sources::Found;
+use crate::{Status, output, sources, targets};
+
+pub fn profiles(command: Profiles) -> Result<Status, Error> {
+    match command {
+        Profiles::List => output::print(list()?),
+        Profiles::Show { name } => {
+            let unknown =
+                |hint| Error::invalid(format!("there is no built-in profile named `{name}`"), hint);
+            output::print(library::find(&name).map_err(unknown)?.trim_end())
+        }
+        Profiles::Schema => output::print(format!("{:#}", json_schema())),
+        Profiles::Check { profiles, tuning, target, config } => {
+            let shapes: Vec<_> = targets::plan_specs(&target, config.as_deref())?
+                .iter()
+                .map(TargetPlan::shape)
+                .collect();
+            let results = sources::load_each(&profiles, &tuning.params())?
+                .into_iter()
+                .map(|found| check(&found?, &shapes));
+            let failures = results.filter_map(Result::err).inspect(output::error).count();
+            return Ok(if failures == 0 { Status::Pass } else { Status::Usage });
+        }
+    };
+    Ok(Status::Pass)
+}
+
+fn list() -> Result<String, Error> {
+    let mut rows = vec![["NAME", "TARGETS", "DESCRIPTION"].map(String::from)];
+    for (name, text) in library::ALL {
+        let loaded = LoadedProfile::read(name, text.as_bytes(), &BTreeMap::new())?;
+        rows.push([
+            (*name).to_owned(),
+            loaded.profile().target_names().join(","),
+            loaded.profile().description.clone(),
+        ]);
+    }
+    Ok(output::table(&rows))
+}
+
+/// Says what the profile was read as, so that a misreading shows.
+fn check(found: &Found, shapes: &[TargetShape]) -> Result<(), Error> {
+    if !shapes.is_empty() {
+        found.loaded.check_targets(shapes)?;
+    }
+    let profile = found.loaded.profile();
+    let rule = |rule: &brownout_profiles::Rule| {
+        let timing = [
+            (
+                "after",
+                Some(rule.after).filter(|after| !after.0.is_zero()).map(|after| after.to_string()),
+            ),
+            ("for", rule.length.map(|length| length.to_string())),
+            ("every", rule.every.map(|every| every.to_string())),
+            ("times", rule.times.map(|times| times.to_string())),
+        ];
+        let timing: String = timing
+            .into_iter()
+            .filter_map(|(key, value)| Some(format!(", {key} {}", value?)))
+            .collect();
+        let (triggered, endless) = (
+            if rule.trigger.is_some() { ", triggered" } else { "" },
+            if rule.is_endless() { ", endless" } else { "" },
+        );
+        [
+            "  fault".to_owned(),
+            format!(
+                "{}: {} on {}{triggered}{timing}{endless}",
+                rule.name,
+                rule.inject.name(),
+                rule.target
+            ),
+        ]
+    };
+    let expectations: Vec<_> = profile
+        .expectations(false)
+        .iter()
+        .map(|expectation| expectation.name().to_owned())
+        .collect();
+    let heading = ["ok".to_owned(), profile.name.clone()];
+    let rows: Vec<_> = [heading]
+        .into_iter()
+        .chain(profile.faults.iter().map(rule))
+        .chain([["  expect".into(), expectations.join(", ")]])
+        .collect();
+    output::print(output::table(&rows));
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! `brownout run`: checks everything, then runs each profile against a fresh subject.
+
+mod conductor;
+mod feed;
+mod launch;
+mod subject;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use brownout_engine::verdict::{Report, RunReport};
+use brownout_profiles::{LoadedProfile, TargetShape};
+use brownout_server::{Error, Server, TargetPlan};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use crate::args::Run;
+use crate::cluster::{self, Binaries, LocalCluster, Manifests};
+use crate::process::Scratch;
+use crate::targets::{self, APISERVER};
+use crate::{Status, output, reports, signals, sources};
+use conductor::Conductor;
+use launch::Launch;
+
+struct Session<'a> {
+    args: &'a Run,
+    server: Arc<Server>,
+    stop: CancellationToken,
+    /// The user's cluster, where there is no local one.
+    kubeconfig: Option<OsString>,
+    local: Option<(Binaries, Manifests)>,
+}
+
+pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
+    let profiles: Vec<_> = sources::load(&args.profiles, &args.tuning.params())?
+        .into_iter()
+        .map(|found| found.loaded)
+        .collect();
+    args.records.reports.check()?;
+    let mut plans = targets::plan_specs(&args.targets.target, args.targets.config.as_deref())?;
+    let kubeconfig = choose_kubeconfig(&args, &profiles, &plans)?;
+    if let Some(kubeconfig) = &kubeconfig {
+        plans.push(targets::plan_cluster(kubeconfig, args.targets.context.as_deref(), None).await?);
+    }
+    let shapes: Vec<_> = plans
+        .iter()
+        .map(TargetPlan::shape)
+        .chain(cluster::shapes().into_iter().filter(|_| args.local_cluster))
+        .collect();
+    check(&args, &profiles, &shapes)?;
+    let local = args
+        .local_cluster
+        .then(|| {
+            Manifests::read(&args.apply).and_then(|manifests| Ok((Binaries::find()?, manifests)))
+        })
+        .transpose()?;
+    if let Some(cluster) = plans.last().filter(|_| kubeconfig.is_some()) {
+        cluster.check_reachable().await?;
+    }
+
+    let stop = signals::stop_requests()?;
+    let server = Server::start(traffic, args.records.journal.as_deref())?;
+    plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
+    let session = Session { args: &args, server, stop, kubeconfig, local };
+    let mut runs = Vec::new();
+    for profile in &profiles {
+        let Some(report) = session.run_one(profile).await? else { break };
+        output::verdict(&report);
+        runs.push(report);
+        if session.stop.is_cancelled() || runs.iter().any(|run| run.subject_broken) {
+            break;
+        }
+    }
+    let report = Report::new(runs).of_planned(profiles.len());
+    reports::print_overview(&report);
+    let status = args.records.reports.finish(&report)?;
+    session
+        .server
+        .journal()
+        .failure()
+        .map_or(Ok(status), |failure| Err(Error::environment(failure, "make room on the disk")))
+}
+
+/// The ambient kubeconfig is used only when a profile needs `apiserver` and nothing else names it.
+fn choose_kubeconfig(
+    args: &Run,
+    profiles: &[LoadedProfile],
+    plans: &[TargetPlan],
+) -> Result<Option<OsString>, Error> {
+    let is_needed = args.targets.context.is_some()
+        || profiles.iter().any(|loaded| loaded.profile().target_names().contains(&APISERVER));
+    let is_named = args.local_cluster || plans.iter().any(|plan| plan.shape().name == APISERVER);
+    if args.targets.kubeconfig.is_some() || is_named || !is_needed {
+        return Ok(args.targets.kubeconfig.clone());
+    }
+    let in_home = || {
+        std::env::home_dir()
+            .map(|home| home.join(".kube/config"))
+            .filter(|path| path.exists())
+            .map(Into::into)
+    };
+    let ambient = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()).or_else(in_home);
+    let ambient = ambient.ok_or_else(|| {
+        Error::invalid(
+            "the profile needs the target `apiserver`, and there is no kubeconfig",
+            "pass --kubeconfig FILE, or --local-cluster",
+        )
+    })?;
+    output::note(format!("using the kubeconfig {}", ambient.display()));
+    Ok(Some(ambient))
+}
+
+fn check(args: &Run, profiles: &[LoadedProfile], shapes: &[TargetShape]) -> Result<(), Error> {
+    if let Some((_, twice)) = shapes
+        .iter()
+        .enumerate()
+        .find(|(index, shape)| shapes[..*index].iter().any(|other| other.name == shape.name))
+    {
+        let cause = format!(
+            "the target `{}` is given by --target, and by --kubeconfig or --local-cluster",
+            twice.name
+        );
+        return Err(Error::invalid(cause, "rename the --target"));
+    }
+    for loaded in profiles {
+        loaded.check_targets(shapes)?;
+        loaded.check_ends_by_itself()?;
+    }
+    Launch::check(&args.command, shapes)
+}
+
+impl Session<'_> {
+    /// `None` if it was interrupted before the subject started.
+    async fn run_one(&self, loaded: &LoadedProfile) -> Result<Option<RunReport>, Error> {
+        let Some((binaries, manifests)) = &self.local else {
+            return self.conduct(loaded, None).await.map(Some);
+        };
+        output::note("starting etcd and kube-apiserver");
+        let Some(cluster) = self
+            .stop
+            .run_until_cancelled(LocalCluster::start(binaries, manifests, &self.server))
+            .await
+        else {
+            return Ok(None);
+        };
+        let mut cluster = cluster?;
+        let report = self.conduct(loaded, Some(&mut cluster)).await;
+        cluster.stop(&self.server).await;
+        report.map(Some)
+    }
+
+    async fn conduct(
+        &self,
+        loaded: &LoadedProfile,
+        cluster: Option<&mut LocalCluster>,
+    ) -> Result<RunReport, Error> {
+        let (scratch, infos) = (Scratch::new()?, self.server.targets());
+        let launch = Launch::new(&self.args.command, &infos, &scratch)?;
+        let kubeconfig =
+            cluster.as_ref().map(|cluster| &cluster.kubeconfig).or(self.kubeconfig.as_ref());
+        let mut real_servers = targets::real_servers(
+            &infos,
+            kubeconfig.map(OsString::as_os_str),
+            self.args.targets.context.as_deref(),
+            &scratch,
+        )?;
+        // kubectl often lies beside the cluster's own binaries.
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let folders = std::env::split_paths(&path)
+            .chain(cluster::assets_folder().filter(|_| cluster.is_some()));
+        real_servers.extend(std::env::join_paths(folders).map(|path| ("PATH".into(), path)));
+        Conductor::arm(self, loaded, launch, cluster)?.conduct(real_servers).await
+    }
+}

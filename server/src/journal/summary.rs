@@ -1,0 +1,53 @@
+//! A record in one line, for people.
+
+use brownout_engine::verdict::printable;
+use brownout_engine::{Event, Task};
+
+use super::Entry;
+
+impl Entry {
+    pub fn summary(&self) -> String {
+        let call = self.call.as_ref().map_or_else(|| "an earlier call".into(), ToString::to_string);
+        printable(&match &self.record.event {
+            Event::TargetAdded { target, protocol, endpoints } => {
+                let routes: Vec<_> = endpoints
+                    .iter()
+                    .map(|endpoint| format!("{} -> {}", endpoint.listen, endpoint.upstream))
+                    .collect();
+                format!("target {target} ({protocol}): {}", routes.join(", "))
+            }
+            Event::TargetRemoved { target } => format!("target {target} removed"),
+            Event::Upstream { target, upstream, reachable } => {
+                format!("{target}: {upstream} is {}", if *reachable { "back" } else { "down" })
+            }
+            Event::Armed { run, setup } => {
+                format!("{} armed as {run}, seed {}", setup.profile.name, setup.seed)
+            }
+            Event::Started { run } => format!("time zero of {run}"),
+            Event::FaultStarted { rule } => format!("fault `{}` started", rule.rule),
+            Event::FaultSpent { rule } => format!("fault `{}` made its last hit", rule.rule),
+            Event::FaultEnded { rule, last } => {
+                format!("fault `{}` {}", rule.rule, if *last { "ended" } else { "paused" })
+            }
+            Event::Cleared { run } => format!("{run} cleared"),
+            Event::Ended { run, .. } => format!("{run} judged"),
+            Event::Request { .. } => call,
+            Event::Hit { rule, .. } => format!("{call}: hit by `{}`", rule.rule),
+            Event::Response { reply, .. } => format!("{call}: {reply}"),
+            Event::Closed { reply, .. } => format!("{call} ended: {reply}"),
+            Event::SubjectStarted { .. } => "subject started".into(),
+            Event::SubjectOutput { line, .. } => format!("| {line}"),
+            Event::SubjectStopping { .. } => "stopping the subject".into(),
+            Event::SubjectExited { exit, .. } => format!("subject {exit}"),
+            Event::Command { task: Task::Step(index), exit, .. } => {
+                format!("step {} {exit}", index + 1)
+            }
+            Event::Command { exit, .. } => format!("the command of `converges` {exit}"),
+            Event::Control { exit: Some(exit), .. } => {
+                format!("with no faults, the subject {exit}")
+            }
+            Event::Control { exit: None, .. } => "with no faults, the subject kept running".into(),
+            Event::Gap { reason, .. } => format!("gap: {reason}"),
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! One endpoint's listening sockets, as the engine's door.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use brownout_engine::{Door, DoorState, lock};
+use brownout_net::{Datagrams, DialCounter, Listener, Mode, Transport};
+use brownout_profiles::Protocol;
+
+use crate::Error;
+
+/// A port that is free for TCP may be taken for UDP.
+const PORT_TRIES: usize = 20;
+
+pub(super) struct Sockets {
+    pub tcp: Arc<Listener>,
+    pub udp: Option<Arc<Datagrams>>,
+    counters: Mutex<Vec<DialCounter>>,
+}
+
+impl Sockets {
+    pub fn bind(target: &str, address: SocketAddr, protocol: Protocol) -> Result<Arc<Self>, Error> {
+        let bind = || {
+            let tcp = Listener::bind(address)?;
+            let udp =
+                (protocol == Protocol::Dns).then(|| Datagrams::bind(tcp.address())).transpose()?;
+            Ok(Arc::new(Self { tcp, udp, counters: Mutex::default() }))
+        };
+        let retries = if address.port() == 0 { PORT_TRIES } else { 0 };
+        (0..retries).find_map(|_| bind().ok()).map_or_else(bind, Ok).map_err(|error| {
+            Error::cannot_listen(&format!("the target `{target}`"), address, &error)
+        })
+    }
+}
+
+impl Door for Sockets {
+    /// Counting starts after the door has closed and stops before it opens, so a dial that got through is never counted.
+    fn set(&self, state: DoorState) -> io::Result<()> {
+        let mode = match state {
+            DoorState::Open => Mode::Open,
+            DoorState::Refusing => Mode::Refusing,
+            DoorState::Silent => Mode::Silent,
+        };
+        let mut counters = lock(&self.counters);
+        let closed = std::mem::take(&mut *counters);
+        self.tcp
+            .set_fault(mode)
+            .and(self.udp.as_ref().map_or(Ok(()), |udp| udp.set_fault(mode)))?;
+        if mode != Mode::Open && self.counts_dials() {
+            let transports =
+                [Transport::Tcp].into_iter().chain(self.udp.as_ref().map(|_| Transport::Udp));
+            let open = || {
+                transports
+                    .map(|transport| DialCounter::open(self.tcp.address(), transport))
+                    .collect()
+            };
+            *counters = if closed.is_empty() { open() } else { io::Result::Ok(closed) }?;
+        }
+        Ok(())
+    }
+
+    fn counts_dials(&self) -> bool {
+        DialCounter::is_available()
+    }
+
+    fn turned_away(&self) -> Vec<SocketAddr> {
+        lock(&self.counters).iter_mut().flat_map(DialCounter::drain).collect()
+    }
+}

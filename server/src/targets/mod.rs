@@ -1,0 +1,114 @@
+//! A target, from its description to its running listeners.
+
+mod door;
+mod plan;
+mod spec;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use brownout_dns::{StreamEnd, serve_datagrams, serve_stream};
+use brownout_engine::{Door, Endpoint, Engine};
+use brownout_profiles::{Protocol, TargetShape};
+use brownout_proxy::{Ending, HttpPlane, HttpRoute, Link, Plane, TcpPlane, Wire, serve_endpoint};
+use tokio::net::TcpStream;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+
+use door::Sockets;
+pub use plan::TargetPlan;
+pub(crate) use plan::{EndpointPlan, Pem, TlsSettings, identity};
+pub use spec::TargetSpec;
+pub use spec::parse_listen;
+
+use crate::{Error, TargetInfo};
+
+pub(crate) struct Target {
+    pub info: TargetInfo,
+    pub shape: TargetShape,
+    pub secrets: Vec<String>,
+    tasks: JoinSet<()>,
+}
+
+impl Target {
+    pub fn start(plan: TargetPlan, engine: &Engine, traffic: &Handle) -> Result<Self, Error> {
+        let _on_traffic_runtime = traffic.enter();
+        let (shape, TargetPlan { name, protocol, endpoints: plans, client, secrets, renewal }) =
+            (plan.shape(), plan);
+        let sockets = plans
+            .iter()
+            .map(|plan| Sockets::bind(&name, plan.route.listen, protocol))
+            .collect::<Result<Vec<_>, _>>()?;
+        let endpoint = |(plan, sockets): (&EndpointPlan, &Arc<Sockets>)| Endpoint {
+            listen: sockets.tcp.address(),
+            upstream: plan.address.clone(),
+        };
+        let endpoints: Vec<_> = plans.iter().zip(&sockets).map(endpoint).collect();
+        let kubeconfig = client
+            .zip(endpoints.first())
+            .map(|(client, endpoint)| client.render(reachable(endpoint.listen)));
+        let doors = sockets.iter().map(|sockets| sockets.clone() as Arc<dyn Door>);
+        let gate =
+            engine.add_target(&name, protocol, endpoints.iter().cloned().zip(doors).collect());
+
+        let mut tasks = JoinSet::new();
+        for (EndpointPlan { address, route }, sockets) in plans.into_iter().zip(sockets) {
+            let (gate, listener, upstream) =
+                (gate.clone(), sockets.tcp.clone(), route.upstream.clone());
+            if let Some(udp) = &sockets.udp {
+                tasks.spawn(serve_datagrams(
+                    gate.clone(),
+                    udp.clone(),
+                    address.clone(),
+                    upstream.clone(),
+                ));
+            }
+            match protocol {
+                Protocol::Tcp => {
+                    tasks.spawn(serve_endpoint(gate, listener, address, upstream, TcpPlane))
+                }
+                Protocol::Dns => {
+                    tasks.spawn(serve_endpoint(gate, listener, address, upstream, DnsPlane))
+                }
+                _ => {
+                    let plane = HttpPlane::new(HttpRoute { listen: listener.address(), ..route });
+                    tasks.spawn(serve_endpoint(gate, listener, address, upstream, plane))
+                }
+            };
+        }
+        if let Some(renewal) = renewal {
+            tasks.spawn(renewal);
+        }
+        Ok(Self {
+            info: TargetInfo { name, protocol, endpoints, kubeconfig },
+            shape,
+            secrets,
+            tasks,
+        })
+    }
+
+    pub async fn stop(mut self) {
+        self.tasks.shutdown().await;
+    }
+}
+
+/// A wildcard address is reached over loopback.
+fn reachable(listen: SocketAddr) -> SocketAddr {
+    if listen.ip().is_unspecified() {
+        (std::net::Ipv4Addr::LOCALHOST, listen.port()).into()
+    } else {
+        listen
+    }
+}
+
+/// DNS over TCP runs on the proxy's connections, and so has their faults too.
+struct DnsPlane;
+
+impl Plane for DnsPlane {
+    async fn serve(&self, client: Arc<Link>, upstream: TcpStream) -> Ending {
+        match serve_stream(client.flow().clone(), Wire::new(client), upstream).await {
+            StreamEnd::Close(reply) => Ending::Close(reply),
+            StreamEnd::Reset(reply) => Ending::Reset(reply),
+        }
+    }
+}
