@@ -8,6 +8,9 @@ use crate::{Anchor, Matcher, OneOrMany, Pattern, TimeSpan};
 /// Outlasts client-go's longest back-off, 60 s, with room to reconnect.
 pub const DEFAULT_WITHIN: TimeSpan = TimeSpan::seconds(75);
 
+/// What `maxRate` may be.
+pub const RATES: std::ops::RangeInclusive<f64> = 0.001..=100_000.0;
+
 /// The options that say which traffic and which time an expectation is about.
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'a> {

@@ -15,7 +15,8 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub fn push(&mut self, now: Duration, event: Event) {
-        let expendable = event.flow().is_some() || matches!(event, Event::SubjectOutput { .. });
+        let expendable = event.flow().is_some()
+            || matches!(event, Event::SubjectOutput { .. } | Event::Gap { .. });
         if self.records.len() < MAX_QUEUED || !expendable {
             self.append(now, event);
         } else if !std::mem::replace(&mut self.overflowed, true) {

@@ -1,6 +1,7 @@
 //! An expectation's options.
 
 use super::{Checked, anchor, clauses, forbid};
+use crate::expectations::RATES;
 use crate::{Expectation, Key, Profile};
 
 pub(super) fn check(profile: &Profile) -> Checked {
@@ -40,8 +41,7 @@ pub(super) fn check(profile: &Profile) -> Checked {
                 )?;
             }
             Expectation::BacksOff(backs_off) => {
-                let wrong =
-                    backs_off.max_rate.is_some_and(|rate| !(0.001..=100_000.0).contains(&rate));
+                let wrong = backs_off.max_rate.is_some_and(|rate| !RATES.contains(&rate));
                 forbid(
                     wrong,
                     &at("maxRate"),

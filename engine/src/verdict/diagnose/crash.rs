@@ -28,7 +28,7 @@ const SIGNATURES: [(&str, &str); 9] = [
 #[expect(clippy::unwrap_used, reason = "the patterns are constants, and tests run them")]
 static PATTERNS: LazyLock<(RegexSet, Regex, Regex)> = LazyLock::new(|| {
     let outermost_frame = Regex::new(r"in (<module>|_run_module_as_main)$").unwrap();
-    let logged_error = Regex::new(r"\b(ERROR|CRITICAL|WARNING)\b").unwrap();
+    let logged_error = Regex::new(r"^(ERROR|CRITICAL):").unwrap();
     (RegexSet::new(SIGNATURES.map(|(_, pattern)| pattern)).unwrap(), outermost_frame, logged_error)
 });
 
@@ -50,6 +50,7 @@ pub(super) struct CrashScanner {
 /// outermost frame and is the last thing that the process says.
 #[derive(Default)]
 struct Traceback {
+    /// `logging.exception` at the top of a script looks fatal, but for the line in logging's default format before it.
     follows_log_line: bool,
     frames: usize,
     from_outermost_frame: bool,

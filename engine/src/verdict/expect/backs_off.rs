@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use brownout_profiles::expectations;
+use brownout_profiles::expectations::{self, RATES};
 
 use super::focus::{Focus, repeated_keys};
 use super::{Attempt, Check, Facts, Moment, Standing, Turn};
@@ -36,7 +36,11 @@ impl BacksOff {
     pub fn new(focus: Focus, options: &expectations::BacksOff) -> Self {
         Self {
             focus,
-            max_rate: options.max_rate.unwrap_or(DEFAULT_MAX_RATE),
+            // A journal's profile has not been through the checks.
+            max_rate: options
+                .max_rate
+                .unwrap_or(DEFAULT_MAX_RATE)
+                .clamp(*RATES.start(), *RATES.end()),
             grace: options.grace.map_or(DEFAULT_GRACE, |grace| grace.0),
             streaks: BTreeMap::new(),
             judged_from: None,

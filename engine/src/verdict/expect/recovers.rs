@@ -55,18 +55,22 @@ impl Recovers {
     /// A dependency's own traffic matters only where a fault was aimed at it.
     fn is_relevant(focus: &Focus, target: &str, facts: &Facts) -> bool {
         let is_faulted = || facts.rules().any(|(rule, _)| rule.target == target);
-        focus.includes_target(target) && (focus.target.is_some() || facts.is_direct(target) || is_faulted())
+        focus.includes_target(target)
+            && (focus.target.is_some() || facts.is_direct(target) || is_faulted())
     }
 
     fn counts(focus: &Focus, call: &Call, reply: Option<&Reply>, facts: &Facts) -> bool {
-        call.is_work() && Self::is_relevant(focus, &call.target, facts) && focus.includes(call, reply)
+        call.is_work()
+            && Self::is_relevant(focus, &call.target, facts)
+            && focus.includes(call, reply)
             && (focus.matcher.is_some() || !call.is_housekeeping())
     }
 
     fn track(&mut self, attempt: &Attempt, turn: Turn, moment: &Moment<'_>, facts: &Facts) {
         let call = &attempt.call;
         let counts = Self::counts(&self.focus, call, moment.event.reply(), facts);
-        let is_route_to_target = call.is_route() && Self::is_relevant(&self.focus, &call.target, facts);
+        let is_route_to_target =
+            call.is_route() && Self::is_relevant(&self.focus, &call.target, facts);
         if !counts && !is_route_to_target {
             return;
         }
@@ -149,7 +153,8 @@ impl Check for Recovers {
         let first = !self.faults_began && facts.first_fault().is_some();
         self.faults_began |= first;
         if self.faults_began {
-            self.watches.observe(moment, first, |call| Self::counts(&self.focus, call, None, facts));
+            self.watches
+                .observe(moment, first, |call| Self::counts(&self.focus, call, None, facts));
         }
         if let Some((attempt, turn)) = moment.traffic {
             self.track(attempt, *turn, moment, facts);

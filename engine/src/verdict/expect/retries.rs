@@ -18,7 +18,9 @@ pub(super) struct Retries {
     owing: BTreeMap<u64, Debt>,
     /// Those of them that have failed and not been repeated since, oldest first.
     overdue: BTreeSet<(Duration, u64)>,
+    /// Attempts that have been repeated enough, and have not succeeded since.
     paid: BTreeSet<u64>,
+    debts_paid: usize,
 }
 
 struct Debt {
@@ -35,11 +37,15 @@ impl Retries {
             owing: BTreeMap::new(),
             overdue: BTreeSet::new(),
             paid: BTreeSet::new(),
+            debts_paid: 0,
         }
     }
 
     /// A success settles the debt, however few repeats it took.
     fn credit(&mut self, key: u64, succeeded: bool) {
+        if succeeded {
+            self.paid.remove(&key);
+        }
         let Some(debt) = self.owing.get_mut(&key) else { return };
         if let Some(failed_at) = debt.failed_at.take() {
             self.overdue.remove(&(failed_at, key));
@@ -47,9 +53,8 @@ impl Retries {
         }
         if succeeded || debt.repeats >= self.at_least {
             // A held request that is answered after all was not tried again, and did not need to be.
-            if debt.repeats > 0 {
-                self.paid.insert(key);
-            }
+            self.debts_paid += usize::from(debt.repeats > 0);
+            self.paid.extend((!succeeded).then_some(key));
             self.owing.remove(&key);
         }
     }
@@ -100,16 +105,15 @@ impl Check for Retries {
         if let Some(blind) = self.focus.blindness(facts) {
             return blind;
         }
-        match (self.owing.values().next(), self.paid.len()) {
+        match (self.owing.values().next(), self.debts_paid) {
             (Some(debt), _) => Standing::Open(format!("{} to be tried again", debt.call)),
             (None, 0) if facts.faults_over().is_none() => {
                 Standing::Open("something to fail".into())
             }
             (None, 0) => Standing::Unknown("nothing failed that it could have tried again".into()),
-            (None, paid) => Standing::Pass(format!(
-                "tried again: {} that failed",
-                count(paid, "call", "distinct calls")
-            )),
+            (None, paid) => {
+                Standing::Pass(format!("tried again: {} that failed", count(paid, "call", "calls")))
+            }
         }
     }
 

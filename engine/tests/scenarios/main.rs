@@ -1,0 +1,9 @@
+//! The engine and its verdicts, on a clock that moves only when told to.
+
+#![allow(clippy::unwrap_used)]
+
+mod crashes;
+mod lifecycle;
+mod rig;
+mod timeline;
+mod traffic;
