@@ -165,10 +165,12 @@ async fn send(
     let failed = |error: &dyn std::fmt::Display| {
         Error::environment(format!("--apply: {method} {path} failed: {error}"), "run it again")
     };
+    let content_type =
+        if method == Method::PATCH { "application/apply-patch+yaml" } else { "application/json" };
     let request = Request::builder()
         .method(&method)
         .uri(path)
-        .header("content-type", "application/apply-patch+yaml")
+        .header("content-type", content_type)
         .body(body.into());
     let response = fetch(route, request.map_err(|error| failed(&error))?)
         .await

@@ -32,7 +32,7 @@ pub(super) fn respond(options: &Status, hit: &Hit, exchange: &Exchange) -> Respo
         && exchange.session.protocol() == Protocol::Kubernetes
         && exchange.session.is_h2()
     {
-        exchange.session.orders.give(Order::GoAway);
+        exchange.session.orders.give(Order::GoAwayAfterResponses);
     }
     finish(response, hit, exchange)
 }

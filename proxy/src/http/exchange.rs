@@ -13,6 +13,7 @@ use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use tokio::time::Instant;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::body::{BoxError, Filter, Outgoing};
 use super::guard::Guard;
@@ -34,6 +35,7 @@ pub(crate) struct Exchange {
     pub head: Arc<Head>,
     /// How the whole response ended.
     pub fate: OnceLock<Reply>,
+    _open: TaskTrackerToken,
 }
 
 pub(super) async fn handle(session: Arc<Session>, request: Request<Incoming>) -> Answer {
@@ -48,7 +50,13 @@ pub(super) async fn handle(session: Arc<Session>, request: Request<Incoming>) ->
         _ => {}
     }
     let flow = Arc::new(session.link.flow().open_inner(call, Some(head.clone())));
-    let exchange = Arc::new(Exchange { session, flow, head, fate: OnceLock::new() });
+    let exchange = Arc::new(Exchange {
+        _open: session.exchanges.token(),
+        session,
+        flow,
+        head,
+        fate: OnceLock::new(),
+    });
     let hits = exchange.flow.decide(|offer| faults::hits_request(offer.fault, &exchange));
     let answer = exchange.answer(Request::from_parts(parts, body), &hits);
     if hits.is_empty() || !exchange.session.allows_half_close() {
@@ -148,6 +156,9 @@ impl Exchange {
             });
         let reply = Reply::failed(format!("upstream: {}", causes().last().unwrap_or(&*error)));
         self.end(reply.clone());
+        if causes().any(|cause| cause.downcast_ref().is_some_and(h2::Error::is_go_away)) {
+            self.session.orders.give(Order::GoAway);
+        }
         if let Some(reason) = stream_reset {
             return h2::Error::from(reason).into();
         }

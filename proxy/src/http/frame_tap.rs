@@ -66,7 +66,7 @@ impl FrameTap {
                 );
             }
             if kind == GOAWAY {
-                self.orders.give(Order::GoAway);
+                self.orders.give(Order::GoAwayAfterResponses);
             }
             self.to_skip = length - payload.len();
             self.kept.clear();
@@ -86,7 +86,7 @@ impl AsyncRead for FrameTap {
             (Err(error), _) if error.kind() != io::ErrorKind::UnexpectedEof => {
                 self.orders.give(Order::FlushThen(Ending::upstream_failed(error)))
             }
-            (_, []) => self.orders.give(Order::GoAway),
+            (_, []) => self.orders.give(Order::GoAwayAfterResponses),
             (_, bytes) => self.observe(bytes),
         }
         Poll::Ready(result)

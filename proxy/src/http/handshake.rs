@@ -42,8 +42,8 @@ pub(super) async fn both_legs(
 ) -> Result<Legs, Ending> {
     let client = match &plane.route.termination {
         Some(termination) => {
-            let offer_h2 =
-                link.flow().gate().protocol() == Protocol::Etcd || upstream_has_h2(plane).await;
+            let offer_h2 = link.flow().gate().protocol() == Protocol::Etcd
+                || upstream_has_h2(plane, link).await;
             accept_tls(termination, link, offer_h2).await?
         }
         // A client may connect long before its first request. It may stay as long as the upstream lets it.
@@ -67,14 +67,7 @@ pub(super) async fn both_legs(
         timeout(HANDSHAKE_TIMEOUT, origination.connect(upstream, &protocols, identity)).await;
     let upstream = connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
         *lock(&plane.upstream_has_h2) = None;
-        if error.get_ref().is_some_and(|cause| {
-            matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
-        }) {
-            link.flow().gate().gap(format!(
-                "Brownout does not trust the certificate of {}: {error}",
-                plane.route.authority
-            ));
-        }
+        report_distrust(plane, link, &error);
         Ending::upstream_failed(error)
     })?;
     if client.is_h2 && upstream.get_ref().1.alpn_protocol() != Some(H2) {
@@ -90,7 +83,7 @@ pub(super) async fn both_legs(
 }
 
 /// Asks once, on a connection of its own, so that clients are offered what the upstream offers.
-async fn upstream_has_h2(plane: &HttpPlane) -> bool {
+async fn upstream_has_h2(plane: &HttpPlane, link: &Link) -> bool {
     let Some(origination) = &plane.route.origination else { return false };
     if let Some(known) = *lock(&plane.upstream_has_h2) {
         return known;
@@ -104,8 +97,23 @@ async fn upstream_has_h2(plane: &HttpPlane) -> bool {
             )
             .await
     };
-    let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, probe).await else { return true };
+    let Ok(probed) = timeout(HANDSHAKE_TIMEOUT, probe).await else { return true };
+    let Ok(stream) = probed.inspect_err(|error| report_distrust(plane, link, error)) else {
+        return true;
+    };
     *lock(&plane.upstream_has_h2).insert(stream.get_ref().1.alpn_protocol() == Some(H2))
+}
+
+/// That is Brownout's set-up failing, which must not be held against the subject.
+fn report_distrust(plane: &HttpPlane, link: &Link, error: &std::io::Error) {
+    if error.get_ref().is_some_and(|cause| {
+        matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+    }) {
+        link.flow().gate().gap(format!(
+            "Brownout does not trust the certificate of {}: {error}",
+            plane.route.authority
+        ));
+    }
 }
 
 async fn accept_tls(

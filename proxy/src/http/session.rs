@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use brownout_engine::Reply;
 use brownout_profiles::Protocol;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn as client;
@@ -18,6 +18,7 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::body::Outgoing;
 use super::frame_tap::FrameTap;
@@ -40,6 +41,8 @@ const FLUSH_TIME: Duration = Duration::from_millis(50);
 pub(crate) enum Order {
     /// Take no new requests, and close after the open ones.
     GoAway,
+    /// The same, once the responses on their way have been sent. Some clients drop one that comes after a GOAWAY.
+    GoAwayAfterResponses,
     End(Ending),
     FlushThen(Ending),
     /// Run this once the connection has been upgraded.
@@ -63,6 +66,8 @@ pub(crate) struct Session {
     pub user: Option<String>,
     /// The upstream's HTTP/1.1 driver ends at an upgrade, which is no reason to close.
     pub(super) upgrading: Arc<AtomicBool>,
+    /// Each open exchange holds a token of it.
+    pub(super) exchanges: TaskTracker,
     sender: Sender,
 }
 
@@ -131,7 +136,17 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
         Err(error) => return Ending::upstream_failed(error),
     };
     link.flow().opened(Reply::OK);
-    let session = Arc::new(Session { route, link, orders, user: legs.user, upgrading, sender });
+    let exchanges = TaskTracker::new();
+    exchanges.close();
+    let session = Arc::new(Session {
+        route,
+        link,
+        orders,
+        user: legs.user,
+        upgrading,
+        exchanges: exchanges.clone(),
+        sender,
+    });
     let half_close = session.allows_half_close();
     let service = service_fn(move |request| exchange::handle(session.clone(), request));
     let io = TokioIo::new(legs.client);
@@ -144,7 +159,13 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
             .max_pending_accept_reset_streams(MAX_STREAMS as usize)
             .max_header_list_size(MAX_HEADER_BYTES)
             .serve_connection(io, service);
-        return drive(pin!(connection), |connection| connection.graceful_shutdown(), inbox).await;
+        return drive(
+            pin!(connection),
+            |connection| connection.graceful_shutdown(),
+            inbox,
+            exchanges,
+        )
+        .await;
     }
     let connection = server::http1::Builder::new()
         .auto_date_header(false)
@@ -153,7 +174,7 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
         .max_headers(MAX_HTTP1_HEADERS)
         .serve_connection(io, service)
         .with_upgrades();
-    drive(pin!(connection), |connection| connection.graceful_shutdown(), inbox).await
+    drive(pin!(connection), |connection| connection.graceful_shutdown(), inbox, exchanges).await
 }
 
 type Connected = Result<(Sender, u32), super::body::BoxError>;
@@ -202,13 +223,15 @@ async fn drive<C: Future<Output = hyper::Result<()>>>(
     mut connection: Pin<&mut C>,
     go_away: fn(Pin<&mut C>),
     mut inbox: mpsc::UnboundedReceiver<Order>,
+    exchanges: TaskTracker,
 ) -> Ending {
-    let mut tunnel = None;
+    let (mut tunnel, mut leaving) = (None, None);
     let finished = loop {
         tokio::select! {
             biased;
             Some(order) = inbox.recv() => match order {
                 Order::GoAway => go_away(connection.as_mut()),
+                Order::GoAwayAfterResponses => _ = leaving.get_or_insert_with(|| Box::pin(timeout(FLUSH_TIME, exchanges.wait()))),
                 Order::End(ending) => return ending,
                 Order::FlushThen(ending) => {
                     let _ = timeout(FLUSH_TIME, connection).await;
@@ -217,6 +240,10 @@ async fn drive<C: Future<Output = hyper::Result<()>>>(
                 Order::Tunnel(upgraded) => tunnel = Some(upgraded),
             },
             finished = &mut connection => break finished,
+            Some(_) = OptionFuture::from(leaving.as_mut()) => {
+                leaving = None;
+                go_away(connection.as_mut());
+            }
         }
     };
     // The response that upgrades can be written in the same poll that ordered its tunnel.

@@ -39,9 +39,9 @@ pub(crate) fn negotiate(flow: &Flow, headers: &mut HeaderMap) {
             .replace(PROTOBUF, JSON)
             .replace("application/cbor", JSON)
             .replace("application/yaml", JSON);
-        headers.extend(
-            accept.parse().ok().filter(|_| !accept.is_empty()).map(|accept| (ACCEPT, accept)),
-        );
+        if let Some(accept) = accept.parse().ok().filter(|_| !accept.is_empty()) {
+            headers.insert(ACCEPT, accept);
+        }
     }
 }
 
