@@ -179,6 +179,7 @@ impl Target {
     }
 
     /// Runs a task as this target's subject. A result counts as an exit, and a panic as a crash.
+    /// Panics in tasks that it spawns are not seen.
     pub async fn attach<E: std::fmt::Display + Send + 'static>(
         &self,
         task: impl Future<Output = Result<(), E>> + Send + 'static,

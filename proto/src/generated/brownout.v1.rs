@@ -486,7 +486,8 @@ pub struct ApplyRequest {
     /// Makes `probability` and `jitter` repeatable. Random if unset.
     #[prost(uint64, optional, tag = "4")]
     pub seed: ::core::option::Option<u64>,
-    /// From the profile's target names to this server's.
+    /// From the profile's target names to this server's. The key `*` stands for all the other names.
+    /// The verdict considers the traffic of these targets only.
     #[prost(btree_map = "string, string", tag = "5")]
     pub targets: ::prost::alloc::collections::BTreeMap<
         ::prost::alloc::string::String,
