@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# What the other scripts share. They run from the repository's root.
+
+# shellcheck disable=SC2034  # used by the scripts that source this
+readonly tools=$PWD/.tools
+
+say() { echo "$*" >&2; }
+die() { say "error: $*"; exit 4; }
+have() { command -v "$1" >/dev/null; }
+
+conda_program() {
+  for program in micromamba mamba conda; do
+    if have "$program"; then echo "$program"; return; fi
+  done
+  return 1
+}
+
+# Runs a command, unless it has already succeeded with this recipe: once STAMP RECIPE COMMAND...
+once() {
+  local stamp=$tools/$1.done recipe=$2
+  shift 2
+  [[ -f $stamp && $(<"$stamp") == "$recipe" ]] && return
+  mkdir -p "$tools"
+  "$@" >&2 && echo "$recipe" >"$stamp"
+}
+
+# conda_environment NAME PACKAGE...
+conda_environment() {
+  local name=$1
+  shift
+  once "$name" "$*" create_conda_environment "$tools/$name" "$@"
+}
+
+create_conda_environment() {
+  say "installing ${*:2} from conda-forge"
+  rm -rf "$1"
+  "$(conda_program)" create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
+# shellcheck disable=SC2034
+readonly cluster_packages=(etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3)
+
+# The folder that `cargo build` puts its binaries in.
+cargo_output() {
+  echo "$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/debug"
+}

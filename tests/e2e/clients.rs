@@ -1,0 +1,164 @@
+//! The Go, Python and Rust clients. The first two are copied out of the checkout before their own tests run.
+
+use std::net::TcpStream;
+use std::process::Command;
+use std::time::Duration;
+
+use brownout_proto::v1::Protocol;
+use brownout_proto::{Brownout, Error, Profile};
+use k8s_openapi::api::core::v1::ConfigMap;
+use rustix::process::Signal;
+
+use crate::support::*;
+
+pub fn cluster_kubeconfig() -> String {
+    Cluster::shared().kubectl("config view --minify --flatten").run().ok()
+}
+
+pub fn operator(mode: &str) -> tokio::process::Command {
+    words(&format!("{} {mode}", example_operator())).into()
+}
+
+fn copy_out(client: &str) -> Folder {
+    let folder = Folder::new();
+    command("cp")
+        .arg("-R")
+        .arg(repository().join("clients").join(client).join("."))
+        .arg(folder.path(""))
+        .run()
+        .ok();
+    folder
+}
+
+#[test]
+fn the_go_module_passes_its_tests_and_its_envtest_examples() {
+    let module = copy_out("go");
+    for folder in ["", "examples"] {
+        words("go test -count=1 ./...")
+            .current_dir(module.path(folder))
+            .env("BROWNOUT_BIN", BROWNOUT)
+            .run()
+            .exits(0, "ok");
+    }
+}
+
+/// Builds and installs the wheel. Returns Python, with it on the path.
+fn python_with_wheel(package: &Folder) -> Command {
+    words("python3 -m build --wheel --no-isolation").current_dir(package.path("")).run().ok();
+    std::fs::remove_dir_all(package.path("src")).unwrap();
+    words("pip install --no-index --no-deps --find-links dist --target site brownout")
+        .current_dir(package.path(""))
+        .run()
+        .ok();
+    let mut python = command("python3");
+    python
+        .current_dir(package.path(""))
+        .env("PYTHONPATH", package.path("site"))
+        .env("BROWNOUT_BIN", BROWNOUT);
+    python
+}
+
+#[test]
+fn the_python_wheel_passes_its_tests_with_kopf() {
+    let package = copy_out("python");
+    let mut pytest = python_with_wheel(&package);
+    pytest
+        .args(["-m", "pytest", "-W", "error", "tests"])
+        .env("TEST_KUBECONFIG", &Cluster::shared().kubeconfig);
+    pytest.env("TEST_OPERATOR", subject_file("kopf/widgets.py")).run().exits(0, " passed");
+}
+
+#[test]
+fn a_fault_ends_when_its_holder_is_killed_or_frozen() {
+    let package = copy_out("python");
+    let mut holder = python_with_wheel(&package);
+    let serve = Serve::from(
+        brownout("serve --control 127.0.0.1:0 --keepalive 4s").env("BROWNOUT_TOKEN", "sesame"),
+    );
+    let hold = "import brownout, sys; server = brownout.Brownout.start(); target = server.wrap(sys.argv[1]); \
+                target.hold('etcd-refused', params={'outage': '1h'}); print(target.address, flush=True); input()";
+    holder
+        .args(["-c", hold, &echo_server("127.0.0.1:0").to_string()])
+        .env("BROWNOUT_CONTROL", serve.control())
+        .env("BROWNOUT_TOKEN", "sesame");
+    for signal in [Signal::KILL, Signal::STOP] {
+        let mut running = holder.start();
+        let address = running.expect("127.0.0.1:");
+        assert!(TcpStream::connect(&address).is_err());
+        running.signal(signal);
+        until("traffic is healthy", || {
+            TcpStream::connect(&address).is_ok_and(|stream| roundtrip(&stream).is_ok())
+        });
+    }
+}
+
+#[tokio::test]
+async fn rust_fails_a_fragile_operator_with_the_evidence() -> Result<(), Error> {
+    let api = Brownout::start_binary(BROWNOUT).await?.wrap_kubeconfig(cluster_kubeconfig()).await?;
+    let fault =
+        api.hold(Profile::builtin("apiserver-refused-at-startup").set("outage", "1h")).await?;
+    let _operator = api.run(operator("fragile")).await?;
+    assert_has(
+        format!("{:?}", fault.verify(Duration::ZERO).await.unwrap_err()),
+        "fatal: cannot read the settings",
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn rust_judges_a_kube_rs_task_in_the_same_process() -> Result<(), Error> {
+    let api = Brownout::start_binary(BROWNOUT).await?.wrap_kubeconfig(cluster_kubeconfig()).await?;
+    let config = kube::Config::from_custom_kubeconfig(
+        kube::config::Kubeconfig::from_yaml(api.kubeconfig()).unwrap(),
+        &Default::default(),
+    )
+    .await
+    .unwrap();
+    let config_maps: kube::Api<ConfigMap> =
+        kube::Api::default_namespaced(config.try_into().unwrap());
+    // kube-rs retries a 503 by itself, but not a 500.
+    for (code, passes) in [(503, true), (500, false)] {
+        let fault = api
+            .hold(
+                Profile::text(rule(
+                    "apiserver",
+                    &format!("inject: {{status: {{code: {code}}}}}, times: 1"),
+                ))
+                .job(),
+            )
+            .await?;
+        let config_maps = config_maps.clone();
+        let _task =
+            api.attach(async move { config_maps.list(&Default::default()).await.map(drop) }).await;
+        let verdict = fault.verify(Duration::ZERO).await;
+        assert_eq!(verdict.is_ok(), passes, "{verdict:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rusts_guard_ends_the_fault_on_drop() -> Result<(), Error> {
+    let target = Brownout::start_binary(BROWNOUT)
+        .await?
+        .wrap(Protocol::Tcp, echo_server("127.0.0.1:0"))
+        .await?;
+    let fault = target.hold(Profile::text(rule("any", "inject: refuse"))).await?;
+    assert!(TcpStream::connect(target.address()).is_err());
+    drop(fault);
+    until("traffic is healthy", || TcpStream::connect(target.address()).is_ok());
+    Ok(())
+}
+
+#[test]
+fn each_languages_page_shows_the_example_that_runs() {
+    let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
+    for (page, example, start) in [
+        ("docs/go.md", "clients/go/examples/outage_test.go", "func Test"),
+        ("docs/go.md", "clients/go/examples/ginkgo_test.go", "var _ ="),
+        ("docs/python.md", "clients/python/tests/test_example.py", "PROFILE"),
+        ("docs/rust.md", "tests/e2e/rust_example.rs", "#[tokio::test]"),
+    ] {
+        let example = read(example);
+        assert_has(read(page), &example[example.find(start).unwrap()..]);
+    }
+}

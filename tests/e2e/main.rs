@@ -1,0 +1,22 @@
+//! End-to-end tests: the real binary, real servers and real clients. `scripts/test` installs them.
+
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod clients;
+mod control;
+mod control_load;
+mod dns;
+mod etcd;
+mod expectations;
+mod http;
+mod identity;
+mod kubernetes_faults;
+mod operators;
+mod run;
+mod rust_example;
+mod statuses;
+mod support;
+mod tcp;
+mod transparency;
+mod watches;

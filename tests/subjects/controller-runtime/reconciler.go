@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+type reconciler struct {
+	client.Client
+	flaw flaw
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	widget := &Widget{}
+	if err := r.Get(ctx, request.NamespacedName, widget); err != nil || widget.Status.Ready {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	steps := []func(context.Context, *Widget) error{r.createConfigMap, r.markReady}
+	if r.flaw == readyTooSoon {
+		steps[0], steps[1] = steps[1], steps[0]
+	}
+	for _, step := range steps {
+		if err := step(ctx, widget); err != nil && r.flaw == swallowError {
+			ctrl.LoggerFrom(ctx).Error(err, "giving up")
+			break
+		} else if err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	return ctrl.Result{}, nil
+}
+
+func (r *reconciler) createConfigMap(ctx context.Context, widget *Widget) error {
+	color := "grey"
+	if widget.Spec.Style != nil || r.flaw == nilPointer {
+		color = widget.Spec.Style.Color
+	}
+	owned := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: widget.Namespace, Name: widget.Name, Labels: map[string]string{"widget": widget.Name}},
+		Data:       map[string]string{"color": color},
+	}
+	if r.flaw == duplicate {
+		owned.Name, owned.GenerateName = "", widget.Name+"-"
+	}
+	if err := ctrl.SetControllerReference(widget, owned, r.Scheme()); err != nil {
+		return err
+	}
+	return client.IgnoreAlreadyExists(r.Create(ctx, owned))
+}
+
+func (r *reconciler) markReady(ctx context.Context, widget *Widget) error {
+	return r.Status().Patch(ctx, widget, client.RawPatch(types.MergePatchType, []byte(`{"status":{"ready":true}}`)))
+}
