@@ -105,6 +105,7 @@ fn each_mistake_is_named() {
         (rule("inject: reset") + "---\nname: b", 4, "a second document"),
         ("version: 2\nnovelty: 1".into(), 1, "upgrade Brownout"),
         ("faults:\n\t- a".into(), 2, "not valid YAML"),
+        (rule("inject:\u{a0}reset"), 2, "no-break space"),
         ("name: a".into(), 1, "no faults, steps or expectations"),
     ] {
         let error = read(text.as_bytes(), &[]).unwrap_err();

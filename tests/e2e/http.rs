@@ -82,7 +82,7 @@ fn each_fault_is_what_curl_sees() {
     ] {
         serve.inject(&format!("inject: {fault}"));
         curl(&serve, "/", flags).exits(code, seen);
-        assert_eq!(serve.hits(), 1, "{fault}");
+        serve.await_hits(1);
     }
     serve.await_event("GET /: the client gave up (injected)");
 }

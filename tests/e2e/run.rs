@@ -49,6 +49,20 @@ fn a_subject_that_is_broken_by_itself_is_exit_4() {
 }
 
 #[test]
+fn what_a_fault_left_behind_does_not_make_the_subject_look_broken() {
+    let create = ["kubectl", "create", "configmap", "made-once", "--request-timeout=2s"];
+    judge(
+        &rule("apiserver", "inject: loseResponse, match: {verb: create}"),
+        &on_cluster("--job"),
+        &create,
+    )
+    .is("fail", "connection reset");
+    let patient = ["kubectl", "create", "configmap", "a", "--request-timeout=5s"];
+    judge("etcd-refused", "--local-cluster --job --set outage=1h", &patient)
+        .is("fail", "with no faults, the subject exited with code 0");
+}
+
+#[test]
 fn a_fault_that_hits_nothing_is_inconclusive_and_shows_the_nearest_traffic() {
     let profile = rule("apiserver", "inject: reset, match: {verb: list, resource: namespace}");
     let verdict = judge(&profile, &on_cluster("--job"), &["kubectl", "get", "ns"])

@@ -63,6 +63,16 @@ impl Problem {
             let (margin, caret) = (gutter.len(), place.column - skipped + 1);
             text += &format!("\n  {gutter} | {excerpt}\n  {:margin$} | {:>caret$}", "", "^");
         }
+        if source
+            .text
+            .lines()
+            .skip(place.line.saturating_sub(2))
+            .take(3)
+            .any(|line| line.contains('\u{a0}'))
+        {
+            text +=
+                "\n  note: there is a no-break space here, which YAML does not take for a space";
+        }
         if let Some(origin) = &place.origin {
             text += &format!("\n  note: the value comes from {}", printable(origin.chars()));
         }

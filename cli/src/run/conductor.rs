@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use brownout_engine::verdict::{Judge, Patience, RunReport, longest_useful_run};
+use brownout_engine::verdict::{Patience, longest_useful_run};
 use brownout_engine::{EndReason, Event, Exit, RunId, Task};
 use brownout_profiles::{LoadedProfile, Profile};
 use brownout_server::{Arming, Error};
 use futures_util::future::OptionFuture;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::Session;
 use super::feed::Feed;
@@ -18,12 +17,9 @@ use super::launch::Launch;
 use super::subject::{Sign, Subject};
 use crate::cluster::{ETCD, LocalCluster};
 use crate::commands::Commands;
-use crate::output;
 use crate::targets::Environment;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
-/// With no faults, the subject gets half as long again as it lived under them, and this much more.
-const CONTROL_MARGIN: Duration = Duration::from_secs(3);
 
 pub(super) struct Conductor<'a> {
     session: &'a Session<'a>,
@@ -69,24 +65,12 @@ impl<'a> Conductor<'a> {
         })
     }
 
-    pub async fn conduct(mut self, real_servers: Environment) -> Result<RunReport, Error> {
+    pub async fn conduct(mut self, real_servers: Environment) -> Result<RunId, Error> {
         let ending = self.lead(real_servers).await;
         self.session.server.end(self.run, *ending.as_ref().unwrap_or(&EndReason::Interrupted));
         self.feed.finish();
         self.stop_subject().await;
-        ending?;
-        let suspicious = self.judge(Judge::suspicious_death).flatten();
-        if let Some((_, lifetime)) = suspicious
-            .filter(|_| !self.session.args.no_control && self.started.load(Ordering::SeqCst))
-        {
-            self.control(lifetime + lifetime / 2 + CONTROL_MARGIN).await?;
-        }
-        self.judge(Judge::report)
-            .ok_or_else(|| Error::Environment("the run is missing from the journal".into()))
-    }
-
-    fn judge<T>(&self, look: impl FnOnce(&Judge) -> T) -> Option<T> {
-        self.session.server.journal().verdicts(|verdicts| verdicts.judge(self.run).map(look))
+        ending.map(|_| self.run)
     }
 
     async fn lead(&mut self, real_servers: Environment) -> Result<EndReason, Error> {
@@ -169,36 +153,6 @@ impl<'a> Conductor<'a> {
             exit: Exit::SUCCESS,
             output: String::new(),
         });
-        Ok(())
-    }
-
-    /// Starts the subject with no faults, to learn whether it was they that killed it.
-    async fn control(&mut self, patience: Duration) -> Result<(), Error> {
-        output::note(
-            "the subject died before any request succeeded; starting it once more, with no faults",
-        );
-        let (signs, mut seen) = watch::channel((None, None));
-        let report = move |sign| match sign {
-            Sign::Line(line) if line.trim().is_empty() => {}
-            Sign::Line(line) => signs.send_modify(|(_, last_line)| *last_line = Some(line)),
-            Sign::Exit(exit) => signs.send_modify(|(seen, _)| *seen = Some(exit)),
-        };
-        let subject = Subject::start(&self.launch, self.session.server.clone(), report).await?;
-        let waited = self
-            .session
-            .stop
-            .run_until_cancelled(timeout(patience, seen.wait_for(|(exit, _)| exit.is_some())))
-            .await
-            .is_some();
-        if waited {
-            let (exit, last_line) = seen.borrow().clone();
-            self.session.server.engine().record(Event::Control {
-                run: self.run,
-                exit,
-                last_words: last_line.into_iter().collect(),
-            });
-        }
-        subject.stop().await;
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! `brownout run`: checks everything, then runs each profile against a fresh subject.
 
 mod conductor;
+mod control;
 mod feed;
 mod launch;
 mod subject;
@@ -8,9 +9,11 @@ mod subject;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use brownout_engine::verdict::{Report, RunReport};
+use brownout_engine::RunId;
+use brownout_engine::verdict::{Judge, Report, RunReport};
 use brownout_profiles::{LoadedProfile, TargetShape};
 use brownout_server::{Error, Server, TargetPlan};
+use futures_util::future::OptionFuture;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -63,17 +66,11 @@ pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
     plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
     let session = Session { args: &args, server, stop, kubeconfig, local };
     let mut runs = Vec::new();
-    for profile in &profiles {
-        let Some(report) = session.run_one(profile).await? else { break };
-        output::verdict(&report);
-        runs.push(report);
-        if session.stop.is_cancelled() || runs.iter().any(|run| run.subject_broken) {
-            break;
-        }
-    }
+    let finished = session.run_all(&profiles, &mut runs).await;
     let report = Report::new(runs).of_planned(profiles.len());
     reports::print_overview(&report);
-    let status = args.records.reports.finish(&report)?;
+    let status = args.records.reports.finish(&report);
+    let status = finished.and(status)?;
     session
         .server
         .journal()
@@ -130,30 +127,65 @@ fn check(args: &Run, profiles: &[LoadedProfile], shapes: &[TargetShape]) -> Resu
 }
 
 impl Session<'_> {
-    /// `None` if it was interrupted before the subject started.
-    async fn run_one(&self, loaded: &LoadedProfile) -> Result<Option<RunReport>, Error> {
-        let Some((binaries, manifests)) = &self.local else {
-            return self.conduct(loaded, None).await.map(Some);
-        };
-        output::note("starting etcd and kube-apiserver");
-        let Some(cluster) = self
-            .stop
-            .run_until_cancelled(LocalCluster::start(binaries, manifests, &self.server))
-            .await
-        else {
-            return Ok(None);
-        };
-        let mut cluster = cluster?;
-        let report = self.conduct(loaded, Some(&mut cluster)).await;
-        cluster.stop(&self.server).await;
-        report.map(Some)
+    /// Adds each run's report to `runs`, so that an error loses none of them.
+    async fn run_all(
+        &self,
+        profiles: &[LoadedProfile],
+        runs: &mut Vec<RunReport>,
+    ) -> Result<(), Error> {
+        let mut cluster = None;
+        for loaded in profiles {
+            if runs.iter().any(|run| run.subject_broken) || !self.renew(&mut cluster).await? {
+                break;
+            }
+            let run = self.conduct(loaded, cluster.as_mut()).await?;
+            if let Some(lifetime) =
+                self.judge(run, Judge::suspicious_death)?.filter(|_| !self.args.no_control)
+            {
+                output::note(
+                    "the subject died before any request succeeded; starting it once more, with no faults",
+                );
+                // An API server stays unwell for a while after its etcd is back.
+                if !loaded.profile().target_names().contains(&cluster::ETCD)
+                    || self.renew(&mut cluster).await?
+                {
+                    control::run(self, run, lifetime).await?;
+                }
+            }
+            let report = self.judge(run, Judge::report)?;
+            output::verdict(&report);
+            runs.push(report);
+        }
+        OptionFuture::from(cluster.map(|cluster| cluster.stop(&self.server))).await;
+        Ok(())
+    }
+
+    /// Replaces the local cluster, if there is to be one. Returns whether to go on.
+    async fn renew(&self, cluster: &mut Option<LocalCluster>) -> Result<bool, Error> {
+        OptionFuture::from(cluster.take().map(|cluster| cluster.stop(&self.server))).await;
+        if let Some((binaries, manifests)) =
+            self.local.as_ref().filter(|_| !self.stop.is_cancelled())
+        {
+            output::note("starting etcd and kube-apiserver");
+            *cluster = self
+                .stop
+                .run_until_cancelled(LocalCluster::start(binaries, manifests, &self.server))
+                .await
+                .transpose()?;
+        }
+        Ok(!self.stop.is_cancelled())
+    }
+
+    fn judge<T>(&self, run: RunId, look: impl FnOnce(&Judge) -> T) -> Result<T, Error> {
+        let seen = self.server.journal().verdicts(|verdicts| verdicts.judge(run).map(look));
+        seen.ok_or_else(|| Error::Environment("the run is missing from the journal".into()))
     }
 
     async fn conduct(
         &self,
         loaded: &LoadedProfile,
         cluster: Option<&mut LocalCluster>,
-    ) -> Result<RunReport, Error> {
+    ) -> Result<RunId, Error> {
         let (scratch, infos) = (Scratch::new()?, self.server.targets());
         let launch = Launch::new(&self.args.command, &infos, &scratch)?;
         let kubeconfig =

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_profiles::{Anchor, Rule};
+use brownout_profiles::{Anchor, Fault, Rule};
 
 use super::ledger::{Attempt, Ledger, Turn};
 use super::seconds;
-use crate::{Event, Exit, RunId, RunSetup, Task};
+use crate::{Event, Exit, RuleRef, RunId, RunSetup, Task};
 
 pub(super) struct Facts {
     pub run: RunId,
@@ -99,6 +99,14 @@ impl Facts {
             self.subject.had_success |=
                 attempt.call.is_work() && self.is_direct(&attempt.call.target);
         }
+        // The server did carry such a request out, so a second start would meet a changed cluster.
+        let loses_response = |hit: &RuleRef| {
+            self.rules().any(|(rule, _)| {
+                *rule.name == *hit.rule && matches!(rule.inject, Fault::LoseResponse(_))
+            })
+        };
+        self.subject.had_success |=
+            matches!(event, Event::Hit { rule, .. } if loses_response(rule));
         match event {
             Event::Started { .. } => self.zero = Some(now),
             Event::Cleared { .. } => self.cleared = Some(now),

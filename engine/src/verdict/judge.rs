@@ -163,12 +163,12 @@ impl Judge {
         self.facts.rules().map(|(rule, state)| (rule, state.active, state.hits()))
     }
 
-    /// The exit of a subject that died before any of its requests got through, and its time of death.
-    pub fn suspicious_death(&self) -> Option<(Exit, Duration)> {
+    /// How long the subject lived, if it died under the faults before any of its requests got through.
+    pub fn suspicious_death(&self) -> Option<Duration> {
         let subject = &self.facts.subject;
-        let (at, exit) =
+        let (at, _) =
             subject.exit.filter(|(_, exit)| !exit.is_success() && !subject.had_success)?;
-        Some((exit, at.saturating_sub(self.facts.armed)))
+        self.facts.zero.map(|_| at.saturating_sub(self.facts.armed))
     }
 
     /// The verdict as things stand. Before the run has ended, it is never PASS.

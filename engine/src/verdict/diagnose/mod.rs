@@ -45,7 +45,7 @@ impl Diagnoses {
 
     pub fn notes(&self, facts: &Facts) -> Vec<String> {
         let blind = facts.rules().filter(|(_, state)| state.hits().is_none()).map(|(rule, _)| {
-            format!("Dials were not observed for `{}`: counting them needs CAP_NET_RAW.", rule.name)
+            format!("Dials were not observed for `{}`: counting them needs CAP_NET_RAW. Check that the subject met the fault.", rule.name)
         });
         let outages = facts
             .ever_unreachable

@@ -1,0 +1,43 @@
+//! The control run: the subject once more with no faults, to learn whether it was they that killed it.
+
+use std::time::Duration;
+
+use brownout_engine::{Event, RunId};
+use brownout_server::Error;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::Session;
+use super::launch::Launch;
+use super::subject::{Sign, Subject};
+use crate::process::Scratch;
+
+/// The subject gets half as long again as it lived under the faults, and this much more.
+const MARGIN: Duration = Duration::from_secs(3);
+
+pub(super) async fn run(
+    session: &Session<'_>,
+    run: RunId,
+    lifetime: Duration,
+) -> Result<(), Error> {
+    let (server, scratch) = (&session.server, Scratch::new()?);
+    let (signs, mut seen) = watch::channel((None, None));
+    let report = move |sign| match sign {
+        Sign::Line(line) if line.trim().is_empty() => {}
+        Sign::Line(line) => signs.send_modify(|(_, last_line)| *last_line = Some(line)),
+        Sign::Exit(exit) => signs.send_modify(|(seen, _)| *seen = Some(exit)),
+    };
+    let launch = Launch::new(&session.args.command, &server.targets(), &scratch)?;
+    let subject = Subject::start(&launch, server.clone(), report).await?;
+    let exit = timeout(lifetime + lifetime / 2 + MARGIN, seen.wait_for(|(exit, _)| exit.is_some()));
+    if session.stop.run_until_cancelled(exit).await.is_some() {
+        let (exit, last_line) = seen.borrow().clone();
+        server.engine().record(Event::Control {
+            run,
+            exit,
+            last_words: last_line.into_iter().collect(),
+        });
+    }
+    subject.stop().await;
+    Ok(())
+}
