@@ -97,6 +97,10 @@ written_as_text!(Address, {"type": "string", "examples": ["127.0.0.1:2379", "fe8
 pub struct ClientRange(IpNet);
 
 impl ClientRange {
+    pub fn network(&self) -> IpNet {
+        self.0
+    }
+
     pub fn contains(&self, ip: IpAddr) -> bool {
         self.0.contains(&ip.to_canonical())
     }

@@ -93,8 +93,7 @@ impl fmt::Display for Protocol {
 impl Reach {
     pub fn keys(self, protocol: Protocol) -> &'static [Key] {
         match self {
-            Self::Endpoint => &[Key::Upstream],
-            Self::Connection => Tcp.keys(),
+            Self::Endpoint | Self::Connection => Tcp.keys(),
             Self::Request => protocol.keys(),
         }
     }
@@ -130,7 +129,8 @@ pub fn reference_tables() -> String {
     }
     text += "\n| What is matched | Keys |\n|---|---|\n";
     let by_reach = [
-        ("endpoints".to_owned(), Reach::Endpoint.keys(Tcp)),
+        ("endpoints".to_owned(), &[Key::Upstream][..]),
+        ("endpoints, under capture".to_owned(), Reach::Endpoint.keys(Tcp)),
         ("connections".to_owned(), Tcp.keys()),
     ];
     let by_protocol =

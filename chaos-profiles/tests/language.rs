@@ -165,6 +165,7 @@ fn params_fill_values_but_never_commands() {
 fn a_target_must_exist_and_carry_what_is_asked() {
     let check = |text: &str, protocol, certificates| {
         let shape = TargetShape {
+            captured: false,
             name: "api".into(),
             protocol,
             certificates,

@@ -23,6 +23,8 @@ const OUTPUT_TIME: Duration = Duration::from_secs(1);
 pub struct Commands {
     profile: Profile,
     environment: Environment,
+    /// Lets the commands past a capture.
+    pub group: Option<u32>,
     running: JoinSet<Finished>,
     /// When each task that has run may run again. A step never does.
     next_turn: HashMap<Task, Option<Instant>>,
@@ -52,6 +54,7 @@ impl Commands {
         Self {
             profile: profile.clone(),
             environment,
+            group: None,
             running: JoinSet::new(),
             next_turn: HashMap::new(),
         }
@@ -73,6 +76,9 @@ impl Commands {
         }
         let mut shell = Command::new("/bin/sh");
         shell.arg("-c").arg(script).envs(self.environment.iter().cloned());
+        if let Some(group) = self.group {
+            shell.gid(group);
+        }
         self.next_turn.insert(task, None);
         self.running.spawn(async move {
             let (exit, output) = run(shell, limit).await;

@@ -5,10 +5,13 @@ mod cluster;
 mod commands;
 mod ctl;
 mod files;
+#[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
+mod linux;
 mod output;
 mod process;
 mod profiles;
 mod reports;
+mod resolver;
 mod run;
 mod serve;
 mod signals;
@@ -61,11 +64,16 @@ fn dispatch(command: Command) -> Result<Status, Error> {
             with_traffic(tracing::Level::ERROR, |traffic| run::run(args, traffic))
         }
         Command::Serve(args) => {
-            with_traffic(tracing::Level::INFO, |traffic| serve::serve(args, traffic))
+            with_traffic(tracing::Level::INFO, |traffic| serve::serve(*args, traffic))
         }
         Command::Ctl(args) => block_on(ctl::ctl(args)),
         Command::Profiles(command) => profiles::profiles(command),
         Command::Report(args) => reports::replay(&args),
+        Command::Doctor(host) => {
+            with_traffic(tracing::Level::ERROR, |traffic| linux::doctor(host, traffic))
+        }
+        Command::Cleanup(host) => linux::cleanup(&host),
+        Command::Internal(command) => linux::internal(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "brownout", &mut script);

@@ -6,8 +6,12 @@ use tokio_util::sync::CancellationToken;
 
 /// Is cancelled by SIGINT, SIGTERM or SIGHUP.
 pub fn stop_requests() -> Result<CancellationToken, Error> {
+    on([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])
+}
+
+fn on<const N: usize>(kinds: [SignalKind; N]) -> Result<CancellationToken, Error> {
     let stop = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    for kind in kinds {
         let (mut signals, stop) = (signal(kind).map_err(crate::cannot_start)?, stop.clone());
         tokio::spawn(async move {
             signals.recv().await;
@@ -15,4 +19,9 @@ pub fn stop_requests() -> Result<CancellationToken, Error> {
         });
     }
     Ok(stop)
+}
+
+/// Is cancelled by SIGINT alone, which comes from a person rather than a supervisor.
+pub fn interruptions() -> Result<CancellationToken, Error> {
+    on([SignalKind::interrupt()])
 }

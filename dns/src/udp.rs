@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brownout_engine::{Event, Gate, Kind, Reply, lock};
-use brownout_net::{Datagrams, Upstream};
+use brownout_net::{UdpClients, Upstream};
 use brownout_profiles::Address;
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::{Name, RecordType};
@@ -25,18 +25,18 @@ const MAX_IN_FLIGHT: usize = 1 << 15;
 const MAX_PACKET: usize = 65_535;
 const PROBE_EVERY: Duration = Duration::from_millis(100);
 
-struct Forwarder {
+struct Forwarder<S: UdpClients> {
     gate: Gate,
-    socket: Arc<Datagrams>,
+    socket: Arc<S>,
     address: Arc<Address>,
     upstream: UdpSocket,
-    pending: Mutex<HashMap<u16, Pending>>,
+    pending: Mutex<HashMap<u16, Pending<S::Client>>>,
     refused: Notify,
 }
 
-struct Pending {
+struct Pending<C> {
     exchange: Exchange,
-    client: SocketAddr,
+    client: C,
     client_id: u16,
     question: Option<Query>,
     since: Instant,
@@ -45,7 +45,7 @@ struct Pending {
 /// Serves queries until dropped. While the upstream refuses, so does `socket`.
 pub async fn serve_datagrams(
     gate: Gate,
-    socket: Arc<Datagrams>,
+    socket: Arc<impl UdpClients>,
     address: Arc<Address>,
     upstream: Upstream,
 ) {
@@ -105,7 +105,7 @@ async fn receive(socket: &UdpSocket, buffer: &mut [u8]) -> io::Result<usize> {
     }
 }
 
-impl Forwarder {
+impl<S: UdpClients> Forwarder<S> {
     /// Returns when the upstream refuses.
     async fn run(self: Arc<Self>) {
         tokio::select! {
@@ -129,7 +129,7 @@ impl Forwarder {
             }
             let question = message::question(packet);
             let call = message::describe(
-                self.gate.call(Kind::Query, self.address.clone(), client),
+                self.gate.call(Kind::Query, self.address.clone(), client.into()),
                 question.as_ref(),
                 "udp",
             );
@@ -149,7 +149,7 @@ impl Forwarder {
         }
     }
 
-    fn has_room(&self, tasks: &mut JoinSet<()>, query: &Pending) -> bool {
+    fn has_room(&self, tasks: &mut JoinSet<()>, query: &Pending<S::Client>) -> bool {
         while tasks.try_join_next().is_some() {}
         let room = tasks.len() < MAX_IN_FLIGHT;
         if !room {
@@ -158,14 +158,14 @@ impl Forwarder {
         room
     }
 
-    fn overflow(&self, query: &Pending) {
+    fn overflow(&self, query: &Pending<S::Client>) {
         query.exchange.flow.end(Reply::failed("dropped by Brownout"));
         self.gate.gap(format!(
             "more than {MAX_IN_FLIGHT} DNS queries were in flight, and Brownout dropped some"
         ));
     }
 
-    async fn carry_out(self: Arc<Self>, query: Pending, mut packet: Vec<u8>) {
+    async fn carry_out(self: Arc<Self>, query: Pending<S::Client>, mut packet: Vec<u8>) {
         match query.exchange.plan(&packet).await {
             Plan::Forward => {
                 self.forward(Pending { since: Instant::now(), ..query }, &mut packet).await
@@ -178,7 +178,7 @@ impl Forwarder {
         }
     }
 
-    async fn forward(&self, query: Pending, packet: &mut [u8]) {
+    async fn forward(&self, query: Pending<S::Client>, packet: &mut [u8]) {
         {
             let mut pending = lock(&self.pending);
             if pending.len() >= MAX_IN_FLIGHT {
@@ -215,7 +215,7 @@ impl Forwarder {
     }
 
     /// A late reply may find its id in use again, so the question must agree too.
-    fn claim(&self, reply: &[u8]) -> Option<Pending> {
+    fn claim(&self, reply: &[u8]) -> Option<Pending<S::Client>> {
         let (id, question) = (message::id(reply)?, message::question(reply));
         let mut pending = lock(&self.pending);
         let asked = &pending.get(&id)?.question;
@@ -223,7 +223,7 @@ impl Forwarder {
             .then(|| pending.remove(&id))?
     }
 
-    async fn deliver(&self, query: Pending, reply: &mut [u8]) {
+    async fn deliver(&self, query: Pending<S::Client>, reply: &mut [u8]) {
         message::set_id(reply, query.client_id);
         query.exchange.conclude(message::outcome(reply)).await;
         self.socket.send(reply, query.client).await;

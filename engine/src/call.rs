@@ -40,6 +40,9 @@ pub struct Call {
     pub client: SocketAddr,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection: Option<FlowId>,
+    /// A connection that is older than the capture, and goes straight to its server.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uncaptured: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,6 +93,7 @@ impl Call {
             upstream,
             client: SocketAddr::new(client.ip().to_canonical(), client.port()),
             connection: None,
+            uncaptured: false,
             method: None,
             path: None,
             user_agent: None,
@@ -199,6 +203,9 @@ impl fmt::Display for Call {
         };
         match (self.kind, &self.resource) {
             (Kind::Dial, _) => write!(f, "dial {}", self.target),
+            (Kind::Connection, _) if self.uncaptured => {
+                write!(f, "uncaptured connection to {}", self.target)
+            }
             (Kind::Connection, _) => write!(f, "connection to {}", self.target),
             (Kind::Query, _) if self.name.is_none() => f.write_str("malformed query"),
             (Kind::Query, _) => write!(f, "{} {}", text(&self.record_type), text(&self.name)),

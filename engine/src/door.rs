@@ -1,6 +1,9 @@
 //! How the engine turns dials away, without owning a socket.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+
+use brownout_profiles::{Address, Rule};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DoorState {
@@ -20,4 +23,13 @@ pub trait Door: Send + Sync {
 
     /// The clients that dialed in vain since the last call.
     fn turned_away(&self) -> Vec<SocketAddr>;
+}
+
+/// In place of doors, where a target's flows go to whatever their clients dialed. It is called as a [`Door`] is.
+pub trait Filter: Send + Sync {
+    /// Turns away the dials that each rule is aimed at. The first that matches decides.
+    fn set(&self, rules: &[(DoorState, &Rule)]) -> std::io::Result<()>;
+
+    /// The clients that dialed in vain since the last call, and what they dialed.
+    fn turned_away(&self) -> Vec<(SocketAddr, Arc<Address>)>;
 }

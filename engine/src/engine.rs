@@ -7,9 +7,10 @@ use std::time::Duration;
 use brownout_profiles::{Profile, Protocol};
 use tokio::sync::{Notify, watch};
 
-use crate::state::{DoorSlot, Run, State, Target};
+use crate::entrance::{Entrance, Way};
+use crate::state::{Run, State, Target};
 use crate::window::Snapshot;
-use crate::{Door, Endpoint, Event, Record, RunId, RunSetup, WatchedTarget, lock};
+use crate::{Door, Endpoint, Event, Filter, Record, RunId, RunSetup, WatchedTarget, lock};
 
 /// The time since the journal began. It never runs backwards.
 pub type Clock = Box<dyn Fn() -> Duration + Send + Sync>;
@@ -67,16 +68,40 @@ impl Engine {
         protocol: Protocol,
         endpoints: Vec<(Endpoint, Arc<dyn Door>)>,
     ) -> Gate {
-        let name: Arc<str> = name.into();
+        let ways = endpoints
+            .iter()
+            .map(|(endpoint, door)| Way::Door(endpoint.upstream.clone(), door.clone()))
+            .collect();
+        self.add(
+            name.into(),
+            protocol,
+            endpoints.into_iter().map(|(endpoint, _)| endpoint).collect(),
+            ways,
+        )
+    }
+
+    /// A target with no fixed endpoints.
+    pub fn add_captured_target(
+        &self,
+        name: &str,
+        protocol: Protocol,
+        filter: Arc<dyn Filter>,
+    ) -> Gate {
+        self.add(name.into(), protocol, Vec::new(), vec![Way::Filter(filter)])
+    }
+
+    fn add(
+        &self,
+        name: Arc<str>,
+        protocol: Protocol,
+        endpoints: Vec<Endpoint>,
+        ways: Vec<Way>,
+    ) -> Gate {
         let (snapshot, rules) = watch::channel(Arc::default());
-        let (endpoints, doors): (Vec<_>, Vec<_>) = endpoints
-            .into_iter()
-            .map(|(endpoint, door)| {
-                (endpoint.clone(), DoorSlot { upstream: endpoint.upstream, door, closed_by: None })
-            })
-            .unzip();
+        let entrances =
+            ways.into_iter().map(|way| Entrance::new(name.clone(), protocol, way)).collect();
         let mut state = self.state();
-        state.targets.insert(name.clone(), Target { protocol, doors, snapshot });
+        state.targets.insert(name.clone(), Target { protocol, entrances, snapshot });
         state.record(Event::TargetAdded { target: name.clone(), protocol, endpoints });
         Gate { engine: self.clone(), name, protocol, rules }
     }
@@ -101,7 +126,7 @@ impl Engine {
             Some(WatchedTarget {
                 name: name.as_str().into(),
                 protocol: target.protocol,
-                counts_dials: target.doors.iter().all(|slot| slot.door.counts_dials()),
+                counts_dials: target.entrances.iter().all(Entrance::counts_dials),
                 indirect: plan.indirect.contains(name),
             })
         };

@@ -5,6 +5,7 @@
 mod call;
 mod door;
 mod engine;
+mod entrance;
 mod event;
 mod flow;
 mod matching;
@@ -15,7 +16,7 @@ pub mod verdict;
 mod window;
 
 pub use call::{Call, Kind, RequestHead};
-pub use door::{Door, DoorState};
+pub use door::{Door, DoorState, Filter};
 pub use engine::{Clock, Engine, Gate, RuleChanges, RunPlan};
 pub use event::{
     EndReason, Endpoint, Event, Exit, FlowId, Record, Reply, RuleRef, RunId, RunSetup, Task,

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_profiles::{Address, Fault, Protocol, Release, Rule};
+use brownout_profiles::{Fault, Protocol, Release, Rule};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::entrance::Entrance;
 use crate::matching::Traffic;
 use crate::queue::Queue;
 use crate::schedule::{Schedule, Transition};
 use crate::window::{Snapshot, Window};
-use crate::{Call, Door, DoorState, Event, FlowId, Hit, Kind, RuleRef, RunId, RunSetup};
+use crate::{Event, FlowId, Hit, RuleRef, RunId, RunSetup};
 
 /// How late a dial may be recorded.
 const DIAL_POLL: Duration = Duration::from_millis(5);
@@ -30,14 +31,8 @@ pub(crate) struct State {
 
 pub(crate) struct Target {
     pub protocol: Protocol,
-    pub doors: Vec<DoorSlot>,
+    pub entrances: Vec<Entrance>,
     pub snapshot: watch::Sender<Arc<Snapshot>>,
-}
-
-pub(crate) struct DoorSlot {
-    pub upstream: Arc<Address>,
-    pub door: Arc<dyn Door>,
-    pub closed_by: Option<Arc<Window>>,
 }
 
 pub(crate) struct Run {
@@ -162,11 +157,8 @@ impl State {
         events.into_iter().for_each(|event| self.record(event));
         self.publish();
         closed.iter().for_each(CancellationToken::cancel);
-        let counting = self
-            .targets
-            .values()
-            .flat_map(|target| &target.doors)
-            .any(|slot| slot.closed_by.is_some() && slot.door.counts_dials());
+        let counting =
+            self.targets.values().flat_map(|target| &target.entrances).any(Entrance::is_counting);
         self.next_due = self
             .runs
             .values()
@@ -180,12 +172,9 @@ impl State {
         for (name, target) in &mut self.targets {
             let snapshot =
                 snapshot_of(name, self.runs.values().filter(|run| run.watches(name)), version);
-            for slot in &mut target.doors {
-                if let Err(error) = slot.follow(&snapshot, name, target.protocol) {
-                    let reason = format!(
-                        "the listener for {} could not follow its rules: {error}",
-                        slot.upstream
-                    );
+            for entrance in &mut target.entrances {
+                if let Err(error) = entrance.follow(&snapshot) {
+                    let reason = format!("`{name}` could not follow its rules: {error}");
                     self.queue.push(self.now, Event::Gap { target: Some(name.clone()), reason });
                 }
             }
@@ -209,31 +198,11 @@ impl State {
 
     /// Records the dials that closed doors have turned away. Returns whether the rules need advancing.
     pub fn collect_dials(&mut self) -> bool {
-        let mut dials = Vec::new();
-        for (name, target) in &self.targets {
-            for (slot, window) in
-                target.doors.iter().filter_map(|slot| Some((slot, slot.closed_by.as_ref()?)))
-            {
-                let call = |client| {
-                    Call::new(
-                        Kind::Dial,
-                        name.clone(),
-                        target.protocol,
-                        slot.upstream.clone(),
-                        client,
-                    )
-                };
-                dials.extend(
-                    slot.door
-                        .turned_away()
-                        .into_iter()
-                        .map(|client| (Arc::new(call(client)), window.clone())),
-                );
-            }
-        }
+        let entrances = self.targets.values().flat_map(|target| &target.entrances);
+        let dials: Vec<_> = entrances.flat_map(Entrance::turned_away).collect();
         let mut changed = false;
         for (call, window) in dials {
-            let id = self.next_id();
+            let (id, call) = (self.next_id(), Arc::new(call));
             self.record(Event::Request { id, call: call.clone() });
             changed |= self.record_hit(id, &window, false);
             let detail = if matches!(window.rule.inject, Fault::Refuse(_)) {
@@ -328,36 +297,4 @@ fn snapshot_of<'a>(target: &str, runs: impl Iterator<Item = &'a Run>, version: u
         }
     }
     snapshot
-}
-
-impl DoorSlot {
-    fn follow(
-        &mut self,
-        snapshot: &Snapshot,
-        target: &Arc<str>,
-        protocol: Protocol,
-    ) -> std::io::Result<()> {
-        let anyone = (std::net::Ipv4Addr::UNSPECIFIED, 0).into();
-        let dial = Call::new(Kind::Dial, target.clone(), protocol, self.upstream.clone(), anyone);
-        let closes = |window: &&Arc<Window>| {
-            window.rule.inject.closes_endpoint()
-                && Traffic::recorded(&dial, None).is_aimed_at_by(&window.rule)
-        };
-        let closer = snapshot
-            .windows
-            .iter()
-            .filter(closes)
-            .min_by_key(|window| door_state(Some(window)) != DoorState::Refusing);
-        let before = door_state(self.closed_by.as_ref());
-        self.closed_by = closer.cloned();
-        if door_state(closer) == before { Ok(()) } else { self.door.set(door_state(closer)) }
-    }
-}
-
-fn door_state(closer: Option<&Arc<Window>>) -> DoorState {
-    match closer.map(|window| &window.rule.inject) {
-        None => DoorState::Open,
-        Some(Fault::Refuse(_)) => DoorState::Refusing,
-        Some(_) => DoorState::Silent,
-    }
 }

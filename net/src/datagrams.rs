@@ -4,12 +4,25 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use socket2::SockRef;
+use socket2::{Domain, SockRef, Type};
 use tokio::net::UdpSocket;
 
-use crate::{Demands, Mode, lock};
+use crate::{Demands, Mode, Network, lock};
 
 const RECEIVE_BUFFER: usize = 4 << 20;
+
+/// The side of a UDP endpoint that faces its clients.
+pub trait UdpClients: Send + Sync + 'static {
+    type Client: Into<SocketAddr> + Copy + Send + Sync;
+
+    fn receive(&self, buffer: &mut [u8]) -> impl Future<Output = (usize, Self::Client)> + Send;
+
+    /// A reply that cannot be sent is lost, as UDP allows.
+    fn send(&self, packet: &[u8], client: Self::Client) -> impl Future<Output = ()> + Send;
+
+    /// Refuses as long as the upstream does, unless a fault says otherwise.
+    fn set_upstream_down(&self, down: bool) -> io::Result<()>;
+}
 
 pub struct Datagrams {
     socket: UdpSocket,
@@ -19,13 +32,13 @@ pub struct Datagrams {
 
 impl Datagrams {
     /// `address` must name its port: Linux takes back one that it chose when a refusal ends.
-    pub fn bind(address: SocketAddr) -> io::Result<Arc<Self>> {
-        let socket = std::net::UdpSocket::bind(address)?;
-        socket.set_nonblocking(true)?;
+    pub fn bind(network: &Network, address: SocketAddr) -> io::Result<Arc<Self>> {
+        let socket = network.socket(Domain::for_address(address), Type::DGRAM, None)?;
+        socket.bind(&address.into())?;
         // The system's cap applies, and a smaller buffer only costs bursts.
-        let _ = SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER);
+        let _ = socket.set_recv_buffer_size(RECEIVE_BUFFER);
         Ok(Arc::new(Self {
-            socket: UdpSocket::from_std(socket)?,
+            socket: UdpSocket::from_std(socket.into())?,
             address,
             demands: Mutex::default(),
         }))
@@ -34,11 +47,6 @@ impl Datagrams {
     /// In force on return.
     pub fn set_fault(&self, mode: Mode) -> io::Result<()> {
         self.update(|demands| demands.fault = mode)
-    }
-
-    /// Refuses as long as the upstream does, unless a fault says otherwise.
-    pub fn set_upstream_down(&self, down: bool) -> io::Result<()> {
-        self.update(|demands| demands.upstream_down = down)
     }
 
     fn update(&self, change: impl FnOnce(&mut Demands)) -> io::Result<()> {
@@ -60,8 +68,16 @@ impl Datagrams {
     fn is_silent(&self) -> bool {
         lock(&self.demands).mode() == Mode::Silent
     }
+}
 
-    pub async fn receive(&self, buffer: &mut [u8]) -> (usize, SocketAddr) {
+impl UdpClients for Datagrams {
+    type Client = SocketAddr;
+
+    fn set_upstream_down(&self, down: bool) -> io::Result<()> {
+        self.update(|demands| demands.upstream_down = down)
+    }
+
+    async fn receive(&self, buffer: &mut [u8]) -> (usize, SocketAddr) {
         loop {
             // Errors here are echoes of earlier replies that found nobody.
             if let Ok(received) = self.socket.recv_from(buffer).await
@@ -72,8 +88,7 @@ impl Datagrams {
         }
     }
 
-    /// A reply that cannot be sent is lost, as UDP allows.
-    pub async fn send(&self, packet: &[u8], client: SocketAddr) {
+    async fn send(&self, packet: &[u8], client: SocketAddr) {
         if !self.is_silent() {
             let _ = self.socket.send_to(packet, client).await;
         }

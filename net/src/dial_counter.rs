@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 
 use socket2::{Domain, Protocol, Socket, Type};
 
+use crate::Network;
+
 const SYN: u8 = 0x02;
 const ACK: u8 = 0x10;
 /// The longest IPv4 header, and a TCP header up to its flags.
@@ -33,16 +35,18 @@ pub struct DialCounter {
 impl DialCounter {
     pub fn is_available() -> bool {
         static AVAILABLE: OnceLock<bool> = OnceLock::new();
-        *AVAILABLE
-            .get_or_init(|| raw_socket((Ipv4Addr::LOCALHOST, 1).into(), Transport::Tcp).is_ok())
+        *AVAILABLE.get_or_init(|| {
+            raw_socket(&Network::default(), (Ipv4Addr::LOCALHOST, 1).into(), Transport::Tcp).is_ok()
+        })
     }
 
-    pub fn open(address: SocketAddr, transport: Transport) -> io::Result<Self> {
+    pub fn open(network: &Network, address: SocketAddr, transport: Transport) -> io::Result<Self> {
         let takes_ipv4_too = address.is_ipv6() && address.ip().is_unspecified();
         let addresses = std::iter::once(address)
             .chain(takes_ipv4_too.then(|| (Ipv4Addr::UNSPECIFIED, address.port()).into()));
-        let sockets =
-            addresses.map(|address| raw_socket(address, transport)).collect::<io::Result<_>>()?;
+        let sockets = addresses
+            .map(|address| raw_socket(network, address, transport))
+            .collect::<io::Result<_>>()?;
         Ok(Self { sockets, transport, port: address.port(), seen: HashSet::new() })
     }
 
@@ -74,11 +78,15 @@ impl DialCounter {
     }
 }
 
-fn raw_socket(mut address: SocketAddr, transport: Transport) -> io::Result<UdpSocket> {
+fn raw_socket(
+    network: &Network,
+    mut address: SocketAddr,
+    transport: Transport,
+) -> io::Result<UdpSocket> {
     let protocol = if transport == Transport::Tcp { Protocol::TCP } else { Protocol::UDP };
-    let socket = Socket::new(Domain::for_address(address), Type::RAW, Some(protocol))?;
+    let socket = network.socket(Domain::for_address(address), Type::RAW, Some(protocol))?;
     keep_only_port(&socket, address)?;
-    socket.set_nonblocking(true)?;
+
     socket.set_recv_buffer_size(4 << 20)?;
     address.set_port(0);
     socket.bind(&address.into())?;

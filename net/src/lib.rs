@@ -2,19 +2,25 @@
 
 mod datagrams;
 mod dial_counter;
+#[cfg(target_os = "linux")]
+mod linux;
 mod listener;
+mod network;
 mod relay;
 mod socket;
 mod upstream;
 
-pub use datagrams::Datagrams;
+pub use datagrams::{Datagrams, UdpClients};
 pub use dial_counter::{DialCounter, Transport};
+#[cfg(target_os = "linux")]
+pub use linux::{capture, sandbox};
 pub use listener::{Acceptor, Listener};
+pub use network::Network;
 pub use relay::{Broken, Relay, write_all};
 pub use socket::{
     close_write, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close, set_silent,
 };
-pub use upstream::Upstream;
+pub use upstream::{Upstream, interface_name};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -42,4 +48,15 @@ impl Demands {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The address with plain IPv4 for a mapped one, and with the interface only if it is link-local.
+#[cfg(target_os = "linux")]
+fn zoned(address: std::net::SocketAddr, interface: u32) -> std::net::SocketAddr {
+    match address.ip().to_canonical() {
+        std::net::IpAddr::V6(ip) if ip.is_unicast_link_local() => {
+            std::net::SocketAddrV6::new(ip, address.port(), 0, interface).into()
+        }
+        ip => (ip, address.port()).into(),
+    }
 }

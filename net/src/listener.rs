@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use crate::socket::watch_readable;
-use crate::{Demands, Mode, lock, set_silent};
+use crate::{Demands, Mode, Network, lock, set_silent};
 
 const BACKLOG: i32 = 4096;
 
@@ -31,11 +31,11 @@ struct State {
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr) -> io::Result<Arc<Self>> {
+    pub fn bind(network: &Network, address: SocketAddr) -> io::Result<Arc<Self>> {
         // Linux takes back a port that it chose as soon as the socket stops listening, so ask for it by number.
-        let chosen = bound(address)?;
+        let chosen = bound(network, address)?;
         let address = chosen.local_addr()?.as_socket().unwrap_or(address);
-        let socket = if cfg!(target_os = "linux") { bound(address)? } else { chosen };
+        let socket = if cfg!(target_os = "linux") { bound(network, address)? } else { chosen };
         socket.listen(BACKLOG)?;
         let state = State {
             socket: Some(Arc::new(socket)),
@@ -81,9 +81,11 @@ impl Listener {
     }
 }
 
-fn bound(address: SocketAddr) -> io::Result<Socket> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_nonblocking(true)?;
+fn bound(network: &Network, address: SocketAddr) -> io::Result<Socket> {
+    let socket = network.socket(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() && address.ip().is_unspecified() {
+        socket.set_only_v6(false)?;
+    }
     socket.set_reuse_address(true)?;
     socket.bind(&address.into())?;
     Ok(socket)
@@ -106,7 +108,7 @@ impl State {
     fn listen(&mut self, address: SocketAddr, silent: bool) -> io::Result<()> {
         let socket = match &self.socket {
             Some(socket) => socket,
-            None => self.socket.insert(Arc::new(bound(address)?)),
+            None => self.socket.insert(Arc::new(bound(&Network::default(), address)?)),
         };
         set_silent(socket, silent)?;
         // Lets it share the port with its own earlier connections.

@@ -1,10 +1,13 @@
 //! Dials the real server.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
+use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 use std::time::Duration;
 
-use tokio::net::{TcpStream, UdpSocket};
+use socket2::Type;
+use tokio::net::{TcpSocket, TcpStream, UdpSocket};
+
+use crate::Network;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -27,45 +30,71 @@ impl Upstream {
         })
     }
 
-    pub async fn connect(&self) -> io::Result<TcpStream> {
-        let dial = async {
-            match self {
-                Self::Fixed(address) => TcpStream::connect(address).await,
-                Self::Named(host, port) => TcpStream::connect((host.as_str(), *port)).await,
+    async fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
+        Ok(match self {
+            Self::Fixed(address) => vec![*address],
+            Self::Named(host, port) => {
+                tokio::net::lookup_host((host.as_str(), *port)).await?.collect()
             }
+        })
+    }
+
+    pub async fn connect(&self) -> io::Result<TcpStream> {
+        let each_in_turn = async {
+            let mut result = Err(io::ErrorKind::NotFound.into());
+            for address in self.addresses().await? {
+                result = dial(&Network::default(), address).await;
+                if result.is_ok() {
+                    break;
+                }
+            }
+            result
         };
-        let stream = tokio::time::timeout(DIAL_TIMEOUT, dial)
+        tokio::time::timeout(DIAL_TIMEOUT, each_in_turn)
             .await
-            .map_err(|_| io::ErrorKind::TimedOut)??;
-        // Dialing a closed local port can end up connected to itself, and would keep the server from its port.
-        if stream.local_addr()? == stream.peer_addr()? {
-            crate::reset_on_close(&stream);
-            return Err(io::ErrorKind::ConnectionRefused.into());
-        }
-        stream.set_nodelay(true)?;
-        Ok(stream)
+            .map_err(|_| io::ErrorKind::TimedOut)?
     }
 
     /// A socket that talks to this server alone, and hears of its refusals.
     pub async fn connect_udp(&self) -> io::Result<UdpSocket> {
-        let address = match self {
-            Self::Fixed(address) => *address,
-            Self::Named(host, port) => {
-                // UDP cannot try one address after another, and IPv4 is the likelier to be served.
-                let addresses = tokio::net::lookup_host((host.as_str(), *port)).await?;
-                addresses.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?
-            }
-        };
-        let anywhere: IpAddr = if address.is_ipv4() {
-            Ipv4Addr::UNSPECIFIED.into()
-        } else {
-            Ipv6Addr::UNSPECIFIED.into()
-        };
-        let socket = UdpSocket::bind((anywhere, 0)).await?;
-        let _ = socket2::SockRef::from(&socket).set_recv_buffer_size(4 << 20);
-        socket.connect(address).await?;
-        Ok(socket)
+        // UDP cannot try one address after another, and IPv4 is the likelier to be served.
+        let address = self
+            .addresses()
+            .await?
+            .into_iter()
+            .min_by_key(SocketAddr::is_ipv6)
+            .ok_or(io::ErrorKind::NotFound)?;
+        let socket = Network::default().dialer(address, Type::DGRAM)?;
+        let _ = socket.set_recv_buffer_size(4 << 20);
+        socket.connect(&address.into())?;
+        UdpSocket::from_std(socket.into())
     }
+}
+
+pub(crate) async fn dial(network: &Network, address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpSocket::from_std_stream(network.dialer(address, Type::STREAM)?.into())
+        .connect(address)
+        .await?;
+    // Dialing a closed local port can end up connected to itself, and would keep the server from its port.
+    if stream.local_addr()? == stream.peer_addr()? {
+        crate::reset_on_close(&stream);
+        return Err(io::ErrorKind::ConnectionRefused.into());
+    }
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// The zone of a link-local address, as people write it.
+pub fn interface_name(address: SocketAddr) -> Option<String> {
+    let SocketAddr::V6(address) = address else { return None };
+    let index = Some(address.scope_id()).filter(|index| *index != 0)?;
+    #[cfg(target_os = "linux")]
+    if let Ok(Ok(name)) = nix::net::if_::if_indextoname(index).map(std::ffi::CString::into_string)
+        && !name.is_empty()
+    {
+        return Some(name);
+    }
+    Some(index.to_string())
 }
 
 fn interface_index(zone: &str) -> io::Result<u32> {

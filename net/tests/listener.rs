@@ -16,7 +16,8 @@ fn dial(address: SocketAddr) -> Result<TcpStream, ErrorKind> {
 #[tokio::test]
 async fn a_refusing_listener_keeps_its_port_and_accepts_again() {
     for address in ["127.0.0.1:0", "[::1]:0"] {
-        let listener = Listener::bind(address.parse().unwrap()).unwrap();
+        let listener =
+            Listener::bind(&brownout_net::Network::default(), address.parse().unwrap()).unwrap();
         let (mut acceptor, address) = (listener.acceptor(), listener.address());
         for _ in 0..3 {
             let before = dial(address).unwrap();
@@ -42,7 +43,8 @@ async fn a_refusing_listener_keeps_its_port_and_accepts_again() {
 
 #[test]
 fn the_end_of_a_fault_does_not_hide_an_upstream_that_is_down() {
-    let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let listener =
+        Listener::bind(&brownout_net::Network::default(), "127.0.0.1:0".parse().unwrap()).unwrap();
     listener.set_fault(Mode::Refusing).unwrap();
     listener.set_upstream_down(true).unwrap();
     listener.set_fault(Mode::Open).unwrap();
@@ -55,7 +57,8 @@ fn the_end_of_a_fault_does_not_hide_an_upstream_that_is_down() {
 #[cfg(target_os = "linux")]
 fn a_silent_listener_lets_dials_time_out() {
     for address in ["127.0.0.1:0", "[::1]:0"] {
-        let listener = Listener::bind(address.parse().unwrap()).unwrap();
+        let listener =
+            Listener::bind(&brownout_net::Network::default(), address.parse().unwrap()).unwrap();
         listener.set_fault(Mode::Silent).unwrap();
         assert_eq!(
             TcpStream::connect_timeout(&listener.address(), Duration::from_millis(200))

@@ -11,6 +11,8 @@ mod kubernetes;
 mod tcp;
 pub mod tls;
 
-pub use crate::http::{HttpPlane, HttpRoute, fetch};
-pub use connection::{Ending, Link, Plane, Wire, serve_endpoint};
+pub use crate::http::{HttpPlane, HttpRoute, NodePlane, fetch};
+pub use connection::{
+    Ending, Link, Plane, Route, Wire, interrupts, serve_connections, serve_endpoint,
+};
 pub use tcp::TcpPlane;

@@ -47,7 +47,7 @@ impl From<DocumentError> for Error {
 }
 
 impl Error {
-    pub(crate) fn cannot_listen(what: &str, address: impl Display, error: &std::io::Error) -> Self {
+    pub fn cannot_listen(what: &str, address: impl Display, error: &std::io::Error) -> Self {
         let hint = match error.kind() {
             std::io::ErrorKind::AddrInUse => {
                 "stop the program that has it, or choose another; port 0 picks a free one"

@@ -1,5 +1,7 @@
 //! Targets, timers and the journal; and on top of them, the gRPC service and the metrics.
 
+#[cfg(target_os = "linux")]
+mod capture;
 pub mod control;
 mod error;
 mod journal;
@@ -9,6 +11,8 @@ mod redact;
 mod server;
 mod targets;
 
+#[cfg(target_os = "linux")]
+pub use capture::{Capture, CapturePlan};
 pub use error::Error;
 pub use journal::{Entry, Journal, replay};
 pub use kubeconfig::Kubeconfig;

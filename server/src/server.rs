@@ -71,17 +71,35 @@ impl Server {
         &self.engine
     }
 
+    pub fn traffic(&self) -> &Handle {
+        &self.traffic
+    }
+
+    /// The runs whose verdict is not final yet.
+    pub fn open_runs(&self) -> Vec<RunId> {
+        self.journal.verdicts(|verdicts| {
+            verdicts.judges().filter(|(_, judge)| !judge.has_ended()).map(|(run, _)| run).collect()
+        })
+    }
+
     pub fn journal(&self) -> &Arc<Journal> {
         &self.journal
     }
 
     /// Opens all of a target's listeners, or none.
     pub fn add_target(&self, plan: TargetPlan) -> Result<TargetInfo, Error> {
+        self.add(&plan.name.clone(), |engine| Target::start(plan, engine, &self.traffic))
+    }
+
+    pub(crate) fn add(
+        &self,
+        name: &str,
+        start: impl FnOnce(&Engine) -> Result<Target, Error>,
+    ) -> Result<TargetInfo, Error> {
         let mut targets = lock(&self.targets);
-        if targets.contains_key(&plan.name) {
+        if targets.contains_key(name) {
             return Err(Error::Exists(format!(
-                "there is already a target named `{}`\n  help: choose another name",
-                plan.name
+                "there is already a target named `{name}`\n  help: choose another name"
             )));
         }
         if targets.len() >= MAX_TARGETS {
@@ -89,7 +107,7 @@ impl Server {
                 "there are {MAX_TARGETS} targets, which is the limit\n  help: remove one"
             )));
         }
-        let target = Target::start(plan, &self.engine, &self.traffic)?;
+        let target = start(&self.engine)?;
         lock(&self.redactor).learn(&target.info.name, &target.secrets);
         let info = target.info.clone();
         targets.insert(info.name.clone(), target);
@@ -98,6 +116,17 @@ impl Server {
 
     /// Its ports are free on return.
     pub async fn remove_target(&self, name: &str) -> Result<(), Error> {
+        // The rules would go on diverting its port, to nobody.
+        if lock(&self.targets).get(name).is_some_and(|target| target.shape.captured) {
+            return Err(Error::environment(
+                format!("the target `{name}` is captured"),
+                "it goes when the capture ends",
+            ));
+        }
+        self.remove_target_even_if_captured(name).await
+    }
+
+    pub(crate) async fn remove_target_even_if_captured(&self, name: &str) -> Result<(), Error> {
         let target = {
             let mut targets = lock(&self.targets);
             let target = targets.remove(name).ok_or_else(|| unknown_target(name, &targets))?;

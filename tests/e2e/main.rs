@@ -3,6 +3,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod capture;
+mod capture_ending;
+mod capture_scope;
 mod clients;
 mod control;
 mod control_load;
@@ -11,6 +14,7 @@ mod etcd;
 mod expectations;
 mod http;
 mod identity;
+mod isolate;
 mod kubernetes_faults;
 mod operators;
 mod run;

@@ -3,7 +3,7 @@
 use super::{Checked, Flaw, clauses, forbid};
 use crate::faults::CertificateFlaw;
 use crate::table::{Reach, quoted};
-use crate::{Address, Clause, Fault, Profile, Protocol, Rule, suggest};
+use crate::{Address, Clause, Fault, Host, Profile, Protocol, Rule, suggest};
 
 /// What the checks need to know about a target.
 #[derive(Clone, Debug)]
@@ -12,6 +12,8 @@ pub struct TargetShape {
     pub protocol: Protocol,
     pub certificates: Certificates,
     pub upstreams: Vec<Address>,
+    /// Its flows go wherever their clients dialed, and the kernel can tell clients apart.
+    pub captured: bool,
 }
 
 /// Where a target's serving certificate comes from.
@@ -91,13 +93,17 @@ impl Targets<'_> {
 fn imagine(name: &str) -> Vec<TargetShape> {
     let mut protocols = Protocol::ALL.to_vec();
     protocols.sort_by_key(|protocol| (protocol.name() != name, *protocol != Protocol::Kubernetes));
-    let shape = |protocol| TargetShape {
+    let shape = |protocol, captured| TargetShape {
         name: name.to_owned(),
         protocol,
         certificates: Certificates::Issued,
         upstreams: Vec::new(),
+        captured,
     };
-    protocols.into_iter().map(shape).collect()
+    protocols
+        .into_iter()
+        .flat_map(|protocol| [shape(protocol, false), shape(protocol, true)])
+        .collect()
 }
 
 fn missing(name: Option<&str>, path: &str, shapes: &[TargetShape]) -> Flaw {
@@ -126,6 +132,12 @@ fn rule_fits(rule: &Rule, path: &str, shape: &TargetShape) -> Checked {
     for (key, matcher) in [("match", &rule.matcher), ("except", &rule.except)] {
         for (path, clause) in clauses::each(matcher.as_ref(), &format!("{path}/{key}")) {
             clause_fits(clause, &path, shape)?;
+            forbid(
+                reach == Reach::Endpoint && clause.client.is_some() && !shape.captured,
+                &format!("{path}/client"),
+                format!("`{fault}` closes a whole listener, so it cannot match on `client`"),
+                "use `inject: reset` to hit single clients, or `serve --capture`",
+            )?;
             if let Some(key) = clause.keys().find(|key| !reach.keys(protocol).contains(key)) {
                 let what = if reach == Reach::Endpoint {
                     "a whole endpoint"
@@ -148,8 +160,13 @@ fn rule_fits(rule: &Rule, path: &str, shape: &TargetShape) -> Checked {
 
 fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Checked {
     let (protocol, row) = (shape.protocol, fault.row());
+    let how = if shape.captured && protocol == Protocol::Tcp {
+        "; a capture gets that from --pki"
+    } else {
+        ""
+    };
     let hint = format!(
-        "it needs a target with the protocol {}",
+        "it needs a target with the protocol {}{how}",
         quoted(row.protocols.iter().map(|p| p.name()))
     );
     forbid(
@@ -205,6 +222,17 @@ fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Ch
 
 fn clause_fits(clause: &Clause, path: &str, shape: &TargetShape) -> Checked {
     clauses::fits(clause, path, shape.protocol)?;
+    let named = clause
+        .upstream
+        .iter()
+        .flat_map(|all| all.iter())
+        .any(|wanted| matches!(wanted.host, Host::Name(_)));
+    forbid(
+        named && shape.captured,
+        &format!("{path}/upstream"),
+        "a capture sees only the addresses that clients dial",
+        "write the address in place of the name",
+    )?;
     // An endpoint fault on an unknown upstream would do nothing, and with uncounted dials nobody would know.
     let unknown = |wanted: &&Address| {
         !shape.upstreams.is_empty() && !shape.upstreams.iter().any(|known| wanted.covers(known))

@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use brownout_net::Network;
 use brownout_profiles::{Certificates, Protocol, TargetShape};
 use brownout_proxy::tls::{Authority, signing_key_pair};
 use brownout_proxy::{HttpRoute, fetch};
@@ -56,6 +57,7 @@ pub fn shapes() -> [TargetShape; 2] {
         protocol,
         certificates,
         upstreams: Vec::new(),
+        captured: false,
     };
     [
         shape(APISERVER, Protocol::Kubernetes, Certificates::Issued),
@@ -72,11 +74,12 @@ pub struct LocalCluster {
 }
 
 impl LocalCluster {
-    /// Adds the targets `etcd` and `apiserver` to `server`.
+    /// Adds the targets `etcd` and `apiserver` to `server`. The latter listens in the subject's `network`.
     pub async fn start(
         binaries: &Binaries,
         manifests: &Manifests,
         server: &Server,
+        network: &Network,
     ) -> Result<Self, Error> {
         let mut tries = 1;
         loop {
@@ -85,7 +88,7 @@ impl LocalCluster {
                 servers: JoinSet::new(),
                 folder: Scratch::new()?,
             };
-            let Err(error) = cluster.boot(binaries, manifests, server).await else {
+            let Err(error) = cluster.boot(binaries, manifests, server, network).await else {
                 return Ok(cluster);
             };
             cluster.stop(server).await;
@@ -101,15 +104,17 @@ impl LocalCluster {
         binaries: &Binaries,
         manifests: &Manifests,
         server: &Server,
+        network: &Network,
     ) -> Result<(), Error> {
         let etcd = self.start_etcd(binaries).await?;
         let etcd = server.add_target(etcd)?;
         let etcd_urls: Vec<_> =
             etcd.endpoints.iter().map(|endpoint| format!("http://{}", endpoint.listen)).collect();
-        let apiserver = self.start_apiserver(binaries, &etcd_urls.join(",")).await?;
+        let mut apiserver = self.start_apiserver(binaries, &etcd_urls.join(",")).await?;
         if let Some(route) = apiserver.route() {
             manifests.apply(route).await?;
         }
+        apiserver.move_into(network);
         server.add_target(apiserver).map(drop)
     }
 

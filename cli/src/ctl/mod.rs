@@ -12,7 +12,7 @@ use brownout_server::control::convert::{from_task, to_subject_event};
 use futures_util::future::join_all;
 use tonic::Code;
 
-use crate::args::{Action, Ctl};
+use crate::args::{Action, CAPTURE_CONTROL, Ctl};
 use crate::commands::Finished;
 use crate::{Status, files, output};
 
@@ -24,7 +24,14 @@ struct Instance {
     prefix: String,
 }
 
-pub async fn ctl(args: Ctl) -> Result<Status, Error> {
+pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
+    if args.control.is_empty() {
+        let is_capturing = brownout_proto::unix_path(CAPTURE_CONTROL)
+            .is_some_and(|path| std::os::unix::net::UnixStream::connect(path).is_ok());
+        args.control.push(
+            if is_capturing { CAPTURE_CONTROL } else { brownout_proto::DEFAULT_ADDRESS }.into(),
+        );
+    }
     let access = access(&args)?;
     let dial = async || {
         join_all(

@@ -15,7 +15,7 @@ use super::Session;
 use super::feed::Feed;
 use super::launch::Launch;
 use super::subject::{Sign, Subject};
-use crate::cluster::{ETCD, LocalCluster};
+use crate::cluster::LocalCluster;
 use crate::commands::Commands;
 use crate::targets::Environment;
 
@@ -40,7 +40,7 @@ impl<'a> Conductor<'a> {
         launch: Launch,
         cluster: Option<&'a mut LocalCluster>,
     ) -> Result<Self, Error> {
-        let (args, indirect) = (session.args, cluster.iter().map(|_| ETCD.to_owned()).collect());
+        let (args, indirect) = (session.args, session.indirect.clone());
         let feed = Feed::new(&session.server, !args.quiet);
         let (run, seed) = session.server.arm(
             loaded,

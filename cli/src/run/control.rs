@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::Session;
-use super::launch::Launch;
+
 use super::subject::{Sign, Subject};
 use crate::process::Scratch;
 
@@ -27,7 +27,7 @@ pub(super) async fn run(
         Sign::Line(line) => signs.send_modify(|(_, last_line)| *last_line = Some(line)),
         Sign::Exit(exit) => signs.send_modify(|(seen, _)| *seen = Some(exit)),
     };
-    let launch = Launch::new(&session.args.command, &server.targets(), &scratch)?;
+    let launch = session.launch(&scratch)?;
     let subject = Subject::start(&launch, server.clone(), report).await?;
     let exit = timeout(lifetime + lifetime / 2 + MARGIN, seen.wait_for(|(exit, _)| exit.is_some()));
     if session.stop.run_until_cancelled(exit).await.is_some() {

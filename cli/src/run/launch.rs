@@ -13,6 +13,8 @@ const KUBECONFIG: &str = "{kubeconfig}";
 const TARGET: &str = "{target:";
 
 pub(super) struct Launch {
+    /// What runs the words in a private network, if anything.
+    entrance: Vec<OsString>,
     words: Vec<OsString>,
     environment: Environment,
 }
@@ -45,6 +47,7 @@ impl Launch {
     }
 
     pub fn new(
+        entrance: Vec<OsString>,
         words: &[OsString],
         targets: &[TargetInfo],
         scratch: &Scratch,
@@ -74,6 +77,7 @@ impl Launch {
             })
         };
         Ok(Self {
+            entrance,
             words: words
                 .iter()
                 .map(|word| word.to_str().map_or_else(|| word.clone(), |text| fill(text).into()))
@@ -83,8 +87,9 @@ impl Launch {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(self.program());
-        command.args(self.words.iter().skip(1)).envs(self.environment.iter().cloned());
+        let mut words = self.entrance.iter().chain(&self.words);
+        let mut command = Command::new(words.next().cloned().unwrap_or_default());
+        command.args(words).envs(self.environment.iter().cloned());
         command
     }
 

@@ -3,6 +3,7 @@
 mod conductor;
 mod control;
 mod feed;
+mod isolate;
 mod launch;
 mod subject;
 
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::args::Run;
 use crate::cluster::{self, Binaries, LocalCluster, Manifests};
+use crate::linux::Isolation;
 use crate::process::Scratch;
 use crate::targets::{self, APISERVER};
 use crate::{Status, output, reports, signals, sources};
@@ -32,6 +34,9 @@ struct Session<'a> {
     /// The user's cluster, where there is no local one.
     kubeconfig: Option<OsString>,
     local: Option<(Binaries, Manifests)>,
+    isolation: Option<Isolation>,
+    /// Targets whose traffic is not held to the subject's account.
+    indirect: Vec<String>,
 }
 
 pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
@@ -41,6 +46,7 @@ pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
         .collect();
     args.records.reports.check()?;
     let mut plans = targets::plan_specs(&args.targets.target, args.targets.config.as_deref())?;
+    let wish = isolate::Wish::new(&args, &profiles, &mut plans)?;
     let kubeconfig = choose_kubeconfig(&args, &profiles, &plans)?;
     if let Some(kubeconfig) = &kubeconfig {
         plans.push(targets::plan_cluster(kubeconfig, args.targets.context.as_deref(), None).await?);
@@ -61,10 +67,19 @@ pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
         cluster.check_reachable().await?;
     }
 
+    let isolation =
+        wish.as_ref().map(|wish| wish.grant(&args, &mut plans, &traffic)).transpose()?.flatten();
+    let indirect = [
+        (args.local_cluster, cluster::ETCD),
+        (wish.is_some_and(|wish| wish.dns_is_incidental), isolate::DNS),
+    ];
+    let indirect =
+        indirect.into_iter().filter(|(is, _)| *is).map(|(_, name)| name.to_owned()).collect();
+
     let stop = signals::stop_requests()?;
     let server = Server::start(traffic, args.records.journal.as_deref())?;
     plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
-    let session = Session { args: &args, server, stop, kubeconfig, local };
+    let session = Session { args: &args, server, stop, kubeconfig, local, isolation, indirect };
     let mut runs = Vec::new();
     let finished = session.run_all(&profiles, &mut runs).await;
     let report = Report::new(runs).of_planned(profiles.len());
@@ -167,13 +182,26 @@ impl Session<'_> {
             self.local.as_ref().filter(|_| !self.stop.is_cancelled())
         {
             output::note("starting etcd and kube-apiserver");
+            let network =
+                self.isolation.as_ref().map(Isolation::network).cloned().unwrap_or_default();
             *cluster = self
                 .stop
-                .run_until_cancelled(LocalCluster::start(binaries, manifests, &self.server))
+                .run_until_cancelled(LocalCluster::start(
+                    binaries,
+                    manifests,
+                    &self.server,
+                    &network,
+                ))
                 .await
                 .transpose()?;
         }
         Ok(!self.stop.is_cancelled())
+    }
+
+    fn launch(&self, scratch: &Scratch) -> Result<Launch, Error> {
+        let _on_traffic_runtime = self.server.traffic().enter();
+        let entrance = self.isolation.as_ref().map(Isolation::entrance).unwrap_or_default();
+        Launch::new(entrance, &self.args.command, &self.server.targets(), scratch)
     }
 
     fn judge<T>(&self, run: RunId, look: impl FnOnce(&Judge) -> T) -> Result<T, Error> {
@@ -187,7 +215,7 @@ impl Session<'_> {
         cluster: Option<&mut LocalCluster>,
     ) -> Result<RunId, Error> {
         let (scratch, infos) = (Scratch::new()?, self.server.targets());
-        let launch = Launch::new(&self.args.command, &infos, &scratch)?;
+        let launch = self.launch(&scratch)?;
         let kubeconfig =
             cluster.as_ref().map(|cluster| &cluster.kubeconfig).or(self.kubeconfig.as_ref());
         let mut real_servers = targets::real_servers(

@@ -26,6 +26,8 @@ pub(super) struct Facts {
     /// Upstreams that are down by themselves right now, and all that have been.
     pub unreachable: Vec<String>,
     pub ever_unreachable: BTreeSet<String>,
+    /// Connections that do not pass through Brownout.
+    pub uncaptured: usize,
     /// When the last rule that can end did.
     pub finite_rules_over: Option<Duration>,
 }
@@ -88,6 +90,7 @@ impl Facts {
             gap: None,
             unreachable: Vec::new(),
             ever_unreachable: BTreeSet::new(),
+            uncaptured: 0,
             finite_rules_over: None,
         }
     }
@@ -107,6 +110,14 @@ impl Facts {
         };
         self.subject.had_success |=
             matches!(event, Event::Hit { rule, .. } if loses_response(rule));
+        self.uncaptured += match event {
+            Event::Armed { .. } => ledger
+                .attempts()
+                .filter(|open| open.call.uncaptured && self.watches(&open.call.target))
+                .count(),
+            Event::Request { call, .. } => usize::from(call.uncaptured),
+            _ => 0,
+        };
         match event {
             Event::Started { .. } => self.zero = Some(now),
             Event::Cleared { .. } => self.cleared = Some(now),

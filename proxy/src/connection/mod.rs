@@ -16,8 +16,9 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 pub use link::Link;
+pub use owner::interrupts;
 pub(crate) use pacer::Pacer;
-use route::Route;
+pub use route::Route;
 pub use wire::Wire;
 
 const MAX_CONNECTIONS: usize = 30_000;
@@ -54,10 +55,27 @@ pub async fn serve_endpoint(
     upstream: Upstream,
     plane: impl Plane,
 ) {
-    let mut acceptor = listener.acceptor();
-    let route = Arc::new(Route::new(gate.clone(), listener, address.clone(), upstream));
-    let (plane, mut owners) = (Arc::new(plane), JoinSet::new());
-    let mut mirror = std::pin::pin!(route.mirror_refusals());
+    let door = listener.clone();
+    let route = Arc::new(Route::new(
+        gate.clone(),
+        move |down| door.set_upstream_down(down),
+        address,
+        upstream,
+    ));
+    let plane = Arc::new(plane);
+    tokio::join!(
+        route.mirror_refusals(),
+        serve_connections(gate, listener, |_| Some((route.clone(), plane.clone())))
+    );
+}
+
+/// Serves each connection on the route that `choose` gives it, and resets one that gets none.
+pub async fn serve_connections<P: Plane>(
+    gate: Gate,
+    listener: Arc<Listener>,
+    mut choose: impl FnMut(&TcpStream) -> Option<(Arc<Route>, Arc<P>)>,
+) {
+    let (mut acceptor, mut owners) = (listener.acceptor(), JoinSet::new());
     loop {
         let accepted = tokio::select! {
             accepted = acceptor.accept() => accepted,
@@ -67,7 +85,7 @@ pub async fn serve_endpoint(
                 }
                 continue;
             }
-            () = &mut mirror => return,
+
         };
         match accepted {
             Ok((socket, _)) if owners.len() >= MAX_CONNECTIONS => {
@@ -77,12 +95,12 @@ pub async fn serve_endpoint(
                 ));
             }
             Ok((socket, client)) => {
-                let flow = gate.open(gate.call(Kind::Connection, address.clone(), client));
-                owners.spawn(owner::own(
-                    Arc::new(Link::new(socket, flow)),
-                    route.clone(),
-                    plane.clone(),
-                ));
+                let Some((route, plane)) = choose(&socket) else {
+                    reset_on_close(&socket);
+                    continue;
+                };
+                let flow = gate.open(gate.call(Kind::Connection, route.address.clone(), client));
+                owners.spawn(owner::own(Arc::new(Link::new(socket, flow)), route, plane));
             }
             Err(error) => {
                 gate.gap(format!("Brownout could not accept a connection: {error}"));

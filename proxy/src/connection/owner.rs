@@ -55,7 +55,8 @@ pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plan
     }
 }
 
-fn interrupts(Offer { fault, was_open }: Offer<'_>, protocol: Protocol) -> bool {
+/// Whether a fault ends or holds a whole connection.
+pub fn interrupts(Offer { fault, was_open }: Offer<'_>, protocol: Protocol) -> bool {
     match fault {
         Fault::Refuse(refuse) => refuse.existing == Existing::Reset,
         Fault::Blackhole(blackhole) => match blackhole.connections {

@@ -6,33 +6,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_engine::{Event, Gate};
-use brownout_net::{Listener, Upstream};
+use brownout_net::Upstream;
 use brownout_profiles::Address;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 const PROBE_EVERY: Duration = Duration::from_millis(50);
 
-pub(super) struct Route {
+pub struct Route {
     gate: Gate,
-    listener: Arc<Listener>,
-    address: Arc<Address>,
+    refuse: Box<dyn Fn(bool) -> io::Result<()> + Send + Sync>,
+    pub(super) address: Arc<Address>,
     upstream: Upstream,
     down: watch::Sender<bool>,
 }
 
 impl Route {
+    /// `refuse` starts and stops turning clients away.
     pub fn new(
         gate: Gate,
-        listener: Arc<Listener>,
+        refuse: impl Fn(bool) -> io::Result<()> + Send + Sync + 'static,
         address: Arc<Address>,
         upstream: Upstream,
     ) -> Self {
-        Self { gate, listener, address, upstream, down: watch::Sender::new(false) }
+        Self { gate, refuse: Box::new(refuse), address, upstream, down: watch::Sender::new(false) }
     }
 
     /// After a failure, the endpoint refuses before the client can learn of it and dial again.
-    pub async fn dial(&self) -> io::Result<TcpStream> {
+    pub(super) async fn dial(&self) -> io::Result<TcpStream> {
         self.upstream.connect().await.inspect_err(|error| {
             if is_own_shortage(error) {
                 self.gate.gap(format!("Brownout could not dial {}: {error}", self.address));
@@ -51,7 +52,7 @@ impl Route {
         self.down.send_if_modified(|was_down| {
             let news = std::mem::replace(was_down, down) != down;
             if news {
-                if let Err(error) = self.listener.set_upstream_down(down) {
+                if let Err(error) = (self.refuse)(down) {
                     self.gate.gap(format!(
                         "the listener for {} could not follow its upstream: {error}",
                         self.address
@@ -64,6 +65,7 @@ impl Route {
         })
     }
 
+    /// Probes a server that is down, until dropped.
     pub async fn mirror_refusals(&self) {
         let mut down = self.down.subscribe();
         while down.wait_for(|down| *down).await.is_ok() {

@@ -64,7 +64,8 @@ pub(super) async fn both_legs(
         client.certificate.as_ref().and_then(|certificate| origination.identity_for(certificate));
     let protocols = [if client.is_h2 { H2 } else { HTTP1 }];
     let connected =
-        timeout(HANDSHAKE_TIMEOUT, origination.connect(upstream, &protocols, identity)).await;
+        timeout(HANDSHAKE_TIMEOUT, origination.connect(upstream, &protocols, identity.as_ref()))
+            .await;
     let upstream = connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
         *lock(&plane.upstream_has_h2) = None;
         report_distrust(plane, link, &error);

@@ -10,6 +10,7 @@ mod frame_tap;
 pub(crate) mod guard;
 mod handshake;
 pub(crate) mod head;
+mod node;
 pub(crate) mod session;
 mod tunnel;
 
@@ -21,6 +22,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 pub use fetch::fetch;
+pub use node::NodePlane;
 
 use crate::tls::{Origination, Termination};
 use crate::{Ending, Link, Plane};
@@ -35,6 +37,20 @@ pub struct HttpRoute {
     pub origination: Option<Origination>,
     /// The path of a kubeconfig's server URL, which comes before the API's own paths.
     pub path_prefix: String,
+}
+
+impl HttpRoute {
+    /// In plaintext, for clients that name the real server themselves.
+    pub fn transparent(server: SocketAddr) -> Option<Self> {
+        Some(Self {
+            listen: (std::net::Ipv4Addr::UNSPECIFIED, 0).into(),
+            termination: None,
+            upstream: Upstream::Fixed(server),
+            authority: SocketAddr::new(server.ip(), server.port()).to_string().parse().ok()?,
+            origination: None,
+            path_prefix: String::new(),
+        })
+    }
 }
 
 pub struct HttpPlane {

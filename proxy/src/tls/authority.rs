@@ -88,7 +88,7 @@ fn params(common_name: &str, hosts: &[String]) -> Result<CertificateParams, Stri
     Ok(params)
 }
 
-fn new_key() -> Result<KeyPair, String> {
+pub(super) fn new_key() -> Result<KeyPair, String> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(failed)
 }
 

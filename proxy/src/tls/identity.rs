@@ -47,7 +47,7 @@ impl Identity {
         *lock(&self.0) = renewed;
     }
 
-    fn current(&self) -> Arc<CertifiedKey> {
+    pub(super) fn current(&self) -> Arc<CertifiedKey> {
         lock(&self.0).clone()
     }
 

@@ -4,6 +4,7 @@ mod authority;
 mod identity;
 mod origination;
 mod termination;
+mod twins;
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,6 +17,7 @@ pub use authority::{Authority, PemPair, signing_key_pair};
 pub use identity::Identity;
 pub use origination::{Borrowers, Loan, Origination, Trust};
 pub use termination::{Callers, Termination};
+pub use twins::NodeAuthority;
 
 pub(crate) const H2: &[u8] = b"h2";
 pub(crate) const HTTP1: &[u8] = b"http/1.1";

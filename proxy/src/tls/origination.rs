@@ -2,7 +2,9 @@
 //! is used only for callers that have proved a right to it.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use brownout_net::Upstream;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -16,7 +18,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::{Certificates, Identity, provider};
+use super::{Certificates, Identity, NodeAuthority, provider};
 
 /// Whom to believe about the server's certificate.
 pub enum Trust {
@@ -43,9 +45,45 @@ pub struct Origination {
     name: ServerName<'static>,
     anonymous: ClientConfig,
     loan: Option<Loan>,
+    twins: Option<Arc<NodeAuthority>>,
 }
 
 impl Origination {
+    /// Each caller is represented by a twin of its own certificate. The caller checks the server's names, on the server's twin.
+    pub(crate) fn of_node(
+        server_name: &str,
+        authority: Arc<NodeAuthority>,
+    ) -> Result<Self, String> {
+        let mut origination = Self::new(server_name, Trust::Anyone, None)?;
+        let trusted = authority.certificates();
+        let verifier = Verifier {
+            trusted: Some((trusted.roots(), trusted)),
+            any_name: true,
+            ..Verifier::default()
+        };
+        origination.anonymous.dangerous().set_certificate_verifier(Arc::new(verifier));
+        Ok(Self { twins: Some(authority), ..origination })
+    }
+
+    /// The certificate that a server shows for a name, even if it then turns an anonymous client away.
+    pub(crate) async fn certificate_of(
+        upstream: &Upstream,
+        server_name: &str,
+    ) -> Result<CertificateDer<'static>, String> {
+        let (mut origination, verifier) =
+            (Self::new(server_name, Trust::Anyone, None)?, Arc::new(Verifier::default()));
+        origination.anonymous.dangerous().set_certificate_verifier(verifier.clone());
+        let probe = async { origination.connect(upstream.connect().await?, &[], None).await };
+        let outcome = tokio::time::timeout(std::time::Duration::from_secs(30), probe)
+            .await
+            .unwrap_or_else(|elapsed| Err(elapsed.into()));
+        verifier
+            .first_seen
+            .get()
+            .cloned()
+            .ok_or_else(|| outcome.err().map(|error| error.to_string()).unwrap_or_default())
+    }
+
     pub fn new(server_name: &str, trust: Trust, loan: Option<Loan>) -> Result<Self, String> {
         let name = ServerName::try_from(server_name.to_owned()).map_err(|_| {
             format!("`{server_name}` is not a server name; give a DNS name or an IP address")
@@ -55,7 +93,10 @@ impl Origination {
             Trust::System => Some(Certificates(rustls_native_certs::load_native_certs().certs)),
             Trust::Anyone => None,
         };
-        let verifier = Arc::new(Verifier(trusted.map(|trusted| (trusted.roots(), trusted))));
+        let verifier = Arc::new(Verifier {
+            trusted: trusted.map(|trusted| (trusted.roots(), trusted)),
+            ..Verifier::default()
+        });
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?;
@@ -63,11 +104,14 @@ impl Origination {
             builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
         // A resumed session would carry one caller's identity over to the next.
         anonymous.resumption = Resumption::disabled();
-        Ok(Self { name, anonymous, loan })
+        Ok(Self { name, anonymous, loan, twins: None })
     }
 
-    /// The identity to use for a caller whose certificate has been verified.
-    pub(crate) fn identity_for(&self, caller: &CertificateDer<'_>) -> Option<&Identity> {
+    /// The identity to use for a caller that has proved to hold this certificate. Before a loan, it must be verified too.
+    pub(crate) fn identity_for(&self, caller: &CertificateDer<'_>) -> Option<Identity> {
+        if let Some(authority) = &self.twins {
+            return authority.twin(caller);
+        }
         let loan = self.loan.as_ref()?;
         let entitled = match &loan.borrowers {
             Borrowers::Holder(holder) => {
@@ -79,7 +123,7 @@ impl Origination {
                 subject == lent_subject || names.contains(&name)
             }
         };
-        entitled.then_some(&loan.identity)
+        entitled.then(|| loan.identity.clone())
     }
 
     /// For Brownout's own requests and probes, never for a caller.
@@ -109,8 +153,12 @@ impl Identity {
 }
 
 /// The usual checks, except that a certificate which is itself trusted needs no chain, as in Go.
-#[derive(Debug)]
-struct Verifier(Option<(Arc<RootCertStore>, Certificates)>);
+#[derive(Debug, Default)]
+struct Verifier {
+    trusted: Option<(Arc<RootCertStore>, Certificates)>,
+    any_name: bool,
+    first_seen: OnceLock<CertificateDer<'static>>,
+}
 
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
@@ -121,7 +169,8 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some((roots, trusted)) = &self.0 {
+        self.first_seen.get_or_init(|| leaf.clone().into_owned());
+        if let Some((roots, trusted)) = &self.trusted {
             let parsed = ParsedCertificate::try_from(leaf)?;
             if !trusted.0.iter().any(|known| known.as_ref() == leaf.as_ref()) {
                 verify_server_cert_signed_by_trust_anchor(
@@ -136,7 +185,9 @@ impl ServerCertVerifier for Verifier {
             {
                 return Err(CertificateError::Expired.into());
             }
-            verify_server_name(&parsed, name)?;
+            if !self.any_name {
+                verify_server_name(&parsed, name)?;
+            }
         }
         Ok(ServerCertVerified::assertion())
     }

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use brownout_profiles::faults::CertificateFlaw;
-use rustls::ServerConfig;
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
-use rustls::server::danger::ClientCertVerifier;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
 
 use super::{Authority, Certificates, H2, HTTP1, Identity, provider};
 
@@ -16,6 +19,8 @@ pub enum Callers {
     /// A certificate must come from these authorities, but a caller may have none.
     Optional(Certificates),
     Required(Certificates),
+    /// A caller may show any certificate whose key it holds, for the upstream to judge.
+    Unchecked,
 }
 
 pub struct Termination {
@@ -34,6 +39,7 @@ impl Termination {
         };
         let verifier = match callers {
             Callers::Anyone => Ok(WebPkiClientVerifier::no_client_auth()),
+            Callers::Unchecked => Ok(Arc::new(Possession) as Arc<dyn ClientCertVerifier>),
             Callers::Optional(authorities) => builder(authorities).allow_unauthenticated().build(),
             Callers::Required(authorities) => builder(authorities).build(),
         };
@@ -104,4 +110,48 @@ fn config(
         .map(<[u8]>::to_vec)
         .collect();
     Ok(Arc::new(config))
+}
+
+#[derive(Debug)]
+struct Possession;
+
+impl ClientCertVerifier for Possession {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, leaf, signed, &provider().signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, leaf, signed, &provider().signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        provider().signature_verification_algorithms.supported_schemes()
+    }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use brownout_engine::{Door, DoorState, lock};
-use brownout_net::{Datagrams, DialCounter, Listener, Mode, Transport};
+use brownout_net::{Datagrams, DialCounter, Listener, Mode, Network, Transport};
 use brownout_profiles::Protocol;
 
 use crate::Error;
@@ -16,16 +16,23 @@ const PORT_TRIES: usize = 20;
 pub(super) struct Sockets {
     pub tcp: Arc<Listener>,
     pub udp: Option<Arc<Datagrams>>,
+    network: Network,
     counters: Mutex<Vec<DialCounter>>,
 }
 
 impl Sockets {
-    pub fn bind(target: &str, address: SocketAddr, protocol: Protocol) -> Result<Arc<Self>, Error> {
+    pub fn bind(
+        network: &Network,
+        target: &str,
+        address: SocketAddr,
+        protocol: Protocol,
+    ) -> Result<Arc<Self>, Error> {
         let bind = || {
-            let tcp = Listener::bind(address)?;
-            let udp =
-                (protocol == Protocol::Dns).then(|| Datagrams::bind(tcp.address())).transpose()?;
-            Ok(Arc::new(Self { tcp, udp, counters: Mutex::default() }))
+            let tcp = Listener::bind(network, address)?;
+            let udp = (protocol == Protocol::Dns)
+                .then(|| Datagrams::bind(network, tcp.address()))
+                .transpose()?;
+            Ok(Arc::new(Self { tcp, udp, network: network.clone(), counters: Mutex::default() }))
         };
         let retries = if address.port() == 0 { PORT_TRIES } else { 0 };
         (0..retries).find_map(|_| bind().ok()).map_or_else(bind, Ok).map_err(|error| {
@@ -52,7 +59,9 @@ impl Door for Sockets {
                 [Transport::Tcp].into_iter().chain(self.udp.as_ref().map(|_| Transport::Udp));
             let open = || {
                 transports
-                    .map(|transport| DialCounter::open(self.tcp.address(), transport))
+                    .map(|transport| {
+                        DialCounter::open(&self.network, self.tcp.address(), transport)
+                    })
                     .collect()
             };
             *counters = if closed.is_empty() { open() } else { io::Result::Ok(closed) }?;
@@ -61,7 +70,7 @@ impl Door for Sockets {
     }
 
     fn counts_dials(&self) -> bool {
-        DialCounter::is_available()
+        self.network.is_private() || DialCounter::is_available()
     }
 
     fn turned_away(&self) -> Vec<SocketAddr> {

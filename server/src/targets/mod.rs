@@ -27,17 +27,19 @@ pub(crate) struct Target {
     pub info: TargetInfo,
     pub shape: TargetShape,
     pub secrets: Vec<String>,
-    tasks: JoinSet<()>,
+    pub tasks: JoinSet<()>,
 }
 
 impl Target {
     pub fn start(plan: TargetPlan, engine: &Engine, traffic: &Handle) -> Result<Self, Error> {
         let _on_traffic_runtime = traffic.enter();
-        let (shape, TargetPlan { name, protocol, endpoints: plans, client, secrets, renewal }) =
-            (plan.shape(), plan);
+        let (
+            shape,
+            TargetPlan { name, protocol, endpoints: plans, client, secrets, renewal, network },
+        ) = (plan.shape(), plan);
         let sockets = plans
             .iter()
-            .map(|plan| Sockets::bind(&name, plan.route.listen, protocol))
+            .map(|plan| Sockets::bind(&network, &name, plan.route.listen, protocol))
             .collect::<Result<Vec<_>, _>>()?;
         let endpoint = |(plan, sockets): (&EndpointPlan, &Arc<Sockets>)| Endpoint {
             listen: sockets.tcp.address(),
@@ -102,7 +104,7 @@ fn reachable(listen: SocketAddr) -> SocketAddr {
 }
 
 /// DNS over TCP runs on the proxy's connections, and so has their faults too.
-struct DnsPlane;
+pub(crate) struct DnsPlane;
 
 impl Plane for DnsPlane {
     async fn serve(&self, client: Arc<Link>, upstream: TcpStream) -> Ending {

@@ -1,14 +1,14 @@
 //! A target that has been checked and has its certificates, but no sockets yet.
 
 use std::io::Read;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use brownout_net::Upstream;
+use brownout_net::{Network, Upstream};
 use brownout_profiles::{Address, Certificates as Serving, Protocol, TargetShape, is_valid_name};
 use brownout_proxy::HttpRoute;
 use brownout_proxy::tls::{
@@ -28,6 +28,7 @@ pub struct TargetPlan {
     pub(crate) endpoints: Vec<EndpointPlan>,
     pub(crate) client: Option<ClientConfig>,
     pub(crate) secrets: Vec<String>,
+    pub(crate) network: Network,
     /// Keeps a client certificate from an exec plugin fresh.
     pub(crate) renewal: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
 }
@@ -72,6 +73,7 @@ impl TargetPlan {
             client: None,
             secrets: Vec::new(),
             renewal: None,
+            network: Network::default(),
         })
     }
 
@@ -100,7 +102,33 @@ impl TargetPlan {
         };
         let upstreams =
             self.endpoints.iter().map(|endpoint| Address::clone(&endpoint.address)).collect();
-        TargetShape { name: self.name.clone(), protocol: self.protocol, certificates, upstreams }
+        TargetShape {
+            name: self.name.clone(),
+            protocol: self.protocol,
+            certificates,
+            upstreams,
+            captured: false,
+        }
+    }
+
+    /// Has it listen in another network namespace. It still dials from this one.
+    pub fn move_into(&mut self, network: &Network) {
+        self.network = network.clone();
+    }
+
+    pub fn has_free_ports(&self) -> bool {
+        self.endpoints.iter().all(|endpoint| endpoint.route.listen.port() == 0)
+    }
+
+    /// An address for each endpoint, since resolv.conf cannot name a port.
+    pub fn nameserver_addresses(&self) -> Vec<IpAddr> {
+        (1..=self.endpoints.len() as u8).map(|number| [127, 0, 53, number].into()).collect()
+    }
+
+    pub fn listen_as_nameservers(&mut self) {
+        for (ip, endpoint) in self.nameserver_addresses().into_iter().zip(&mut self.endpoints) {
+            endpoint.route.listen = (ip, 53).into();
+        }
     }
 
     /// The way to the first endpoint's upstream, for requests of Brownout's own.
@@ -150,8 +178,7 @@ impl EndpointPlan {
         let host = address.host.to_string();
         let upstream = Upstream::new(&host, address.zone.as_deref(), port)
             .map_err(|error| format!("{error}; `ip link` lists them"))?;
-        let is_local =
-            host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         let is_same_host = host == listen.ip().to_string()
             || (is_local && listen.ip().is_unspecified())
             || (host == "localhost" && listen.ip().is_loopback());

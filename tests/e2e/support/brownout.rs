@@ -31,6 +31,12 @@ impl Serve {
         Self::start(&format!("--target name=t,upstream={upstream},protocol={protocol}"))
     }
 
+    /// Inside `in_host` only.
+    pub fn capture(arguments: &str) -> Self {
+        super::host::assert_private();
+        Self::from(&mut brownout(&format!("serve --capture {arguments}")))
+    }
+
     pub fn from(command: &mut Command) -> Self {
         let mut process = command.start();
         Self { greeting: serde_json::from_str(&process.expect("{\"control\":")).unwrap(), process }

@@ -27,6 +27,20 @@ impl Pki {
         Self(folder)
     }
 
+    /// As kubeadm makes them: RSA keys in PKCS#1, the authority's key beside it, and a user in two groups.
+    pub fn like_kubeadm() -> Self {
+        let pki = Self(Folder::new());
+        let script = r#"cd "$0"; mkdir etcd
+  key() { openssl genrsa -traditional -out $1.key 2048; }
+  issue() { key $1; openssl req -new -key $1.key -subj $2 -addext $3 | openssl x509 -req -CA ca.crt -CAkey ca.key -copy_extensions copy -out $1.crt; }
+  key ca; openssl req -x509 -key ca.key -subj /CN=kubernetes -out ca.crt; cp ca.* etcd
+  issue server /CN=kube-apiserver subjectAltName=IP:127.0.0.1,DNS:api.test
+  issue admin /CN=admin/O=system:masters extendedKeyUsage=clientAuth
+  issue other /CN=other/O=red/O=blue extendedKeyUsage=clientAuth"#;
+        words("sh -ec").args([script, &pki.0.path("")]).run().ok();
+        pki
+    }
+
     /// Replaces `@NAME` with the path of that file.
     pub fn fill(&self, text: &str) -> String {
         text.replace('@', &self.0.path(""))
@@ -42,7 +56,11 @@ pub struct Etcd {
 impl Etcd {
     /// With a PKI, it demands client certificates. `--local-cluster` gets an older etcd, so both are tested.
     pub fn start(pki: Option<&Pki>) -> Self {
-        let (address, data) = (free_address(), Folder::new());
+        Self::start_at(free_address(), pki)
+    }
+
+    pub fn start_at(address: SocketAddr, pki: Option<&Pki>) -> Self {
+        let data = Folder::new();
         let tls = pki.map(|pki| pki.fill("--cert-file @server.crt --key-file @server.key --trusted-ca-file @ca.crt --client-cert-auth"));
         let url = format!("{}://{address}", if pki.is_some() { "https" } else { "http" });
         let urls = format!(
@@ -86,7 +104,11 @@ impl Cluster {
     }
 
     pub fn start(pki: Pki, flags: &str) -> Self {
-        let (address, (public, private)) = (free_address(), signing_key_pair().unwrap());
+        Self::start_at(free_address(), pki, flags)
+    }
+
+    pub fn start_at(address: SocketAddr, pki: Pki, flags: &str) -> Self {
+        let (public, private) = signing_key_pair().unwrap();
         pki.0.write("tokens.pub", public);
         pki.0.write("tokens.key", private);
         pki.0.write(

@@ -51,6 +51,10 @@ impl Diagnoses {
             .ever_unreachable
             .iter()
             .map(|upstream| format!("For some of the run, {upstream} was down by itself."));
-        blind.chain(outages).chain(self.absorbed.notes(facts)).collect()
+        let uncaptured = (facts.uncaptured > 0).then(|| {
+let connections = super::count(facts.uncaptured, "connection was", "connections were");
+format!("{connections} older than the capture. Only `refuse` and `blackhole` reach those; --reset-existing makes them reconnect.")
+});
+        blind.chain(outages).chain(uncaptured).chain(self.absorbed.notes(facts)).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod host;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::SocketAddr;
@@ -10,7 +12,12 @@ use brownout_profiles::{Pattern, parse_duration};
 use brownout_server::{TargetSpec, parse_listen};
 use clap::{Args, Parser, Subcommand};
 
+pub use host::{Capturing, Host, Internal, Isolate, Publish};
+
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 fail, 2 bad usage or profile, 3 inconclusive, 4 the environment is at fault.";
+
+pub const CAPTURE_FOLDER: &str = "/run/brownout";
+pub const CAPTURE_CONTROL: &str = "unix:/run/brownout/control.sock";
 
 /// Injects kube-apiserver, etcd and DNS faults, and judges whether a program retries or crashes, hangs or hammers.
 #[derive(Parser)]
@@ -26,7 +33,7 @@ pub enum Command {
     #[command(after_help = format!("Example: brownout run apiserver-refused-at-startup --local-cluster -- ./operator\n\n{EXIT_CODES}"))]
     Run(Run),
     /// Proxy targets, and take profiles over gRPC
-    Serve(Serve),
+    Serve(Box<Serve>),
     /// Control a running `brownout serve`
     Ctl(Ctl),
     /// List, show and check profiles
@@ -34,6 +41,12 @@ pub enum Command {
     Profiles(Profiles),
     /// Judge a journal again
     Report(Report),
+    /// Say what works on this host, and how to get the rest
+    Doctor(Host),
+    /// Remove what an earlier capture left behind
+    Cleanup(Host),
+    #[command(subcommand, hide = true)]
+    Internal(Internal),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -65,6 +78,12 @@ pub struct Run {
     /// Do not start a subject that died early once more, without faults
     #[arg(long)]
     pub no_control: bool,
+    /// Give the subject a private network. `auto` does when a profile needs the system's DNS or counted dials
+    #[arg(long, value_enum, default_value_t, value_name = "WHEN")]
+    pub isolate: Isolate,
+    /// Let the host reach a TCP port of an isolated subject: PORT, HOST_PORT:PORT or IP:HOST_PORT:PORT
+    #[arg(long, value_name = "PORT")]
+    pub publish: Vec<Publish>,
     /// Do not echo the subject's output
     #[arg(long, short)]
     pub quiet: bool,
@@ -90,9 +109,9 @@ pub struct Serve {
     pub profile: Vec<String>,
     #[command(flatten)]
     pub tuning: Tuning,
-    /// Where the gRPC service listens: HOST:PORT or unix:PATH
-    #[arg(long, value_name = "ADDR", default_value = brownout_proto::DEFAULT_ADDRESS)]
-    pub control: String,
+    /// Where the gRPC service listens: HOST:PORT or unix:PATH [default: 127.0.0.1:7474, or with --capture unix:/run/brownout/control.sock]
+    #[arg(long, value_name = "ADDR")]
+    pub control: Option<String>,
     #[command(flatten)]
     pub credentials: Credentials,
     /// Require client certificates from this authority
@@ -106,18 +125,29 @@ pub struct Serve {
     pub metrics: Option<String>,
     #[command(flatten)]
     pub records: Records,
-    /// Stop after this long, and exit with the verdict
+    /// Stop after this long, and exit with the verdict [default with --capture: 10m, or once --profile is decided]
     #[arg(long = "for", value_name = "D", value_parser = parse_duration)]
     pub lifetime: Option<Duration>,
     /// Stop when standard input closes, as it does when the parent process dies
     #[arg(long)]
     pub until_stdin_closes: bool,
+    /// Remember in this file what a restart must not begin again [default with --capture: /run/brownout/capture.json]
+    #[arg(long, value_name = "F")]
+    pub state: Option<PathBuf>,
+    #[command(flatten)]
+    pub capturing: Capturing,
 }
 
 #[derive(Args)]
 pub struct Ctl {
-    /// The server: HOST:PORT or unix:PATH. Repeat it to act on several as one
-    #[arg(long, global = true, value_name = "ADDR", env = "BROWNOUT_CONTROL", value_delimiter = ',', default_value = brownout_proto::DEFAULT_ADDRESS)]
+    /// The server: HOST:PORT or unix:PATH. Repeat it to act on several as one [default: a running capture, or 127.0.0.1:7474]
+    #[arg(
+        long,
+        global = true,
+        value_name = "ADDR",
+        env = "BROWNOUT_CONTROL",
+        value_delimiter = ','
+    )]
     pub control: Vec<String>,
     #[command(flatten)]
     pub credentials: Credentials,

@@ -1,25 +1,23 @@
 //! `brownout serve`.
 
-use std::sync::Arc;
+mod profiles;
+mod state;
+
 use std::time::Duration;
 
-use brownout_engine::verdict::{Patience, Report};
-use brownout_engine::{EndReason, RunId};
-use brownout_profiles::Profile;
-use brownout_server::{Arming, Error, Server, control, serve_metrics};
+use brownout_engine::EndReason;
+use brownout_engine::verdict::Report;
+use brownout_server::{Error, Server, control, serve_metrics};
 use futures_util::future::OptionFuture;
 use serde_json::json;
 use tokio::runtime::Handle;
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::args::Serve;
-use crate::commands::Commands;
-use crate::process::Scratch;
-use crate::targets::{self, Environment};
-use crate::{Status, files, output, signals, sources};
-
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+use crate::args::{CAPTURE_CONTROL, Serve};
+use crate::linux::{Captured, Capturing};
+use crate::{Status, files, output, signals, sources, targets};
+use profiles::Applied;
+pub use state::State;
 
 pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
     let profiles = sources::load(&args.profile, &args.tuning.params())?;
@@ -27,10 +25,24 @@ pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
     args.records.reports.check()?;
     let options = control_options(&args)?;
     let plans = plan_targets(&args).await?;
-    let shapes: Vec<_> = plans.iter().map(brownout_server::TargetPlan::shape).collect();
+    let mut captured =
+        OptionFuture::from(args.is_capturing().then(|| Captured::plan(&args))).await.transpose()?;
+    let shapes: Vec<_> = plans
+        .iter()
+        .map(brownout_server::TargetPlan::shape)
+        .chain(captured.iter().flat_map(Captured::shapes))
+        .collect();
     profiles.iter().try_for_each(|found| found.loaded.check_targets(&shapes))?;
+    match &mut captured {
+        Some(captured) if args.capturing.dry_run => {
+            output::print(captured.rules());
+            return Ok(Status::Pass);
+        }
+        Some(captured) => captured.prepare(&args)?,
+        None => {}
+    }
 
-    let stop = signals::stop_requests()?;
+    let (stop, interrupted) = (signals::stop_requests()?, signals::interruptions()?);
     let server = Server::start(traffic, args.records.journal.as_deref())?;
     let control = control::listen(options, server.clone()).await?;
     let metrics = OptionFuture::from(
@@ -40,48 +52,65 @@ pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
     .transpose()?;
     plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
     write_kubeconfig(&args, &server)?;
-
-    let (mut helpers, mut scratch) = (JoinSet::new(), None);
-    for found in &profiles {
-        let (run, _) =
-            server.arm(&found.loaded, Arming { seed: args.tuning.seed, ..Arming::default() })?;
-        server.engine().start(run, Duration::ZERO, None);
-        // A container with no shell and no writable folder can still serve profiles without commands.
-        if found.loaded.profile().has_commands() {
-            let scratch = match &scratch {
-                Some(scratch) => scratch,
-                None => scratch.insert(Scratch::new()?),
-            };
-            let real_servers = targets::real_servers(
-                &server.targets(),
-                args.targets.kubeconfig.as_deref(),
-                args.targets.context.as_deref(),
-                scratch,
-            )?;
-            helpers.spawn(run_commands(
-                server.clone(),
-                run,
-                found.loaded.profile().clone(),
-                real_servers,
-            ));
-        }
+    let started = OptionFuture::from(captured.map(|captured| captured.start(&args, &server)))
+        .await
+        .transpose()?
+        .flatten();
+    let (mut capturing, time_left) = started.unzip();
+    let is_spent = args.is_capturing() && capturing.is_none();
+    if is_spent {
+        tracing::warn!("the time limit ran out before this start, so nothing is captured");
     }
+    let applied = Applied::arm(&args, &server, if is_spent { &[] } else { &profiles })?;
     greet(&server, &control.address, metrics.as_ref().map(|(address, _)| address.to_string()));
     if args.until_stdin_closes {
         stop_when_stdin_closes(stop.clone());
     }
-    let time_is_up = tokio::select! {
-        failed = control.serving => return failed.map(|()| Status::Environment),
-        Some(()) = OptionFuture::from(metrics.map(|(_, serving)| serving)) => false,
-        Some(()) = OptionFuture::from(args.lifetime.map(tokio::time::sleep)) => true,
-        () = stop.cancelled() => false,
+
+    let mut services = std::pin::pin!(async {
+        tokio::select! {
+            failed = control.serving => failed,
+            Some(()) = OptionFuture::from(metrics.map(|(_, serving)| serving)) => Ok(()),
+            () = stop.cancelled() => Ok(()),
+        }
+    });
+    let lifetime = if is_spent { Some(Duration::ZERO) } else { time_left.or(args.lifetime) };
+    let ends_with_verdict = args.is_capturing() && args.lifetime.is_none() && !profiles.is_empty();
+    let ending = tokio::select! {
+        ended = &mut services => ended.map(|()| None),
+        Some(lost) = OptionFuture::from(capturing.as_mut().map(Capturing::keep)) => Err(lost),
+        Some(()) = OptionFuture::from(lifetime.map(tokio::time::sleep)) => Ok(Some(EndReason::Timeout)),
+        () = applied.decided(), if ends_with_verdict => Ok(Some(EndReason::Finished)),
     };
-    conclude(&args, &server, time_is_up)
+    let by_itself = ending.as_ref().ok().copied().flatten();
+    server
+        .open_runs()
+        .into_iter()
+        .for_each(|run| server.end(run, by_itself.unwrap_or(EndReason::Timeout)));
+    if let Some(capturing) = capturing {
+        // Both tokens follow the same signal, in either order.
+        tokio::task::yield_now().await;
+        capturing.stop(by_itself.is_none() && !interrupted.is_cancelled()).await;
+    }
+    let status = conclude(&args, &server, by_itself.is_some() || args.is_capturing());
+    if args.capturing.stay && by_itself.is_some() {
+        services.await?;
+    }
+    ending.and(status)
+}
+
+impl Serve {
+    fn is_capturing(&self) -> bool {
+        !self.capturing.capture.is_empty()
+    }
 }
 
 fn control_options(args: &Serve) -> Result<control::Options, Error> {
     Ok(control::Options {
-        address: args.control.clone(),
+        address: args.control.clone().unwrap_or_else(|| {
+            if args.is_capturing() { CAPTURE_CONTROL } else { brownout_proto::DEFAULT_ADDRESS }
+                .into()
+        }),
         token: files::token(args.credentials.control_token_file.as_deref())?,
         cert: args.credentials.control_cert.clone(),
         key: args.credentials.control_key.clone(),
@@ -160,41 +189,16 @@ fn stop_when_stdin_closes(stop: CancellationToken) {
     });
 }
 
-async fn run_commands(
-    server: Arc<Server>,
-    run: RunId,
-    profile: Profile,
-    real_servers: Environment,
-) {
-    let mut commands = Commands::new(&profile, real_servers);
-    let progress = || server.journal().verdicts(|verdicts| verdicts.progress(run, Patience::FULL));
-    while let Some(progress) = progress().filter(|progress| progress.waiting_for.is_some()) {
-        progress.due.into_iter().for_each(|task| commands.start(task));
-        if let Ok(finished) = tokio::time::timeout(LOOK_EVERY, commands.next()).await {
-            server.engine().record(finished.event(run, |text| server.redact(text)));
-        }
-    }
-}
-
-/// Ends every run. A server that was just told to stop, and asked for no report, exits 0.
-fn conclude(args: &Serve, server: &Server, time_is_up: bool) -> Result<Status, Error> {
+/// A server that was just told to stop, and asked for no report, exits 0.
+fn conclude(args: &Serve, server: &Server, wants_verdict: bool) -> Result<Status, Error> {
     let journal = server.journal();
-    for run in journal.verdicts(|verdicts| {
-        verdicts
-            .judges()
-            .filter(|(_, judge)| !judge.has_ended())
-            .map(|(run, _)| run)
-            .collect::<Vec<_>>()
-    }) {
-        server.end(run, EndReason::Timeout);
-    }
     let report = Report::new(
         journal.verdicts(|verdicts| verdicts.judges().map(|(_, judge)| judge.report()).collect()),
     );
     if let Some(failure) = journal.failure() {
         output::error(&failure);
     }
-    if !args.records.reports.report.is_empty() || (time_is_up && !report.runs.is_empty()) {
+    if !args.records.reports.report.is_empty() || (wants_verdict && !report.runs.is_empty()) {
         report.runs.iter().for_each(|run| output::note(run.to_text(|_, word| word)));
         return args.records.reports.finish(&report);
     }

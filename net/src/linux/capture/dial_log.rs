@@ -1,0 +1,121 @@
+//! Reads the packets that the rules log as they turn them away.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::net::SocketAddr;
+
+use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};
+
+use super::rules::REAL_REFUSAL;
+use crate::linux::netlink::{self, Netlink, attribute, field, find};
+use crate::{Network, zoned};
+
+pub(super) const FIRST_GROUP: u16 = 47_031;
+const CONFIGURE: (i32, i32) = (libc::NFNL_SUBSYS_ULOG, libc::NFULNL_MSG_CONFIG);
+const MAX_REMEMBERED: usize = 1 << 16;
+const MAX_PER_DRAIN: usize = 8192;
+const RECEIVE_BUFFER: usize = 16 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dial {
+    pub client: SocketAddr,
+    pub server: SocketAddr,
+    /// Otherwise the real server is down.
+    pub by_fault: bool,
+}
+
+pub(super) struct DialLog {
+    pub group: u16,
+    netlink: Netlink,
+    buffer: Vec<u8>,
+    /// Each SYN's sender and sequence number, which a retransmit repeats.
+    seen: HashSet<(SocketAddr, [u8; 4])>,
+}
+
+impl DialLog {
+    pub fn open() -> io::Result<Self> {
+        let netlink = Netlink::open(&Network::default(), libc::NETLINK_NETFILTER)?;
+        let bind = |group| {
+            let command = attribute(libc::NFULA_CFG_CMD as u16, &[libc::NFULNL_CFG_CMD_BIND as u8]);
+            let whole_packets = attribute(
+                libc::NFULA_CFG_MODE as u16,
+                &[0, 0, 0, 128, libc::NFULNL_COPY_PACKET as u8, 0],
+            );
+            netlink
+                .ask(&netlink::netfilter(
+                    CONFIGURE,
+                    netlink::ACK,
+                    (libc::AF_UNSPEC, group),
+                    &[&command, &whole_packets],
+                ))
+                .map(|_| group)
+        };
+        let group = (FIRST_GROUP..FIRST_GROUP + 16)
+            .find_map(|group| bind(group).ok())
+            .map_or_else(|| bind(FIRST_GROUP), Ok)?;
+        if setsockopt(&netlink.0, RcvBufForce, &RECEIVE_BUFFER).is_err() {
+            netlink.0.set_recv_buffer_size(RECEIVE_BUFFER)?;
+        }
+        netlink.0.set_nonblocking(true)?;
+        Ok(Self { group, netlink, buffer: vec![0; netlink::BUFFER_BYTES], seen: HashSet::new() })
+    }
+
+    /// Fails if the kernel had to drop some.
+    pub fn drain(&mut self) -> io::Result<Vec<Dial>> {
+        if self.seen.len() > MAX_REMEMBERED {
+            self.seen.clear();
+        }
+        let mut dials = Vec::new();
+        for _ in 0..MAX_PER_DRAIN {
+            let length = match (&self.netlink.0).read(&mut self.buffer) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                length => length?,
+            };
+            let packets = netlink::split(&self.buffer[..length])
+                .filter_map(|(_, body)| parse(body.get(4..)?));
+            let fresh = packets.filter(|(dial, sequence)| {
+                sequence.is_none_or(|sequence| self.seen.insert((dial.client, sequence)))
+            });
+            dials.extend(fresh.map(|(dial, _)| dial));
+        }
+        Ok(dials)
+    }
+}
+
+fn parse(attributes: &[u8]) -> Option<(Dial, Option<[u8; 4]>)> {
+    let value = |kind: i32| find(attributes, &[kind as u16]);
+    let packet = value(libc::NFULA_PAYLOAD)?;
+    let is_ipv4 = packet.first()? >> 4 == 4;
+    let (protocol_at, from, to, ports) =
+        if is_ipv4 { (9, 12, 16, usize::from(packet[0] & 0x0f) * 4) } else { (6, 8, 24, 40) };
+    let interface = value(libc::NFULA_IFINDEX_OUTDEV)
+        .or(value(libc::NFULA_IFINDEX_INDEV))
+        .and_then(|index| field(index, 0));
+    let address = |ip_at, port_at| {
+        let address = SocketAddr::new(
+            netlink::ip_at(packet, ip_at, is_ipv4)?,
+            u16::from_be_bytes(field(packet, port_at)?),
+        );
+        Some(with_real_zone(zoned(address, interface.map_or(0, u32::from_be_bytes))))
+    };
+    let by_fault = !value(libc::NFULA_PREFIX)?.starts_with(REAL_REFUSAL.as_bytes());
+    let sequence = field(packet, ports + 4)
+        .filter(|_| packet.get(protocol_at) == Some(&(libc::IPPROTO_TCP as u8)));
+    Some((
+        Dial { client: address(from, ports)?, server: address(to, ports + 2)?, by_fault },
+        sequence,
+    ))
+}
+
+/// The host's own link-local address is reached over loopback, but belongs to another interface.
+fn with_real_zone(address: SocketAddr) -> SocketAddr {
+    const LOOPBACK: u32 = 1;
+    if !matches!(address, SocketAddr::V6(address) if address.scope_id() == LOOPBACK) {
+        return address;
+    }
+    let mut own = nix::ifaddrs::getifaddrs()
+        .into_iter()
+        .flatten()
+        .filter_map(|found| found.address?.as_sockaddr_in6().copied());
+    own.find(|own| own.ip() == address.ip()).map_or(address, |own| zoned(address, own.scope_id()))
+}

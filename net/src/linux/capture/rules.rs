@@ -1,0 +1,315 @@
+//! The text of the nftables rules. Each change replaces them all, in one transaction.
+//!
+//! Only numbers, addresses and checked names get into it.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::IpNet;
+
+use super::Scope;
+use crate::{Mode, Transport};
+
+pub(super) const TABLE: &str = "inet brownout";
+/// On Brownout's own sockets. It avoids the bits that kube-proxy, Calico and Cilium use.
+pub(super) const EXEMPT_MARK: u32 = 0xb7;
+/// A process with this group id is never captured.
+pub const EXEMPT_GROUP: u32 = 47_031;
+pub(super) const REAL_REFUSAL: &str = "down";
+const SYN: &str = "tcp flags & (syn | ack) == syn";
+const FAMILIES: [(&str, &str); 2] = [("ip", "ipv4_addr"), ("ip6", "ipv6_addr")];
+const BASE_CHAINS: [(&str, &str); 8] = [
+    ("udp_out", "filter hook output priority -300"),
+    ("udp_in", "filter hook prerouting priority -300"),
+    // After conntrack, so that a firewall takes the reset for a reply.
+    ("tcp_out", "filter hook output priority -190"),
+    ("tcp_in", "filter hook prerouting priority -190"),
+    // Before kube-proxy, so that a Service is known by the address that the client dialed.
+    ("divert_out", "nat hook output priority -150"),
+    ("divert_in", "nat hook prerouting priority -150"),
+    ("deliver", "filter hook input priority -150"),
+    // Old kernels undo NAT for replies only where a chain is hooked.
+    ("reply", "nat hook postrouting priority 150"),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Port {
+    pub dialed: u16,
+    pub listener: u16,
+    pub with_udp: bool,
+}
+
+/// Turns away the dials that one of `matches` holds for, and none of `except`.
+#[derive(Clone, Debug)]
+pub struct Barrier {
+    pub mode: Mode,
+    pub matches: Vec<Clause>,
+    pub except: Vec<Clause>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Clause {
+    /// Any, if it is empty.
+    pub clients: Vec<IpNet>,
+    pub server: Option<IpAddr>,
+    pub port: Option<u16>,
+    pub interface: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ruleset {
+    pub(super) ports: Vec<Port>,
+    pub(super) scope: Scope,
+    pub(super) log_group: u16,
+    /// By listener.
+    pub(super) barriers: BTreeMap<u16, Vec<Barrier>>,
+}
+
+impl Ruleset {
+    pub fn new(ports: Vec<Port>, scope: Scope) -> Self {
+        Self { ports, scope, log_group: super::dial_log::FIRST_GROUP, barriers: BTreeMap::new() }
+    }
+
+    /// The commands that make the table, as `nft` takes them.
+    pub fn installation(&self) -> Vec<String> {
+        let mut commands = vec![
+            format!("create table {TABLE} {{ flags owner; }}"),
+            format!("add set {TABLE} alive {{ type inet_proto; flags timeout; }}"),
+        ];
+        for (family, address) in FAMILIES {
+            let end = format!("{address} . inet_service");
+            commands.push(format!("add set {TABLE} down_{family} {{ type inet_proto . {end}; }}"));
+            commands.push(format!("add set {TABLE} silent_{family} {{ type {end} . {end}; }}"));
+        }
+        commands.extend(
+            BASE_CHAINS.map(|(name, hook)| format!("add chain {TABLE} {name} {{ type {hook}; }}")),
+        );
+        [commands, self.rules(), heartbeat()].concat()
+    }
+
+    pub(super) fn rules(&self) -> Vec<String> {
+        let mut script = Script(vec![format!("flush table {TABLE}")]);
+        for chain in ["udp_out", "udp_in", "tcp_out", "tcp_in", "divert_out", "divert_in"] {
+            script.rule(chain, "meta l4proto != @alive return");
+        }
+        for chain in ["udp_out", "tcp_out", "divert_out"] {
+            script.rule(chain, format!("meta mark {EXEMPT_MARK:#x} return"));
+            script.rule(chain, format!("meta skgid {EXEMPT_GROUP} return"));
+        }
+        for (family, _) in FAMILIES.iter().filter(|_| !self.ports.is_empty()) {
+            let ends = format!("{family} saddr . tcp sport . {family} daddr . tcp dport");
+            ["tcp_out", "tcp_in"]
+                .iter()
+                .for_each(|chain| script.rule(chain, format!("{ends} @silent_{family} drop")));
+        }
+        for port in &self.ports {
+            self.divert(&mut script, port, Transport::Tcp);
+            if port.with_udp {
+                self.divert(&mut script, port, Transport::Udp);
+            }
+        }
+        script.0
+    }
+
+    fn divert(
+        &self,
+        script: &mut Script,
+        &Port { dialed, listener, .. }: &Port,
+        transport: Transport,
+    ) {
+        let name = keyword(transport);
+        let flow = match transport {
+            // Taking any other packet would break a connection that is older than the rules.
+            Transport::Tcp => format!("tcp dport {dialed} {SYN}"),
+            Transport::Udp => format!("udp dport {dialed}"),
+        };
+        let outgoing = self.scope.condition().map(|scope| ("out", format!("{flow} {scope}")));
+        let incoming = self
+            .scope
+            .incoming
+            .then(|| ("in", format!("{flow} iifname != \"lo\" fib daddr type local")));
+        for (way, flow) in outgoing.into_iter().chain(incoming) {
+            let gate = script.chain(format!("{name}_{way}_{dialed}"));
+            script.rule(&format!("{name}_{way}"), format!("{flow} jump {gate}"));
+            self.turn_away(script, &gate, listener, transport, way);
+            for (family, _) in FAMILIES {
+                // A socket that dials a link-local address is bound to its interface, and cannot reach
+                // loopback. The sender's own address always works, and keeps the zone.
+                let to = if way == "out" { "saddr" } else { "daddr" };
+                script.rule(
+                    &format!("divert_{way}"),
+                    format!("{flow} dnat {family} to {family} {to} : {listener}"),
+                );
+            }
+        }
+        if transport == Transport::Udp {
+            script.rule(
+                "deliver",
+                format!(
+                    "udp dport {listener} ct original zone {} reject",
+                    zone(listener, Mode::Refusing)
+                ),
+            );
+            script.rule(
+                "deliver",
+                format!(
+                    "udp dport {listener} ct original zone {} drop",
+                    zone(listener, Mode::Silent)
+                ),
+            );
+        }
+        let stray = if transport == Transport::Tcp {
+            format!("{SYN} reject with tcp reset")
+        } else {
+            "reject".into()
+        };
+        script.rule("deliver", format!("{name} dport {listener} ct status dnat return"));
+        script.rule("deliver", format!("{name} dport {listener} {stray}"));
+    }
+
+    fn turn_away(
+        &self,
+        script: &mut Script,
+        gate: &str,
+        listener: u16,
+        transport: Transport,
+        way: &str,
+    ) {
+        let action = |mode, reason: &str| {
+            let verdict = match (transport, mode) {
+                (Transport::Tcp, Mode::Silent) => "drop".into(),
+                (Transport::Tcp, _) => "reject with tcp reset".into(),
+                (Transport::Udp, Mode::Silent) => {
+                    format!("ct original zone set {} accept", zone(listener, Mode::Silent))
+                }
+                (Transport::Udp, _) => {
+                    format!("ct original zone set {} accept", zone(listener, Mode::Refusing))
+                }
+            };
+            format!(
+                "log prefix \"{reason}\" group {} snaplen 128 queue-threshold 1 {verdict}",
+                self.log_group
+            )
+        };
+        for (index, barrier) in self.barriers.get(&listener).into_iter().flatten().enumerate() {
+            let chain = script.chain(format!("{gate}_{index}"));
+            script.rule(gate, format!("jump {chain}"));
+            for (clauses, action) in [
+                (&barrier.except, "return".into()),
+                (&barrier.matches, action(barrier.mode, "fault")),
+            ] {
+                for condition in clauses.iter().flat_map(|clause| clause.conditions(way)) {
+                    script.rule(
+                        &chain,
+                        format!("meta l4proto {} {condition} {action}", keyword(transport)),
+                    );
+                }
+            }
+        }
+        for (family, _) in FAMILIES {
+            let is_down = format!("meta l4proto . {family} daddr . th dport @down_{family}");
+            script.rule(gate, format!("{is_down} {}", action(Mode::Refusing, REAL_REFUSAL)));
+        }
+        if transport == Transport::Udp {
+            script
+                .rule(gate, format!("ct original zone set {} accept", zone(listener, Mode::Open)));
+        }
+    }
+}
+
+impl Clause {
+    /// One for each address family that it can hold for.
+    fn conditions(&self, way: &str) -> Vec<String> {
+        let is_name = |name: &String| {
+            name.len() < libc::IFNAMSIZ
+                && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+        };
+        let interface = match (&self.interface, way) {
+            (None, _) => String::new(),
+            (Some(name), _) if !is_name(name) => return Vec::new(),
+            // The host's own link-local address is reached over loopback.
+            (Some(name), "out") if name != "lo" => format!(" oifname {{ \"{name}\", \"lo\" }}"),
+            (Some(name), "out") => format!(" oifname \"{name}\""),
+            (Some(name), _) => format!(" iifname \"{name}\""),
+        };
+        let port = self.port.map(|port| format!(" th dport {port}")).unwrap_or_default();
+        let for_family = |(family, is_ipv4): (&str, bool)| {
+            let server = match self.server {
+                Some(ip) if ip.is_ipv4() != is_ipv4 => return None,
+                server => server.map(|ip| format!(" {family} daddr {ip}")).unwrap_or_default(),
+            };
+            let ranges = IpNet::aggregate(&self.clients)
+                .into_iter()
+                .filter(|range| range.addr().is_ipv4() == is_ipv4);
+            let clients = match ranges.map(|range| range.to_string()).collect::<Vec<_>>().join(", ")
+            {
+                _ if self.clients.is_empty() => String::new(),
+                ranges if ranges.is_empty() => return None,
+                ranges => format!(" {family} saddr {{ {ranges} }}"),
+            };
+            Some(format!(
+                "meta nfproto ipv{}{clients}{server}{port}{interface}",
+                if is_ipv4 { 4 } else { 6 }
+            ))
+        };
+        [("ip", true), ("ip6", false)].into_iter().filter_map(for_family).collect()
+    }
+}
+
+struct Script(Vec<String>);
+
+impl Script {
+    fn chain(&mut self, name: String) -> String {
+        self.0.push(format!("add chain {TABLE} {name}"));
+        name
+    }
+
+    fn rule(&mut self, chain: &str, rule: impl std::fmt::Display) {
+        self.0.push(format!("add rule {TABLE} {chain} {rule}"));
+    }
+}
+
+/// Diverted UDP is tracked in conntrack zones that go with its listener. Once the rules are gone, a
+/// socket that is used again no longer finds its entry, so nobody has to live on to delete it.
+///
+/// Dropping UDP on its way out would fail `send`, so the zone also carries that decision to the way in.
+fn zone(listener: u16, mode: Mode) -> u16 {
+    let flipped = match mode {
+        Mode::Open => 0,
+        Mode::Refusing => 1,
+        Mode::Silent => 0x4001,
+    };
+    listener ^ flipped
+}
+
+fn keyword(transport: Transport) -> &'static str {
+    if transport == Transport::Tcp { "tcp" } else { "udp" }
+}
+
+pub(super) fn heartbeat() -> Vec<String> {
+    let seconds = super::guard::SILENCE.as_secs() + 2;
+    vec![
+        format!("flush set {TABLE} alive"),
+        format!("add element {TABLE} alive {{ tcp timeout {seconds}s, udp timeout {seconds}s }}"),
+    ]
+}
+
+pub(super) fn set_down(transport: Transport, server: SocketAddr, down: bool) -> Vec<String> {
+    set_element("down", server, &format!("{} . {}", keyword(transport), end(server)), down)
+}
+
+pub(super) fn set_silent(client: SocketAddr, server: SocketAddr, silent: bool) -> Vec<String> {
+    let (from, to) = (end(client), end(server));
+    set_element("silent", server, &format!("{from} . {to}, {to} . {from}"), silent)
+}
+
+fn end(address: SocketAddr) -> String {
+    format!("{} . {}", address.ip(), address.port())
+}
+
+/// Deleting what is not there would fail, so it is added first.
+fn set_element(set: &str, like: SocketAddr, elements: &str, present: bool) -> Vec<String> {
+    let (family, _) = FAMILIES[usize::from(like.is_ipv6())];
+    let verbs = ["add"].into_iter().chain((!present).then_some("delete"));
+    verbs.map(|verb| format!("{verb} element {TABLE} {set}_{family} {{ {elements} }}")).collect()
+}

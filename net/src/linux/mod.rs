@@ -1,0 +1,30 @@
+//! What only Linux has: nftables, netlink and namespaces.
+
+pub mod capture;
+mod netlink;
+pub mod sandbox;
+mod socket_table;
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use socket2::SockRef;
+use tokio::net::TcpStream;
+
+/// The address that the client of a redirected connection dialed.
+fn original_destination(stream: &TcpStream) -> io::Result<SocketAddr> {
+    let socket = SockRef::from(stream);
+    let original = match stream.local_addr()?.ip().to_canonical().is_ipv4() {
+        true => socket.original_dst_v4(),
+        false => socket.original_dst_v6(),
+    };
+    original?.as_socket().ok_or_else(|| io::ErrorKind::InvalidData.into())
+}
+
+/// Every address, of both families unless the kernel has no IPv6.
+fn anywhere() -> SocketAddr {
+    match socket2::Socket::new(socket2::Domain::IPV6, socket2::Type::DGRAM, None) {
+        Ok(_) => (Ipv6Addr::UNSPECIFIED, 0).into(),
+        Err(_) => (Ipv4Addr::UNSPECIFIED, 0).into(),
+    }
+}

@@ -1,0 +1,54 @@
+//! The network namespace that a socket is made in, and the mark on Brownout's own dials.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use socket2::{Domain, Protocol, Socket, Type};
+
+type Maker = dyn Fn(Domain, Type, Option<Protocol>) -> io::Result<Socket> + Send + Sync;
+
+static DIAL_MARK: AtomicU32 = AtomicU32::new(0);
+
+/// By default, the one that this process is in.
+#[derive(Clone, Default)]
+pub struct Network(pub(crate) Option<Arc<Maker>>);
+
+impl Network {
+    pub fn is_private(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(crate) fn socket(
+        &self,
+        domain: Domain,
+        kind: Type,
+        protocol: Option<Protocol>,
+    ) -> io::Result<Socket> {
+        let socket = match &self.0 {
+            Some(make) => make(domain, kind, protocol),
+            None => Socket::new(domain, kind, protocol),
+        }?;
+        socket.set_nonblocking(true)?;
+        Ok(socket)
+    }
+
+    /// A socket that can dial `address`, past a capture.
+    pub(crate) fn dialer(&self, address: SocketAddr, kind: Type) -> io::Result<Socket> {
+        let socket = self.socket(Domain::for_address(address), kind, None)?;
+        match DIAL_MARK.load(Ordering::Relaxed) {
+            0 => {}
+            #[cfg(target_os = "linux")]
+            mark => socket.set_mark(mark)?,
+            #[cfg(not(target_os = "linux"))]
+            _ => {}
+        }
+        Ok(socket)
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn mark_dials(mark: u32) {
+    DIAL_MARK.store(mark, Ordering::Relaxed);
+}

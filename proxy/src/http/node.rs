@@ -1,0 +1,103 @@
+//! Terminates captured TLS with a node's own authority, wherever that authority signed the server's certificate.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use brownout_engine::lock;
+
+use rustls::server::Acceptor;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use super::{HttpPlane, HttpRoute};
+use crate::tls::{Callers, NodeAuthority, Origination, Termination};
+use crate::{Ending, Link, Plane, TcpPlane};
+
+const TLS_HANDSHAKE: u8 = 0x16;
+const MAX_HELLO_BYTES: usize = 32 << 10;
+const MAX_NAMES: usize = 64;
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+/// The API server dials itself under this name, and trusts only a certificate that it keeps in memory.
+const LOOPBACK_CLIENT: &str = "apiserver-loopback-client";
+
+/// For one server.
+pub struct NodePlane {
+    authority: Arc<NodeAuthority>,
+    server: SocketAddr,
+    /// A server may have a certificate for each name. With no plane, it is a stranger's.
+    planes: Mutex<HashMap<Hello, Option<Arc<HttpPlane>>>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Hello {
+    Plaintext,
+    Tls(String),
+}
+
+impl NodePlane {
+    pub fn new(authority: Arc<NodeAuthority>, server: SocketAddr) -> Self {
+        Self { authority, server, planes: Mutex::default() }
+    }
+
+    /// Looks at the client's first bytes, and leaves them in the socket.
+    async fn hello(&self, client: &TcpStream) -> Option<Hello> {
+        let mut buffer = vec![0; MAX_HELLO_BYTES];
+        loop {
+            let length = client.peek(&mut buffer).await.ok().filter(|length| *length > 0)?;
+            if buffer[0] != TLS_HANDSHAKE {
+                return Some(Hello::Plaintext);
+            }
+            let (mut acceptor, mut unread) = (Acceptor::default(), &buffer[..length]);
+            while acceptor.read_tls(&mut unread).ok()? > 0 {
+                if let Some(accepted) = acceptor.accept().ok()? {
+                    return Some(Hello::Tls(
+                        accepted
+                            .client_hello()
+                            .server_name()
+                            .map_or_else(|| self.server.ip().to_string(), str::to_owned),
+                    ));
+                }
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    async fn plane(&self, hello: &Hello) -> Result<Option<Arc<HttpPlane>>, String> {
+        if let Some(known) = lock(&self.planes).get(hello) {
+            return Ok(known.clone());
+        }
+        let mut route = HttpRoute::transparent(self.server).ok_or("its address is unusable")?;
+        if let Hello::Tls(name) = hello {
+            let certificate = Origination::certificate_of(&route.upstream, name).await?;
+            if let Some(twin) = self.authority.twin(&certificate) {
+                route.termination = Some(Termination::given(twin, Callers::Unchecked)?);
+                route.origination = Some(Origination::of_node(name, self.authority.clone())?);
+            }
+        }
+        let plane = (*hello == Hello::Plaintext || route.termination.is_some())
+            .then(|| Arc::new(HttpPlane::new(route)));
+        let mut planes = lock(&self.planes);
+        if planes.len() == MAX_NAMES {
+            planes.clear();
+        }
+        Ok(planes.entry(hello.clone()).or_insert(plane).clone())
+    }
+}
+
+impl Plane for NodePlane {
+    async fn serve(&self, client: Arc<Link>, upstream: TcpStream) -> Ending {
+        // What says nothing, or nothing that Brownout understands, is for the real server to deal with.
+        let hello = timeout(HELLO_TIMEOUT, self.hello(client.socket())).await.ok().flatten();
+        if let Some(hello) = hello.filter(|hello| *hello != Hello::Tls(LOOPBACK_CLIENT.into())) {
+            let cause = match self.plane(&hello).await {
+                Ok(Some(plane)) => return plane.serve(client, upstream).await,
+                Ok(None) => "its certificate is not from the authority in --pki".into(),
+                Err(cause) => cause,
+            };
+            client.flow().gate().gap(format!("requests to {} passed unseen: {cause}", self.server));
+        }
+        TcpPlane.serve(client, upstream).await
+    }
+}
