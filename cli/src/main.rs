@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod ctl;
 mod files;
+mod inject;
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod linux;
 mod output;
@@ -14,6 +15,7 @@ mod reports;
 mod resolver;
 mod run;
 mod serve;
+mod sidecar;
 mod signals;
 mod sources;
 mod targets;
@@ -67,6 +69,10 @@ fn dispatch(command: Command) -> Result<Status, Error> {
             with_traffic(tracing::Level::INFO, |traffic| serve::serve(*args, traffic))
         }
         Command::Ctl(args) => block_on(ctl::ctl(args)),
+        Command::Inject(args) => inject::inject(&args),
+        Command::Sidecar(args) => {
+            with_traffic(tracing::Level::INFO, |traffic| sidecar::sidecar(args, traffic))
+        }
         Command::Profiles(command) => profiles::profiles(command),
         Command::Report(args) => reports::replay(&args),
         Command::Doctor(host) => {

@@ -11,6 +11,18 @@ pub fn print(text: impl Display) -> bool {
     writeln!(std::io::stdout(), "{text}").is_ok()
 }
 
+/// For output that is a command's whole result, and must not be cut short in silence.
+pub fn print_whole(text: &str) -> Result<(), brownout_server::Error> {
+    let written =
+        std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush());
+    written.map_err(|error| {
+        brownout_server::Error::environment(
+            format!("cannot write the output: {error}"),
+            "check what reads it",
+        )
+    })
+}
+
 /// To standard error, over the progress line if there is one.
 pub fn note(text: impl Display) {
     clear_progress();

@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 
 use brownout_profiles::{Address, Host};
+use brownout_server::{Error, TargetPlan, TargetSpec};
 
+pub const DNS: &str = "dns";
 /// Resolvers read no more.
 pub const MAX_NAMESERVERS: usize = 3;
 
@@ -17,8 +19,19 @@ impl ResolvConf {
         )
     }
 
+    /// The target `dns`, in front of these nameservers.
+    pub fn plan(&self) -> Result<TargetPlan, Error> {
+        let spec = |nameserver: &String| {
+            format!("name={DNS},protocol=dns,upstream={nameserver}").parse().map_err(Error::Invalid)
+        };
+        Ok(TargetSpec::plan_all(
+            &self.nameservers().iter().map(spec).collect::<Result<Vec<_>, _>>()?,
+        )?
+        .remove(0))
+    }
+
     /// With none named, resolvers ask this host.
-    pub fn nameservers(&self) -> Vec<String> {
+    fn nameservers(&self) -> Vec<String> {
         let is_ip = |word: &&str| {
             word.parse().is_ok_and(|address: Address| {
                 matches!(address.host, Host::Ip(_)) && address.port.is_none()

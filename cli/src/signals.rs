@@ -25,3 +25,11 @@ fn on<const N: usize>(kinds: [SignalKind; N]) -> Result<CancellationToken, Error
 pub fn interruptions() -> Result<CancellationToken, Error> {
     on([SignalKind::interrupt()])
 }
+
+pub fn stop_when_stdin_closes(stop: CancellationToken) {
+    // A thread of its own, because a blocked read would keep the runtime from shutting down.
+    std::thread::spawn(move || {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        stop.cancel();
+    });
+}

@@ -25,6 +25,10 @@ pub async fn plan_cluster(
     Kubeconfig::read(kubeconfig)?.plan(APISERVER, context, listen).await
 }
 
+pub fn variable_name(prefix: &str, target: &str) -> String {
+    format!("{prefix}_{}", target.to_ascii_uppercase().replace('-', "_"))
+}
+
 /// `PREFIX_NAME` for each target, with its addresses joined by commas.
 pub fn address_variables(
     prefix: &str,
@@ -33,10 +37,7 @@ pub fn address_variables(
 ) -> Environment {
     let variable = |target: &TargetInfo| {
         let addresses: Vec<_> = target.endpoints.iter().map(address).collect();
-        (
-            format!("{prefix}_{}", target.name.to_ascii_uppercase().replace('-', "_")),
-            addresses.join(",").into(),
-        )
+        (variable_name(prefix, &target.name), addresses.join(",").into())
     };
     targets.iter().map(variable).collect()
 }

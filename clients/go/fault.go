@@ -38,7 +38,10 @@ func (target *Target) Hold(t testing.TB, profile Profile) *Fault {
 	request := &brownoutv1.ApplyRequest{
 		Profile: &brownoutv1.ApplyRequest_Text{Text: profile.Text},
 		Params:  maps.Clone(profile.Params), Seed: profile.Seed, Job: profile.Job, Source: t.Name(),
-		Targets: map[string]string{"*": target.Name},
+		Targets: map[string]string{},
+	}
+	if target.Name != "" {
+		request.Targets["*"] = target.Name
 	}
 	if profile.Builtin != "" {
 		request.Profile = &brownoutv1.ApplyRequest_Builtin{Builtin: profile.Builtin}

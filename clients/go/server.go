@@ -45,8 +45,17 @@ func Start(t testing.TB) *Server {
 	if address := os.Getenv("BROWNOUT_CONTROL"); address != "" {
 		return Dial(t, address, access)
 	}
-	binary := cmp.Or(os.Getenv("BROWNOUT_BIN"), "brownout")
-	process := exec.Command(binary, "serve", "--control", "127.0.0.1:0", "--until-stdin-closes")
+	return Dial(t, launch(t, "serve", "--control", "127.0.0.1:0", "--until-stdin-closes"), access)
+}
+
+func command(arguments ...string) *exec.Cmd {
+	return exec.Command(cmp.Or(os.Getenv("BROWNOUT_BIN"), "brownout"), arguments...)
+}
+
+// launch runs Brownout until the test's cleanup, and gives the control address that it prints.
+func launch(t testing.TB, arguments ...string) string {
+	t.Helper()
+	process := command(arguments...)
 	process.Stderr = os.Stderr
 	lifeline, err := process.StdinPipe()
 	must(t, "start", err)
@@ -59,7 +68,7 @@ func Start(t testing.TB) *Server {
 	})
 	var greeting struct{ Control string }
 	must(t, "read the control address", json.NewDecoder(bufio.NewReader(output)).Decode(&greeting))
-	return Dial(t, greeting.Control, access)
+	return greeting.Control
 }
 
 // Dial connects to HOST:PORT or unix:PATH.

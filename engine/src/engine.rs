@@ -157,6 +157,22 @@ impl Engine {
         }
     }
 
+    /// Puts the faults due at zero in force. Time zero is the first call to one of its targets, or [`Engine::start_primed`].
+    pub fn prime(&self, run: RunId) {
+        let mut state = self.state();
+        state.runs.entry(run).and_modify(|run| run.primed = !run.started);
+        state.advance();
+    }
+
+    pub fn start_primed(&self, run: RunId) {
+        self.state().start_primed(|id, _| id == run);
+    }
+
+    /// It holds for a run that is no longer armed, too.
+    pub fn has_started(&self, run: RunId) -> bool {
+        self.state().runs.get(&run).is_none_or(|run| run.started)
+    }
+
     /// Ends the faults of one run, or of all, and returns the runs that were still armed.
     pub fn clear(&self, only: Option<RunId>) -> Vec<RunId> {
         let mut state = self.state();

@@ -130,6 +130,11 @@ pub enum Event {
         #[serde(flatten)]
         exit: Exit,
     },
+    /// A start, line or exit of the subject that was learned of afterwards.
+    Late {
+        happened_micros: u64,
+        what: Box<Event>,
+    },
     /// A step, or one poll of `converges`, finished.
     Command {
         run: RunId,
@@ -154,9 +159,14 @@ pub enum Event {
 }
 
 impl Event {
+    /// What happened, whenever that was.
+    pub fn timeless(&self) -> &Self {
+        if let Self::Late { what, .. } = self { what } else { self }
+    }
+
     /// The run that this event belongs to. Traffic belongs to none.
     pub fn run(&self) -> Option<RunId> {
-        match self {
+        match self.timeless() {
             Self::FaultStarted { rule }
             | Self::FaultSpent { rule }
             | Self::FaultEnded { rule, .. }

@@ -65,6 +65,7 @@ impl Gate {
         }
         let call = Arc::new(call);
         let mut state = self.engine.state();
+        state.start_primed(|_, run| run.watches(&self.name));
         let id = state.next_id();
         state.record(Event::Request { id, call: call.clone() });
         Flow { gate: self.clone(), id, call, head, progress: Mutex::default(), connection }

@@ -28,6 +28,15 @@ impl Schedule {
         first
     }
 
+    /// Opens a window that is due at time zero before the clock starts. Its length counts from then.
+    pub fn open_early(&mut self, rule: &Rule) -> bool {
+        let opens = self.windows_opened == 0 && rule.trigger.is_none() && rule.after.0.is_zero();
+        if opens {
+            (self.is_open, self.windows_opened) = (true, 1);
+        }
+        opens
+    }
+
     pub fn is_started(&self) -> bool {
         self.origin.is_some()
     }

@@ -38,7 +38,9 @@ pub(crate) struct Target {
 pub(crate) struct Run {
     pub setup: Arc<RunSetup>,
     rules: Vec<LiveRule>,
-    started: bool,
+    pub started: bool,
+    /// The faults due at zero are in place, and the first call will start the clock.
+    pub primed: bool,
     pub start_at: Option<Duration>,
     pub clear_at: Option<Duration>,
     pub cleared: CancellationToken,
@@ -64,6 +66,7 @@ impl Run {
             setup,
             rules,
             started: false,
+            primed: false,
             start_at: None,
             clear_at: None,
             cleared: CancellationToken::new(),
@@ -113,6 +116,21 @@ impl State {
         self.last_id
     }
 
+    /// Starts the primed runs that `cue` accepts.
+    pub fn start_primed(&mut self, cue: impl Fn(RunId, &Run) -> bool) {
+        let mut any = false;
+        for (_, run) in self
+            .runs
+            .iter_mut()
+            .filter(|(id, run)| run.primed && run.start_at.is_none() && cue(**id, run))
+        {
+            (run.start_at, any) = (Some(self.now), true);
+        }
+        if any {
+            self.advance();
+        }
+    }
+
     /// Makes every transition that is due, and puts the result in force.
     pub fn advance(&mut self) {
         // Dials belong to the window that turned them away, so they are recorded before it closes.
@@ -130,14 +148,18 @@ impl State {
                 return false;
             }
             if run.start_at.take_if(|at| *at <= now).is_some() {
-                run.started = true;
+                (run.started, run.primed) = (true, false);
                 events.push(Event::Started { run: id });
                 for live in run.rules.iter_mut().filter(|live| live.rule.trigger.is_none()) {
                     live.schedule.start(now);
                 }
             }
             for (index, live) in run.rules.iter_mut().enumerate() {
-                while let Some(transition) = live.schedule.step(&live.rule, now) {
+                let mut early = (run.primed && live.schedule.open_early(&live.rule))
+                    .then_some(Transition::Opened);
+                while let Some(transition) =
+                    early.take().or_else(|| live.schedule.step(&live.rule, now))
+                {
                     let name = live.name.clone();
                     if let Transition::Closed { last } = transition {
                         closed.extend(live.window.take().map(|window| window.closed.clone()));
@@ -202,6 +224,7 @@ impl State {
         let dials: Vec<_> = entrances.flat_map(Entrance::turned_away).collect();
         let mut changed = false;
         for (call, window) in dials {
+            self.start_primed(|_, run| run.watches(&call.target));
             let (id, call) = (self.next_id(), Arc::new(call));
             self.record(Event::Request { id, call: call.clone() });
             changed |= self.record_hit(id, &window, false);

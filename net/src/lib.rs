@@ -6,6 +6,7 @@ mod dial_counter;
 mod linux;
 mod listener;
 mod network;
+mod reads;
 mod relay;
 mod socket;
 mod upstream;
@@ -16,6 +17,7 @@ pub use dial_counter::{DialCounter, Transport};
 pub use linux::{capture, sandbox};
 pub use listener::{Acceptor, Listener};
 pub use network::Network;
+pub use reads::Reads;
 pub use relay::{Broken, Relay, write_all};
 pub use socket::{
     close_write, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close, set_silent,

@@ -50,8 +50,10 @@ struct State {
 
 impl State {
     async fn send(&mut self, id: u64, events: Vec<Event>) {
-        let events =
-            events.into_iter().map(|event| v1::SubjectEvent { event: Some(event) }).collect();
+        let events = events
+            .into_iter()
+            .map(|event| v1::SubjectEvent { event: Some(event), ..Default::default() })
+            .collect();
         match self.control.report_subject(v1::ReportSubjectRequest { id, events }).await {
             Ok(_) => {}
             Err(status) if matches!(status.code(), Code::FailedPrecondition | Code::NotFound) => {

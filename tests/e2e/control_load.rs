@@ -70,7 +70,10 @@ async fn a_slow_reader_gets_a_gap_and_holds_nothing_up() {
     let mut control = connect(&serve).await.control();
     let id =
         apply(&mut control, "expect: [never: {match: {client: 10.0.0.1}}]".into()).await.unwrap();
-    let line = v1::SubjectEvent { event: Some(subject_event::Event::Output("x".repeat(15_000))) };
+    let line = v1::SubjectEvent {
+        event: Some(subject_event::Event::Output("x".repeat(15_000))),
+        time: None,
+    };
     for _ in 0..16 {
         control
             .report_subject(v1::ReportSubjectRequest { id, events: vec![line.clone(); 250] })

@@ -16,6 +16,13 @@ pub struct TargetShape {
     pub captured: bool,
 }
 
+impl TargetShape {
+    /// Of a target whose upstreams are not known yet.
+    pub fn foreseen(name: &str, protocol: Protocol, certificates: Certificates) -> Self {
+        Self { name: name.into(), protocol, certificates, upstreams: Vec::new(), captured: false }
+    }
+}
+
 /// Where a target's serving certificate comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Certificates {
@@ -94,11 +101,8 @@ fn imagine(name: &str) -> Vec<TargetShape> {
     let mut protocols = Protocol::ALL.to_vec();
     protocols.sort_by_key(|protocol| (protocol.name() != name, *protocol != Protocol::Kubernetes));
     let shape = |protocol, captured| TargetShape {
-        name: name.to_owned(),
-        protocol,
-        certificates: Certificates::Issued,
-        upstreams: Vec::new(),
         captured,
+        ..TargetShape::foreseen(name, protocol, Certificates::Issued)
     };
     protocols
         .into_iter()

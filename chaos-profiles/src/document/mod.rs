@@ -92,6 +92,11 @@ impl Document {
         self.error_on(self.root.locate(path), cause, hint)
     }
 
+    /// Where its first value stands.
+    pub fn line(&self) -> usize {
+        self.root.place.line
+    }
+
     /// `FILE:LINE` of `path`.
     pub fn place_of(&self, path: &str) -> String {
         format!("{}:{}", self.source.name, self.root.locate(path).place.line)

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod host;
+mod pods;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -13,6 +14,7 @@ use brownout_server::{TargetSpec, parse_listen};
 use clap::{Args, Parser, Subcommand};
 
 pub use host::{Capturing, Host, Internal, Isolate, Publish};
+pub use pods::{Inject, Pods, Sidecar};
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 fail, 2 bad usage or profile, 3 inconclusive, 4 the environment is at fault.";
 
@@ -36,6 +38,14 @@ pub enum Command {
     Serve(Box<Serve>),
     /// Control a running `brownout serve`
     Ctl(Ctl),
+    /// Add the sidecar to the workloads in Kubernetes manifests
+    #[command(
+        after_help = "Example: helm template ./chart | brownout inject --profile apiserver-refused-at-startup - | kubectl apply -f -"
+    )]
+    Inject(Inject),
+    /// What `inject` runs in a pod
+    #[command(hide = true)]
+    Sidecar(Sidecar),
     /// List, show and check profiles
     #[command(subcommand)]
     Profiles(Profiles),
@@ -150,6 +160,8 @@ pub struct Ctl {
     )]
     pub control: Vec<String>,
     #[command(flatten)]
+    pub pods: Pods,
+    #[command(flatten)]
     pub credentials: Credentials,
     /// Use TLS, and verify the server with this authority
     #[arg(long, global = true, value_name = "F")]
@@ -176,6 +188,8 @@ pub enum Action {
     Events(Events),
     /// Wait for the verdict on an applied profile, and clear its faults
     Verify(Verify),
+    /// Print a local address for the control service of --pod, and keep it open until standard input closes
+    Forward,
 }
 
 #[derive(Args)]

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use crate::sources;
 
 /// Manifests may hold Secrets.
-const FORMAT: Format = Format { max_bytes: 64 << 20, secret: true, strict: false };
+pub const MANIFEST_FORMAT: Format = Format { max_bytes: 64 << 20, secret: true, strict: false };
 /// For a CRD to be served after it has been applied.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
 const CRD: &str = "CustomResourceDefinition";
@@ -35,9 +35,11 @@ impl Manifests {
             .collect::<Result<Vec<_>, _>>()?
             .concat()
         {
-            for document in
-                Document::read_all(&file.display().to_string(), sources::open(&file)?, FORMAT)?
-            {
+            for document in Document::read_all(
+                &file.display().to_string(),
+                sources::open(&file)?,
+                MANIFEST_FORMAT,
+            )? {
                 let root: Value = document.deserialize()?;
                 let listed = root["items"]
                     .as_array()

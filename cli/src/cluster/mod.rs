@@ -17,7 +17,7 @@ use tokio::process::Command;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-pub use manifests::Manifests;
+pub use manifests::{MANIFEST_FORMAT, Manifests};
 
 use crate::process::{Group, Scratch, find_program};
 use crate::targets::{APISERVER, plan_cluster};
@@ -52,16 +52,9 @@ pub fn assets_folder() -> Option<PathBuf> {
 
 /// What its targets will be like, so that profiles can be checked before it starts.
 pub fn shapes() -> [TargetShape; 2] {
-    let shape = |name: &str, protocol, certificates| TargetShape {
-        name: name.into(),
-        protocol,
-        certificates,
-        upstreams: Vec::new(),
-        captured: false,
-    };
     [
-        shape(APISERVER, Protocol::Kubernetes, Certificates::Issued),
-        shape(ETCD, Protocol::Etcd, Certificates::None),
+        TargetShape::foreseen(APISERVER, Protocol::Kubernetes, Certificates::Issued),
+        TargetShape::foreseen(ETCD, Protocol::Etcd, Certificates::None),
     ]
 }
 

@@ -2,6 +2,7 @@
 
 mod apply;
 mod inspect;
+mod pod;
 mod verify;
 
 use brownout_engine::Task;
@@ -22,6 +23,7 @@ struct Instance {
     control: Control,
     /// What its messages start with, where there are several.
     prefix: String,
+    pod: Option<(pod::Pod, pod::Forward)>,
 }
 
 pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
@@ -33,13 +35,20 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
         );
     }
     let access = access(&args)?;
-    let dial = async || {
-        join_all(
-            args.control
-                .iter()
-                .map(|address| Instance::connect(address, &access, args.control.len() > 1)),
-        )
-        .await
+    let dial = async || match args.pods.find().await {
+        Ok(pods) if pods.is_empty() => {
+            join_all(
+                args.control
+                    .iter()
+                    .map(|address| Instance::connect(address, &access, args.control.len() > 1)),
+            )
+            .await
+        }
+        Ok(pods) => {
+            let several = pods.len() > 1;
+            join_all(pods.into_iter().map(|pod| Instance::in_pod(pod, several))).await
+        }
+        Err(error) => vec![Err(error)],
     };
     let dial_all = async || dial().await.into_iter().collect::<Result<Vec<_>, _>>();
     match &args.action {
@@ -51,8 +60,23 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
         Action::Clear { which } => clear(dial().await, which.as_deref()).await,
         Action::Status { json } => inspect::status(&dial_all().await?, *json).await,
         Action::Events(events) => inspect::events(&dial_all().await?, events).await,
+        Action::Forward => forward(&dial_all().await?).await,
         Action::Verify(verify) => verify::verify(&dial_all().await?, verify).await,
     }
+}
+
+async fn forward(instances: &[Instance]) -> Result<Status, Error> {
+    let [Instance { pod: Some((_, forward)), .. }] = instances else {
+        return Err(Error::invalid(
+            "`forward` takes exactly one pod",
+            "name it with --pod NS/NAME",
+        ));
+    };
+    let stop = crate::signals::stop_requests()?;
+    crate::signals::stop_when_stdin_closes(stop.clone());
+    output::print(serde_json::json!({"control": forward.address}));
+    stop.cancelled().await;
+    Ok(Status::Pass)
 }
 
 fn access(args: &Ctl) -> Result<Access, Error> {
@@ -102,7 +126,15 @@ impl Instance {
             address: address.into(),
             control,
             prefix: if one_of_several { format!("{address}: ") } else { String::new() },
+            pod: None,
         })
+    }
+
+    async fn in_pod(pod: pod::Pod, one_of_several: bool) -> Result<Self, Error> {
+        let forward = pod.forward().await?;
+        let instance = Self::connect(&forward.address, &Access::default(), false).await?;
+        let prefix = if one_of_several { format!("{}: ", pod.title()) } else { String::new() };
+        Ok(Self { address: pod.title(), prefix, pod: Some((pod, forward)), ..instance })
     }
 
     fn control(&self) -> Control {
@@ -176,6 +208,12 @@ impl Instance {
             .filter(|run| name.is_none_or(|name| run.profile == name))
             .map(|run| run.id)
             .collect();
+        if ids.is_empty() && self.pod.as_ref().is_some_and(|(pod, _)| pod.sidecar_has_restarted) {
+            return Err(Error::environment(
+                format!("the sidecar of {} has restarted, and its evidence is lost", self.address),
+                "delete the pod to start afresh, or apply a profile",
+            ));
+        }
         if ids.is_empty() {
             let named = name.map(|name| format!(" named `{name}`")).unwrap_or_default();
             return Err(Error::invalid(
@@ -193,7 +231,14 @@ impl Instance {
     }
 
     async fn report(&self, id: u64, finished: &Finished) -> Result<(), Error> {
-        let events = to_subject_event(&finished.event(id, str::to_owned)).into_iter().collect();
+        self.report_events(
+            id,
+            to_subject_event(&finished.event(id, str::to_owned)).into_iter().collect(),
+        )
+        .await
+    }
+
+    async fn report_events(&self, id: u64, events: Vec<v1::SubjectEvent>) -> Result<(), Error> {
         match self.control().report_subject(v1::ReportSubjectRequest { id, events }).await {
             // The verdict came first.
             Err(status) if status.code() != Code::FailedPrecondition => Err(self.failure(status)),

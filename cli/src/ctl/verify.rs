@@ -7,13 +7,16 @@ use brownout_engine::verdict::{Report, RunReport};
 use brownout_profiles::Profile;
 use brownout_proto::v1;
 use brownout_server::Error;
-use futures_util::future::try_join_all;
+use futures_util::future::{OptionFuture, try_join_all};
 
 use super::Instance;
+use super::pod::Lives;
 use crate::args::Verify;
 use crate::commands::Commands;
 use crate::{Status, output, reports, sources};
 
+/// For an exit to show in the pod's status, and be read from there.
+const KUBELET_LAG: Duration = Duration::from_secs(4);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 pub(super) async fn verify(instances: &[Instance], args: &Verify) -> Result<Status, Error> {
@@ -61,12 +64,19 @@ async fn verify_one(
         timeout: convert(args.timeout),
         settle: convert(args.settle),
         caller_polls: profile.is_some(),
+        grace: convert(instance.pod.as_ref().map(|_| KUBELET_LAG)),
     };
+    let mut lives =
+        OptionFuture::from(instance.pod.as_ref().map(|(pod, _)| Lives::new(instance, pod, id)))
+            .await
+            .transpose()?;
+    OptionFuture::from(lives.as_mut().map(Lives::catch_up)).await.transpose()?;
     let mut control = instance.control();
     let verified = tokio::select! {
-        verified = control.verify(request) => verified.map_err(|status| instance.failure(status))?.into_inner(),
-        Err(error) = attend(instance, id, profile) => return Err(error),
-    };
+            verified = control.verify(request) => verified.map_err(|status| instance.failure(status))?.into_inner(),
+            Some(error) = OptionFuture::from(lives.as_mut().map(Lives::follow)) => return Err(error),
+    Err(error) = attend(instance, id, profile) => return Err(error),
+        };
     let unreadable = |error| {
         Error::environment(
             format!("cannot read the verdict of {}: {error}", instance.address),

@@ -2,15 +2,13 @@
 
 use brownout_net::DialCounter;
 use brownout_profiles::{Expectation, LoadedProfile, Profile, Protocol};
-use brownout_server::{Error, TargetPlan, TargetSpec};
+use brownout_server::{Error, TargetPlan};
 use tokio::runtime::Handle;
 
 use crate::args::{Isolate, Run};
 use crate::linux::Isolation;
 use crate::output;
-use crate::resolver::{MAX_NAMESERVERS, ResolvConf};
-
-pub const DNS: &str = "dns";
+use crate::resolver::{DNS, MAX_NAMESERVERS, ResolvConf};
 
 pub(super) struct Wish {
     /// The subject's ordinary resolver must reach the target `dns`.
@@ -30,13 +28,14 @@ impl Wish {
         let names_dns =
             profiles.iter().any(|loaded| loaded.profile().target_names().contains(&DNS));
         let given = plans.iter().find(|plan| plan.shape().name == DNS);
-        let is_pointed = given
-            .is_some_and(|plan| !plan.has_free_ports() || plan.shape().protocol != Protocol::Dns)
-            || args.command.iter().any(|word| {
-                ["{target:dns}", "BROWNOUT_TARGET_DNS"]
-                    .iter()
-                    .any(|name| word.to_string_lossy().contains(name))
-            });
+        let is_pointed = given.is_some_and(|plan| {
+            plan.listen_addresses().iter().any(|address| address.port() != 0)
+                || plan.shape().protocol != Protocol::Dns
+        }) || args.command.iter().any(|word| {
+            ["{target:dns}", "BROWNOUT_TARGET_DNS"]
+                .iter()
+                .any(|name| word.to_string_lossy().contains(name))
+        });
         let wish = Self {
             for_dns: names_dns && !is_pointed,
             for_dials: !DialCounter::is_available()
@@ -55,18 +54,7 @@ impl Wish {
             _ => {}
         }
         if given.is_none() {
-            let spec = |nameserver: &String| {
-                format!("name={DNS},protocol=dns,upstream={nameserver}")
-                    .parse()
-                    .map_err(Error::Invalid)
-            };
-            plans.extend(TargetSpec::plan_all(
-                &ResolvConf::of_system()
-                    .nameservers()
-                    .iter()
-                    .map(spec)
-                    .collect::<Result<Vec<_>, _>>()?,
-            )?);
+            plans.push(ResolvConf::of_system().plan()?);
         }
         Ok(Some(wish))
     }

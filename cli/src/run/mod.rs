@@ -71,7 +71,7 @@ pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
         wish.as_ref().map(|wish| wish.grant(&args, &mut plans, &traffic)).transpose()?.flatten();
     let indirect = [
         (args.local_cluster, cluster::ETCD),
-        (wish.is_some_and(|wish| wish.dns_is_incidental), isolate::DNS),
+        (wish.is_some_and(|wish| wish.dns_is_incidental), crate::resolver::DNS),
     ];
     let indirect =
         indirect.into_iter().filter(|(is, _)| *is).map(|(_, name)| name.to_owned()).collect();

@@ -11,7 +11,6 @@ use brownout_server::{Error, Server, control, serve_metrics};
 use futures_util::future::OptionFuture;
 use serde_json::json;
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
 
 use crate::args::{CAPTURE_CONTROL, Serve};
 use crate::linux::{Captured, Capturing};
@@ -64,7 +63,7 @@ pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
     let applied = Applied::arm(&args, &server, if is_spent { &[] } else { &profiles })?;
     greet(&server, &control.address, metrics.as_ref().map(|(address, _)| address.to_string()));
     if args.until_stdin_closes {
-        stop_when_stdin_closes(stop.clone());
+        signals::stop_when_stdin_closes(stop.clone());
     }
 
     let mut services = std::pin::pin!(async {
@@ -179,14 +178,6 @@ fn greet(server: &Server, control: &str, metrics: Option<String>) {
         greeting["metrics"] = metrics.into();
     }
     output::print(greeting);
-}
-
-fn stop_when_stdin_closes(stop: CancellationToken) {
-    // A thread of its own, because a blocked read would keep the runtime from shutting down.
-    std::thread::spawn(move || {
-        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-        stop.cancel();
-    });
 }
 
 /// A server that was just told to stop, and asked for no report, exits 0.

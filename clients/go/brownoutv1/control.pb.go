@@ -1000,7 +1000,9 @@ type RunStatus struct {
 	// What Verify would wait for. Empty if nothing.
 	WaitingFor string `protobuf:"bytes,7,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
 	// The commands that the holder of the profile should run now.
-	Due           []*Task `protobuf:"bytes,8,rep,name=due,proto3" json:"due,omitempty"`
+	Due []*Task `protobuf:"bytes,8,rep,name=due,proto3" json:"due,omitempty"`
+	// By the server's clock.
+	ArmedTime     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=armed_time,json=armedTime,proto3" json:"armed_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1087,6 +1089,13 @@ func (x *RunStatus) GetWaitingFor() string {
 func (x *RunStatus) GetDue() []*Task {
 	if x != nil {
 		return x.Due
+	}
+	return nil
+}
+
+func (x *RunStatus) GetArmedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ArmedTime
 	}
 	return nil
 }
@@ -1769,7 +1778,9 @@ type VerifyRequest struct {
 	Settle *durationpb.Duration `protobuf:"bytes,3,opt,name=settle,proto3" json:"settle,omitempty"`
 	// The caller polls the commands of `converges` from its own copy of the profile. Without
 	// this, they are not waited for.
-	CallerPolls   bool `protobuf:"varint,4,opt,name=caller_polls,json=callerPolls,proto3" json:"caller_polls,omitempty"`
+	CallerPolls bool `protobuf:"varint,4,opt,name=caller_polls,json=callerPolls,proto3" json:"caller_polls,omitempty"`
+	// Keeps the run open this much longer, for reports of the subject that come late.
+	Grace         *durationpb.Duration `protobuf:"bytes,5,opt,name=grace,proto3" json:"grace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1830,6 +1841,13 @@ func (x *VerifyRequest) GetCallerPolls() bool {
 		return x.CallerPolls
 	}
 	return false
+}
+
+func (x *VerifyRequest) GetGrace() *durationpb.Duration {
+	if x != nil {
+		return x.Grace
+	}
+	return nil
 }
 
 // The verdict.
@@ -1970,7 +1988,7 @@ const file_brownout_v1_control_proto_rawDesc = "" +
 	"\atargets\x18\x01 \x03(\v2\x13.brownout.v1.TargetR\atargets\x12*\n" +
 	"\x04runs\x18\x02 \x03(\v2\x16.brownout.v1.RunStatusR\x04runs\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\x04R\x06cursor\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\tR\aversion\"\xa0\x02\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\"\xdb\x02\n" +
 	"\tRunStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -1980,7 +1998,9 @@ const file_brownout_v1_control_proto_rawDesc = "" +
 	"\x05rules\x18\x06 \x03(\v2\x17.brownout.v1.RuleStatusR\x05rules\x12\x1f\n" +
 	"\vwaiting_for\x18\a \x01(\tR\n" +
 	"waitingFor\x12#\n" +
-	"\x03due\x18\b \x03(\v2\x11.brownout.v1.TaskR\x03due\"\x8a\x01\n" +
+	"\x03due\x18\b \x03(\v2\x11.brownout.v1.TaskR\x03due\x129\n" +
+	"\n" +
+	"armed_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tarmedTime\"\x8a\x01\n" +
 	"\n" +
 	"RuleStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
@@ -2033,12 +2053,13 @@ const file_brownout_v1_control_proto_rawDesc = "" +
 	"\x14ReportSubjectRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
 	"\x06events\x18\x02 \x03(\v2\x19.brownout.v1.SubjectEventR\x06events\"\x17\n" +
-	"\x15ReportSubjectResponse\"\xaa\x01\n" +
+	"\x15ReportSubjectResponse\"\xdb\x01\n" +
 	"\rVerifyRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x121\n" +
 	"\x06settle\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06settle\x12!\n" +
-	"\fcaller_polls\x18\x04 \x01(\bR\vcallerPolls\"h\n" +
+	"\fcaller_polls\x18\x04 \x01(\bR\vcallerPolls\x12/\n" +
+	"\x05grace\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x05grace\"h\n" +
 	"\x0eVerifyResponse\x12.\n" +
 	"\x06report\x18\x01 \x01(\v2\x16.brownout.v1.RunReportR\x06report\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x12\n" +
@@ -2132,43 +2153,45 @@ var file_brownout_v1_control_proto_depIdxs = []int32{
 	28, // 13: brownout.v1.RunStatus.elapsed:type_name -> google.protobuf.Duration
 	15, // 14: brownout.v1.RunStatus.rules:type_name -> brownout.v1.RuleStatus
 	33, // 15: brownout.v1.RunStatus.due:type_name -> brownout.v1.Task
-	34, // 16: brownout.v1.EventFilter.kinds:type_name -> brownout.v1.EventKind
-	17, // 17: brownout.v1.EventFilter.match:type_name -> brownout.v1.Match
-	35, // 18: brownout.v1.Match.outcome:type_name -> brownout.v1.Outcome
-	16, // 19: brownout.v1.EventsRequest.filter:type_name -> brownout.v1.EventFilter
-	36, // 20: brownout.v1.EventsResponse.event:type_name -> brownout.v1.Event
-	16, // 21: brownout.v1.AwaitRequest.filter:type_name -> brownout.v1.EventFilter
-	28, // 22: brownout.v1.AwaitRequest.timeout:type_name -> google.protobuf.Duration
-	36, // 23: brownout.v1.AwaitResponse.events:type_name -> brownout.v1.Event
-	37, // 24: brownout.v1.ReportSubjectRequest.events:type_name -> brownout.v1.SubjectEvent
-	28, // 25: brownout.v1.VerifyRequest.timeout:type_name -> google.protobuf.Duration
-	28, // 26: brownout.v1.VerifyRequest.settle:type_name -> google.protobuf.Duration
-	38, // 27: brownout.v1.VerifyResponse.report:type_name -> brownout.v1.RunReport
-	1,  // 28: brownout.v1.Control.Apply:input_type -> brownout.v1.ApplyRequest
-	3,  // 29: brownout.v1.Control.Hold:input_type -> brownout.v1.HoldRequest
-	5,  // 30: brownout.v1.Control.Clear:input_type -> brownout.v1.ClearRequest
-	7,  // 31: brownout.v1.Control.AddTarget:input_type -> brownout.v1.AddTargetRequest
-	10, // 32: brownout.v1.Control.RemoveTarget:input_type -> brownout.v1.RemoveTargetRequest
-	12, // 33: brownout.v1.Control.Status:input_type -> brownout.v1.StatusRequest
-	18, // 34: brownout.v1.Control.Events:input_type -> brownout.v1.EventsRequest
-	20, // 35: brownout.v1.Control.Await:input_type -> brownout.v1.AwaitRequest
-	22, // 36: brownout.v1.Control.ReportSubject:input_type -> brownout.v1.ReportSubjectRequest
-	24, // 37: brownout.v1.Control.Verify:input_type -> brownout.v1.VerifyRequest
-	2,  // 38: brownout.v1.Control.Apply:output_type -> brownout.v1.ApplyResponse
-	4,  // 39: brownout.v1.Control.Hold:output_type -> brownout.v1.HoldResponse
-	6,  // 40: brownout.v1.Control.Clear:output_type -> brownout.v1.ClearResponse
-	9,  // 41: brownout.v1.Control.AddTarget:output_type -> brownout.v1.AddTargetResponse
-	11, // 42: brownout.v1.Control.RemoveTarget:output_type -> brownout.v1.RemoveTargetResponse
-	13, // 43: brownout.v1.Control.Status:output_type -> brownout.v1.StatusResponse
-	19, // 44: brownout.v1.Control.Events:output_type -> brownout.v1.EventsResponse
-	21, // 45: brownout.v1.Control.Await:output_type -> brownout.v1.AwaitResponse
-	23, // 46: brownout.v1.Control.ReportSubject:output_type -> brownout.v1.ReportSubjectResponse
-	25, // 47: brownout.v1.Control.Verify:output_type -> brownout.v1.VerifyResponse
-	38, // [38:48] is the sub-list for method output_type
-	28, // [28:38] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	29, // 16: brownout.v1.RunStatus.armed_time:type_name -> google.protobuf.Timestamp
+	34, // 17: brownout.v1.EventFilter.kinds:type_name -> brownout.v1.EventKind
+	17, // 18: brownout.v1.EventFilter.match:type_name -> brownout.v1.Match
+	35, // 19: brownout.v1.Match.outcome:type_name -> brownout.v1.Outcome
+	16, // 20: brownout.v1.EventsRequest.filter:type_name -> brownout.v1.EventFilter
+	36, // 21: brownout.v1.EventsResponse.event:type_name -> brownout.v1.Event
+	16, // 22: brownout.v1.AwaitRequest.filter:type_name -> brownout.v1.EventFilter
+	28, // 23: brownout.v1.AwaitRequest.timeout:type_name -> google.protobuf.Duration
+	36, // 24: brownout.v1.AwaitResponse.events:type_name -> brownout.v1.Event
+	37, // 25: brownout.v1.ReportSubjectRequest.events:type_name -> brownout.v1.SubjectEvent
+	28, // 26: brownout.v1.VerifyRequest.timeout:type_name -> google.protobuf.Duration
+	28, // 27: brownout.v1.VerifyRequest.settle:type_name -> google.protobuf.Duration
+	28, // 28: brownout.v1.VerifyRequest.grace:type_name -> google.protobuf.Duration
+	38, // 29: brownout.v1.VerifyResponse.report:type_name -> brownout.v1.RunReport
+	1,  // 30: brownout.v1.Control.Apply:input_type -> brownout.v1.ApplyRequest
+	3,  // 31: brownout.v1.Control.Hold:input_type -> brownout.v1.HoldRequest
+	5,  // 32: brownout.v1.Control.Clear:input_type -> brownout.v1.ClearRequest
+	7,  // 33: brownout.v1.Control.AddTarget:input_type -> brownout.v1.AddTargetRequest
+	10, // 34: brownout.v1.Control.RemoveTarget:input_type -> brownout.v1.RemoveTargetRequest
+	12, // 35: brownout.v1.Control.Status:input_type -> brownout.v1.StatusRequest
+	18, // 36: brownout.v1.Control.Events:input_type -> brownout.v1.EventsRequest
+	20, // 37: brownout.v1.Control.Await:input_type -> brownout.v1.AwaitRequest
+	22, // 38: brownout.v1.Control.ReportSubject:input_type -> brownout.v1.ReportSubjectRequest
+	24, // 39: brownout.v1.Control.Verify:input_type -> brownout.v1.VerifyRequest
+	2,  // 40: brownout.v1.Control.Apply:output_type -> brownout.v1.ApplyResponse
+	4,  // 41: brownout.v1.Control.Hold:output_type -> brownout.v1.HoldResponse
+	6,  // 42: brownout.v1.Control.Clear:output_type -> brownout.v1.ClearResponse
+	9,  // 43: brownout.v1.Control.AddTarget:output_type -> brownout.v1.AddTargetResponse
+	11, // 44: brownout.v1.Control.RemoveTarget:output_type -> brownout.v1.RemoveTargetResponse
+	13, // 45: brownout.v1.Control.Status:output_type -> brownout.v1.StatusResponse
+	19, // 46: brownout.v1.Control.Events:output_type -> brownout.v1.EventsResponse
+	21, // 47: brownout.v1.Control.Await:output_type -> brownout.v1.AwaitResponse
+	23, // 48: brownout.v1.Control.ReportSubject:output_type -> brownout.v1.ReportSubjectResponse
+	25, // 49: brownout.v1.Control.Verify:output_type -> brownout.v1.VerifyResponse
+	40, // [40:50] is the sub-list for method output_type
+	30, // [30:40] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_brownout_v1_control_proto_init() }

@@ -794,7 +794,10 @@ type SubjectEvent struct {
 	//	*SubjectEvent_Stopping
 	//	*SubjectEvent_Exited
 	//	*SubjectEvent_Command
-	Event         isSubjectEvent_Event `protobuf_oneof:"event"`
+	Event isSubjectEvent_Event `protobuf_oneof:"event"`
+	// When a start, line or exit happened, by the server's clock, if that is not now. Report such
+	// events in order; one that is older than the last is taken for a repeat.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -877,6 +880,13 @@ func (x *SubjectEvent) GetCommand() *CommandResult {
 		if x, ok := x.Event.(*SubjectEvent_Command); ok {
 			return x.Command
 		}
+	}
+	return nil
+}
+
+func (x *SubjectEvent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
 	}
 	return nil
 }
@@ -1243,13 +1253,14 @@ const file_brownout_v1_event_proto_rawDesc = "" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12:\n" +
 	"\vretry_after\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"retryAfter\"\xed\x01\n" +
+	"retryAfter\"\x9d\x02\n" +
 	"\fSubjectEvent\x127\n" +
 	"\astarted\x18\x01 \x01(\v2\x1b.brownout.v1.SubjectStartedH\x00R\astarted\x12\x18\n" +
 	"\x06output\x18\x02 \x01(\tH\x00R\x06output\x12\x1c\n" +
 	"\bstopping\x18\x03 \x01(\bH\x00R\bstopping\x12+\n" +
 	"\x06exited\x18\x04 \x01(\v2\x11.brownout.v1.ExitH\x00R\x06exited\x126\n" +
-	"\acommand\x18\x05 \x01(\v2\x1a.brownout.v1.CommandResultH\x00R\acommandB\a\n" +
+	"\acommand\x18\x05 \x01(\v2\x1a.brownout.v1.CommandResultH\x00R\acommand\x12.\n" +
+	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04timeB\a\n" +
 	"\x05event\"7\n" +
 	"\x0eSubjectStarted\x12%\n" +
 	"\x0ereports_output\x18\x01 \x01(\bR\rreportsOutput\"=\n" +
@@ -1352,13 +1363,14 @@ var file_brownout_v1_event_proto_depIdxs = []int32{
 	10, // 10: brownout.v1.SubjectEvent.started:type_name -> brownout.v1.SubjectStarted
 	11, // 11: brownout.v1.SubjectEvent.exited:type_name -> brownout.v1.Exit
 	13, // 12: brownout.v1.SubjectEvent.command:type_name -> brownout.v1.CommandResult
-	12, // 13: brownout.v1.CommandResult.task:type_name -> brownout.v1.Task
-	11, // 14: brownout.v1.CommandResult.exit:type_name -> brownout.v1.Exit
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	14, // 13: brownout.v1.SubjectEvent.time:type_name -> google.protobuf.Timestamp
+	12, // 14: brownout.v1.CommandResult.task:type_name -> brownout.v1.Task
+	11, // 15: brownout.v1.CommandResult.exit:type_name -> brownout.v1.Exit
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_brownout_v1_event_proto_init() }

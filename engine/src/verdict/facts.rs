@@ -119,7 +119,11 @@ impl Facts {
             _ => 0,
         };
         match event {
-            Event::Started { .. } => self.zero = Some(now),
+            Event::Started { .. } => {
+                self.zero = Some(now);
+                // Faults may have been in place before, but their time counts from here.
+                self.rules.iter_mut().for_each(|rule| rule.started = rule.started.map(|_| now));
+            }
             Event::Cleared { .. } => self.cleared = Some(now),
             Event::FaultStarted { rule } => self.update_rule(&rule.rule, |facts| {
                 facts.started.get_or_insert(now);
@@ -168,6 +172,27 @@ impl Facts {
             _ => return,
         }
         self.finite_rules_over = self.compute_finite_rules_over();
+    }
+
+    /// Shows the facts as of an earlier moment, until [`Facts::turn_forward`]. Gives which rules are active now.
+    pub fn turn_back(&mut self, at: Duration) -> Vec<bool> {
+        self.now = at;
+        let was_active = |rule: &RuleFacts| {
+            rule.started.is_some_and(|started| started <= at)
+                && rule.ended.is_none_or(|ended| at < ended)
+        };
+        self.rules
+            .iter_mut()
+            .map(|rule| {
+                let then = was_active(rule);
+                std::mem::replace(&mut rule.active, then)
+            })
+            .collect()
+    }
+
+    pub fn turn_forward(&mut self, now: Duration, active: Vec<bool>) {
+        self.now = now;
+        self.rules.iter_mut().zip(active).for_each(|(rule, active)| rule.active = active);
     }
 
     fn update_rule(&mut self, name: &str, update: impl FnOnce(&mut RuleFacts)) {

@@ -22,6 +22,8 @@ pub struct Judge {
     /// Unlike the fact of that name, it is also set after the end.
     pub(super) cleared: Option<Duration>,
     control: Option<(Option<Exit>, Vec<String>)>,
+    /// When the last event that was reported late had happened.
+    last_late: Duration,
 }
 
 pub(super) struct Slot {
@@ -78,11 +80,16 @@ impl Judge {
             ended: None,
             cleared: None,
             control: None,
+            last_late: Duration::ZERO,
         }
     }
 
     pub fn setup(&self) -> &RunSetup {
         &self.facts.setup
+    }
+
+    pub fn armed_at(&self) -> Duration {
+        self.facts.armed
     }
 
     pub fn is_cleared(&self) -> bool {
@@ -125,6 +132,9 @@ impl Judge {
             }
             _ if self.ended.is_some() => {}
             Event::Ended { reason, .. } => self.close(*reason),
+            Event::Late { happened_micros, what } => {
+                self.observe_late(Duration::from_micros(*happened_micros), what, ledger)
+            }
             _ => {
                 self.facts.observe(event, traffic, ledger);
                 self.trail.observe(event, traffic, &self.facts);
@@ -137,6 +147,28 @@ impl Judge {
                 }
                 self.facts.subject.stopping &= !matches!(event, Event::SubjectStarted { .. });
             }
+        }
+    }
+
+    /// Judges the event as things stood then. Two callers may report the same, so repeats are passed over.
+    fn observe_late(&mut self, at: Duration, event: &Event, ledger: &Ledger) {
+        let (now, subject) = (self.facts.now, &self.facts.subject);
+        let (at, is_running) =
+            (at.max(self.facts.armed).min(now), subject.starts > 0 && subject.exit.is_none());
+        let is_news = match event {
+            Event::SubjectStarted { .. } => {
+                at > self.last_late || (at == self.last_late && !is_running)
+            }
+            Event::SubjectOutput { .. }
+            | Event::SubjectStopping { .. }
+            | Event::SubjectExited { .. } => at >= self.last_late && is_running,
+            _ => false,
+        };
+        if is_news {
+            self.last_late = at;
+            let active = self.facts.turn_back(at);
+            self.observe(event, None, ledger);
+            self.facts.turn_forward(now, active);
         }
     }
 

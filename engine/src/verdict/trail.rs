@@ -75,10 +75,17 @@ impl Trail {
             active_faults: active.map(|(rule, _)| rule.name.clone()).collect(),
             ended_faults: facts
                 .rules()
-                .filter(|(_, state)| !state.active && state.started.is_some())
+                .filter(|(_, state)| {
+                    !state.active && state.started.is_some_and(|started| started <= facts.now)
+                })
                 .map(|(rule, _)| rule.name.clone())
                 .collect(),
-            last_requests: self.requests.iter().map(request).collect(),
+            last_requests: self
+                .requests
+                .iter()
+                .filter(|entry| entry.at <= facts.now)
+                .map(request)
+                .collect(),
             last_words: self.lines.iter().cloned().collect(),
         }
     }

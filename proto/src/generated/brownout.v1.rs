@@ -104,6 +104,10 @@ pub struct Reply {
 /// One thing that the subject, or a command of the profile, did.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct SubjectEvent {
+    /// When a start, line or exit happened, by the server's clock, if that is not now. Report such
+    /// events in order; one that is older than the last is taken for a repeat.
+    #[prost(message, optional, tag = "6")]
+    pub time: ::core::option::Option<::prost_types::Timestamp>,
     #[prost(oneof = "subject_event::Event", tags = "1, 2, 3, 4, 5")]
     pub event: ::core::option::Option<subject_event::Event>,
 }
@@ -684,6 +688,9 @@ pub struct RunStatus {
     /// The commands that the holder of the profile should run now.
     #[prost(message, repeated, tag = "8")]
     pub due: ::prost::alloc::vec::Vec<Task>,
+    /// By the server's clock.
+    #[prost(message, optional, tag = "9")]
+    pub armed_time: ::core::option::Option<::prost_types::Timestamp>,
 }
 /// One rule of an applied profile.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -830,6 +837,9 @@ pub struct VerifyRequest {
     /// this, they are not waited for.
     #[prost(bool, tag = "4")]
     pub caller_polls: bool,
+    /// Keeps the run open this much longer, for reports of the subject that come late.
+    #[prost(message, optional, tag = "5")]
+    pub grace: ::core::option::Option<::prost_types::Duration>,
 }
 /// The verdict.
 #[derive(Clone, PartialEq, ::prost::Message)]

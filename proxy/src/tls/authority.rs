@@ -1,4 +1,4 @@
-//! A certificate authority whose key lives only in memory.
+//! A certificate authority of Brownout's own.
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
@@ -27,10 +27,17 @@ impl PemPair {
 
 impl Authority {
     pub fn new(name: &str) -> Result<Self, String> {
+        Self::with_key(name, &new_key()?.serialize_pem())
+    }
+
+    /// Whoever trusts an earlier authority of this name and key trusts this one too.
+    pub fn with_key(name: &str, key_pem: &str) -> Result<Self, String> {
         let mut params = params(name, &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        CertifiedIssuer::self_signed(params, new_key()?).map(Self).map_err(failed)
+        CertifiedIssuer::self_signed(params, KeyPair::from_pem(key_pem).map_err(failed)?)
+            .map(Self)
+            .map_err(failed)
     }
 
     pub fn certificate_pem(&self) -> String {

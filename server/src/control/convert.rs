@@ -54,7 +54,12 @@ pub(super) fn target(info: &TargetInfo) -> v1::Target {
     }
 }
 
-pub(super) fn run_status(id: RunId, judge: &Judge, progress: Progress) -> v1::RunStatus {
+pub(super) fn run_status(
+    id: RunId,
+    judge: &Judge,
+    progress: Progress,
+    began: std::time::SystemTime,
+) -> v1::RunStatus {
     let state = match (judge.has_ended(), judge.is_cleared()) {
         (true, _) => v1::RunState::Judged,
         (_, true) => v1::RunState::Cleared,
@@ -72,6 +77,7 @@ pub(super) fn run_status(id: RunId, judge: &Judge, progress: Progress) -> v1::Ru
         profile: judge.setup().profile.name.clone(),
         seed: judge.setup().seed,
         state: state.into(),
+        armed_time: Some((began + judge.armed_at()).into()),
         elapsed: progress.elapsed.try_into().ok(),
         rules: rules.collect(),
         waiting_for: progress.waiting_for.unwrap_or_default(),
@@ -141,6 +147,7 @@ pub(super) fn kind(event: &Event) -> EventKind {
         | Event::SubjectStopping { .. }
         | Event::SubjectExited { .. }
         | Event::Command { .. }
+        | Event::Late { .. }
         | Event::Control { .. } => EventKind::Subject,
         Event::Gap { .. } => EventKind::Gap,
     }
@@ -251,12 +258,13 @@ pub fn to_subject_event(event: &Event) -> Option<v1::SubjectEvent> {
         }
         _ => return None,
     };
-    Some(v1::SubjectEvent { event: Some(event) })
+    Some(v1::SubjectEvent { event: Some(event), time: None })
 }
 
 pub(super) fn subject_event(
     run: RunId,
     event: v1::SubjectEvent,
+    began: std::time::SystemTime,
     redact: impl Fn(&str) -> String,
 ) -> Option<Event> {
     let exit = |exit: v1::Exit| {
@@ -265,20 +273,32 @@ pub(super) fn subject_event(
             How::Signal(signal) => Exit { code: None, signal: Some(signal) },
         })
     };
-    Some(match event.event? {
-        subject_event::Event::Started(started) => {
-            Event::SubjectStarted { run, output: started.reports_output }
-        }
-        subject_event::Event::Output(line) => Event::SubjectOutput { run, line: redact(&line) },
-        subject_event::Event::Stopping(stopping) => {
-            stopping.then_some(Event::SubjectStopping { run })?
-        }
-        subject_event::Event::Exited(how) => Event::SubjectExited { run, exit: exit(how)? },
-        subject_event::Event::Command(result) => Event::Command {
-            run,
-            task: from_task(result.task?)?,
-            exit: exit(result.exit?)?,
-            output: redact(&result.output),
+    let (time, event) = (
+        event.time,
+        match event.event? {
+            subject_event::Event::Started(started) => {
+                Event::SubjectStarted { run, output: started.reports_output }
+            }
+            subject_event::Event::Output(line) => Event::SubjectOutput { run, line: redact(&line) },
+            subject_event::Event::Stopping(stopping) => {
+                stopping.then_some(Event::SubjectStopping { run })?
+            }
+            subject_event::Event::Exited(how) => Event::SubjectExited { run, exit: exit(how)? },
+            subject_event::Event::Command(result) => Event::Command {
+                run,
+                task: from_task(result.task?)?,
+                exit: exit(result.exit?)?,
+                output: redact(&result.output),
+            },
         },
+    );
+    let Some(time) = time.filter(|_| !matches!(event, Event::Command { .. })) else {
+        return Some(event);
+    };
+    let since =
+        std::time::SystemTime::try_from(time).ok()?.duration_since(began).unwrap_or_default();
+    Some(Event::Late {
+        happened_micros: u64::try_from(since.as_micros()).ok()?,
+        what: Box::new(event),
     })
 }

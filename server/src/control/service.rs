@@ -49,9 +49,13 @@ pub(super) fn unknown_id(id: RunId) -> Status {
     ))
 }
 
-fn run_status(verdicts: &mut Verdicts, id: RunId) -> Option<v1::RunStatus> {
+fn run_status(
+    verdicts: &mut Verdicts,
+    id: RunId,
+    began: std::time::SystemTime,
+) -> Option<v1::RunStatus> {
     let progress = verdicts.progress(id, Patience::FULL)?;
-    Some(convert::run_status(id, verdicts.judge(id)?, progress))
+    Some(convert::run_status(id, verdicts.judge(id)?, progress, began))
 }
 
 #[tonic::async_trait]
@@ -117,7 +121,10 @@ impl Control for Service {
                 id => vec![id],
             };
             ids.into_iter()
-                .map(|id| run_status(verdicts, id).ok_or_else(|| unknown_id(id)))
+                .map(|id| {
+                    run_status(verdicts, id, self.server.journal().began())
+                        .ok_or_else(|| unknown_id(id))
+                })
                 .collect::<Result<_, _>>()
         })?;
         let targets = self.server.targets().iter().map(convert::target).collect();
@@ -155,7 +162,11 @@ impl Control for Service {
         }
         let events: Option<Vec<_>> = events
             .into_iter()
-            .map(|event| convert::subject_event(id, event, |text| self.server.redact(text)))
+            .map(|event| {
+                convert::subject_event(id, event, self.server.journal().began(), |text| {
+                    self.server.redact(text)
+                })
+            })
             .collect();
         let events = events.ok_or_else(|| Status::invalid_argument("an event is empty or incomplete\n  help: set one of its fields, with all of its own"))?;
         self.server.room_for_output().await;

@@ -20,6 +20,7 @@ pub(super) async fn verify(
     let (id, server) = (request.id, &service.server);
     let patience =
         Patience { settle: duration("settle", request.settle)?, polls: request.caller_polls };
+    let grace = duration("grace", request.grace)?.unwrap_or_default();
     let longest = service.judge(id, |judge| longest_useful_run(&judge.setup().profile))?;
     let deadline = Instant::now()
         + duration("timeout", request.timeout)?
@@ -36,6 +37,9 @@ pub(super) async fn verify(
             Some(_) => tokio::time::sleep(LOOK_EVERY).await,
         }
     };
+    if !service.judge(id, Judge::has_ended)? {
+        tokio::time::sleep(grace).await;
+    }
     if !service.judge(id, Judge::has_ended)? {
         server.end(id, reason);
     }

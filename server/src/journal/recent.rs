@@ -43,7 +43,7 @@ impl Recent {
 }
 
 fn weight(entry: &Entry) -> usize {
-    let text = match &entry.record.event {
+    let text = match entry.record.event.timeless() {
         Event::SubjectOutput { line, .. } => line.len(),
         Event::Request { call, .. } => [&call.path, &call.name, &call.user_agent]
             .into_iter()

@@ -8,7 +8,7 @@ use super::Entry;
 impl Entry {
     pub fn summary(&self) -> String {
         let call = self.call.as_ref().map_or_else(|| "an earlier call".into(), ToString::to_string);
-        printable(&match &self.record.event {
+        printable(&match self.record.event.timeless() {
             Event::TargetAdded { target, protocol, endpoints } => {
                 let routes: Vec<_> = endpoints
                     .iter()
@@ -31,7 +31,7 @@ impl Entry {
             }
             Event::Cleared { run } => format!("{run} cleared"),
             Event::Ended { run, .. } => format!("{run} judged"),
-            Event::Request { .. } => call,
+            Event::Request { .. } | Event::Late { .. } => call,
             Event::Hit { rule, .. } => format!("{call}: hit by `{}`", rule.rule),
             Event::Response { reply, .. } => format!("{call}: {reply}"),
             Event::Closed { reply, .. } => format!("{call} ended: {reply}"),

@@ -12,7 +12,7 @@ use brownout_net::{Network, Upstream};
 use brownout_profiles::{Address, Certificates as Serving, Protocol, TargetShape, is_valid_name};
 use brownout_proxy::HttpRoute;
 use brownout_proxy::tls::{
-    Borrowers, Callers, Certificates, Identity, Loan, Origination, Termination, Trust,
+    Authority, Borrowers, Callers, Certificates, Identity, Loan, Origination, Termination, Trust,
 };
 
 use super::parse_listen;
@@ -77,6 +77,40 @@ impl TargetPlan {
         })
     }
 
+    /// The API server as a pod sees it. Callers have tokens, so there is no certificate to lend.
+    pub fn in_cluster(
+        name: &str,
+        listen: SocketAddr,
+        upstream: &str,
+        trusted: &Path,
+        authority: Authority,
+    ) -> Result<Self, Error> {
+        let place = "the pod's API server";
+        let tls = TlsSettings {
+            upstream_ca: Some(Pem::read(place.into(), trusted)?),
+            ..TlsSettings::default()
+        };
+        let mut endpoint = EndpointPlan::new(
+            Protocol::Kubernetes,
+            Some(&listen.to_string()),
+            upstream,
+            &tls,
+            place,
+        )?;
+        let hosts = [
+            &listen.ip().to_string(),
+            "localhost",
+            "kubernetes",
+            "kubernetes.default",
+            "kubernetes.default.svc",
+        ]
+        .map(String::from);
+        endpoint.route.termination =
+            Some(Termination::issued(authority, hosts.into()).map_err(Error::Environment)?);
+        let mut plan = Self::new(name, Protocol::Kubernetes, place)?;
+        plan.add(endpoint, &tls).map(|()| plan)
+    }
+
     pub(crate) fn add(&mut self, endpoint: EndpointPlan, tls: &TlsSettings) -> Result<(), Error> {
         if self.endpoints.len() >= MAX_ENDPOINTS {
             return Err(Error::Limit(format!(
@@ -116,8 +150,8 @@ impl TargetPlan {
         self.network = network.clone();
     }
 
-    pub fn has_free_ports(&self) -> bool {
-        self.endpoints.iter().all(|endpoint| endpoint.route.listen.port() == 0)
+    pub fn listen_addresses(&self) -> Vec<SocketAddr> {
+        self.endpoints.iter().map(|endpoint| endpoint.route.listen).collect()
     }
 
     /// An address for each endpoint, since resolv.conf cannot name a port.

@@ -188,6 +188,19 @@ impl TargetSpec {
         Ok(plans)
     }
 
+    pub fn names_files(&self) -> bool {
+        [
+            &self.cert,
+            &self.key,
+            &self.client_ca,
+            &self.upstream_ca,
+            &self.upstream_cert,
+            &self.upstream_key,
+        ]
+        .iter()
+        .any(|path| path.is_some())
+    }
+
     fn read_tls(&self) -> Result<TlsSettings, Error> {
         let read = |key: &str, path: &Option<PathBuf>| {
             path.as_ref()

@@ -16,7 +16,8 @@ impl Pki {
     pub fn new() -> Self {
         let (folder, authority) = (Folder::new(), Authority::new("test authority").unwrap());
         folder.write("ca.crt", authority.certificate_pem());
-        let server = authority.issue_server(&["127.0.0.1".into(), "api.test".into()]);
+        let server = authority
+            .issue_server(&["127.0.0.1", "api.test", super::node::SERVICE_IP].map(String::from));
         let clients = [("admin", Some("system:masters")), ("other", None)]
             .map(|(name, group)| (name, authority.issue_client(name, group)));
         for (name, pair) in clients.into_iter().chain([("server", server)]) {
@@ -119,11 +120,17 @@ impl Cluster {
                 Self::LOW_TOKEN
             ),
         );
+        // Without a controller manager, there are no accounts for it to find.
+        let admission = if flags.contains("--allow-privileged") {
+            ""
+        } else {
+            "--disable-admission-plugins ServiceAccount"
+        };
         let command = format!(
-            "kube-apiserver {flags} --secure-port {} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
-             --service-cluster-ip-range 10.0.0.0/24 --authorization-mode RBAC --disable-admission-plugins ServiceAccount \
+            "kube-apiserver --secure-port {} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
+             --service-cluster-ip-range 10.0.0.0/24 --authorization-mode RBAC {admission} \
              --tls-cert-file @server.crt --tls-private-key-file @server.key --client-ca-file @ca.crt --token-auth-file @tokens.csv \
-             --service-account-issuer https://issuer.test --service-account-key-file @tokens.pub --service-account-signing-key-file @tokens.key",
+             --service-account-issuer https://issuer.test --service-account-key-file @tokens.pub --service-account-signing-key-file @tokens.key {flags}",
             address.port()
         );
         let process = Mutex::new(words(&pki.fill(&command)).start());

@@ -1,10 +1,12 @@
 //! Tells an exit after failed Lease renewals from a crash.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::{Attempt, Facts, Turn};
 use crate::Event;
 
+const RENEWALS_KEPT: usize = 4096;
 const ADMISSIONS: [&str; 7] = [
     "leaderelection lost",
     "leader election lost",
@@ -17,8 +19,10 @@ const ADMISSIONS: [&str; 7] = [
 
 #[derive(Default)]
 pub(super) struct Leadership {
-    last_renewal: Option<Duration>,
-    /// The rest is about the time since that renewal.
+    /// The latest ones. An exit may be reported after its successor has renewed too.
+    renewals: VecDeque<Duration>,
+    life_began: Duration,
+    /// The rest is about the time since the last renewal.
     failed_renewals: usize,
     other_failures: usize,
     faulted: bool,
@@ -29,9 +33,9 @@ impl Leadership {
     pub fn observe(&mut self, event: &Event, traffic: Option<&(Attempt, Turn)>, facts: &Facts) {
         self.faulted |= facts.any_fault_active() || matches!(event, Event::Hit { .. });
         match (event, traffic) {
-            (Event::SubjectStarted { .. }, _) => *self = Self::default(),
+            (Event::SubjectStarted { .. }, _) => self.start_afresh(facts.now),
             (Event::SubjectOutput { line, .. }, _)
-                if self.last_renewal.is_some() && self.faulted =>
+                if self.faulted && self.last_renewal(facts).is_some() =>
             {
                 let line = line.to_lowercase();
                 self.admitted |= ADMISSIONS.iter().any(|words| line.contains(words));
@@ -48,7 +52,9 @@ impl Leadership {
                 match turn {
                     // A leader that gives up may release its Lease on the way out.
                     Turn::Succeeded if is_lease && is_write && accepted && !self.admitted => {
-                        *self = Self { last_renewal: Some(facts.now), ..Self::default() };
+                        self.renewals.drain(..self.renewals.len().saturating_sub(RENEWALS_KEPT));
+                        self.renewals.push_back(facts.now);
+                        self.start_afresh(self.life_began);
                     }
                     Turn::Failed if is_lease => self.failed_renewals += 1,
                     Turn::Failed => {
@@ -66,6 +72,20 @@ impl Leadership {
     /// renewals are all that failed.
     pub fn lost(&self, facts: &Facts) -> Option<Duration> {
         let evident = self.admitted || (self.failed_renewals >= 2 && self.other_failures == 0);
-        Some(facts.now - self.last_renewal.filter(|_| evident)?)
+        Some(facts.now - self.last_renewal(facts).filter(|_| evident)?)
+    }
+
+    fn start_afresh(&mut self, life_began: Duration) {
+        *self =
+            Self { renewals: std::mem::take(&mut self.renewals), life_began, ..Self::default() };
+    }
+
+    fn last_renewal(&self, facts: &Facts) -> Option<Duration> {
+        self.renewals
+            .iter()
+            .rev()
+            .copied()
+            .find(|at| *at <= facts.now)
+            .filter(|at| *at >= self.life_began)
     }
 }

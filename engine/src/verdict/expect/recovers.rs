@@ -173,7 +173,7 @@ impl Check for Recovers {
             && (facts.setup.job || self.watches.is_complete())
             && self.lagging_target(since, facts).is_none()
         {
-            self.recovered = Some((since, facts.now - since));
+            self.recovered = Some((since, facts.now.saturating_sub(since)));
         }
         None
     }

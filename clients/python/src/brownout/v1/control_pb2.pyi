@@ -175,7 +175,7 @@ class StatusResponse(_message.Message):
     def __init__(self, targets: _Optional[_Iterable[_Union[_event_pb2.Target, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[RunStatus, _Mapping]]] = ..., cursor: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class RunStatus(_message.Message):
-    __slots__ = ("id", "profile", "seed", "state", "elapsed", "rules", "waiting_for", "due")
+    __slots__ = ("id", "profile", "seed", "state", "elapsed", "rules", "waiting_for", "due", "armed_time")
     ID_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
@@ -184,6 +184,7 @@ class RunStatus(_message.Message):
     RULES_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
     DUE_FIELD_NUMBER: _ClassVar[int]
+    ARMED_TIME_FIELD_NUMBER: _ClassVar[int]
     id: int
     profile: str
     seed: int
@@ -192,7 +193,8 @@ class RunStatus(_message.Message):
     rules: _containers.RepeatedCompositeFieldContainer[RuleStatus]
     waiting_for: str
     due: _containers.RepeatedCompositeFieldContainer[_event_pb2.Task]
-    def __init__(self, id: _Optional[int] = ..., profile: _Optional[str] = ..., seed: _Optional[int] = ..., state: _Optional[_Union[RunState, str]] = ..., elapsed: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., rules: _Optional[_Iterable[_Union[RuleStatus, _Mapping]]] = ..., waiting_for: _Optional[str] = ..., due: _Optional[_Iterable[_Union[_event_pb2.Task, _Mapping]]] = ...) -> None: ...
+    armed_time: _timestamp_pb2.Timestamp
+    def __init__(self, id: _Optional[int] = ..., profile: _Optional[str] = ..., seed: _Optional[int] = ..., state: _Optional[_Union[RunState, str]] = ..., elapsed: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., rules: _Optional[_Iterable[_Union[RuleStatus, _Mapping]]] = ..., waiting_for: _Optional[str] = ..., due: _Optional[_Iterable[_Union[_event_pb2.Task, _Mapping]]] = ..., armed_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class RuleStatus(_message.Message):
     __slots__ = ("name", "target", "inject", "active", "hits")
@@ -311,16 +313,18 @@ class ReportSubjectResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class VerifyRequest(_message.Message):
-    __slots__ = ("id", "timeout", "settle", "caller_polls")
+    __slots__ = ("id", "timeout", "settle", "caller_polls", "grace")
     ID_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     SETTLE_FIELD_NUMBER: _ClassVar[int]
     CALLER_POLLS_FIELD_NUMBER: _ClassVar[int]
+    GRACE_FIELD_NUMBER: _ClassVar[int]
     id: int
     timeout: _duration_pb2.Duration
     settle: _duration_pb2.Duration
     caller_polls: bool
-    def __init__(self, id: _Optional[int] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., settle: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., caller_polls: _Optional[bool] = ...) -> None: ...
+    grace: _duration_pb2.Duration
+    def __init__(self, id: _Optional[int] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., settle: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., caller_polls: _Optional[bool] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class VerifyResponse(_message.Message):
     __slots__ = ("report", "text", "json")

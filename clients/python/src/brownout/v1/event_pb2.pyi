@@ -184,18 +184,20 @@ class Reply(_message.Message):
     def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., code: _Optional[str] = ..., detail: _Optional[str] = ..., retry_after: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class SubjectEvent(_message.Message):
-    __slots__ = ("started", "output", "stopping", "exited", "command")
+    __slots__ = ("started", "output", "stopping", "exited", "command", "time")
     STARTED_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     STOPPING_FIELD_NUMBER: _ClassVar[int]
     EXITED_FIELD_NUMBER: _ClassVar[int]
     COMMAND_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
     started: SubjectStarted
     output: str
     stopping: bool
     exited: Exit
     command: CommandResult
-    def __init__(self, started: _Optional[_Union[SubjectStarted, _Mapping]] = ..., output: _Optional[str] = ..., stopping: _Optional[bool] = ..., exited: _Optional[_Union[Exit, _Mapping]] = ..., command: _Optional[_Union[CommandResult, _Mapping]] = ...) -> None: ...
+    time: _timestamp_pb2.Timestamp
+    def __init__(self, started: _Optional[_Union[SubjectStarted, _Mapping]] = ..., output: _Optional[str] = ..., stopping: _Optional[bool] = ..., exited: _Optional[_Union[Exit, _Mapping]] = ..., command: _Optional[_Union[CommandResult, _Mapping]] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SubjectStarted(_message.Message):
     __slots__ = ("reports_output",)

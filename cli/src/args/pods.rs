@@ -1,0 +1,62 @@
+//! The flags for pods: wiring one, running in it, and reaching it.
+
+use std::path::PathBuf;
+
+use brownout_server::TargetSpec;
+use clap::Args;
+
+use super::Tuning;
+
+#[derive(Args)]
+pub struct Inject {
+    /// The manifests, or - for standard input
+    #[arg(default_value = "-")]
+    pub file: PathBuf,
+    /// Start the pod with this profile
+    #[arg(long)]
+    pub profile: Option<String>,
+    #[command(flatten)]
+    pub tuning: Tuning,
+    /// Wire only this one: NAME or KIND/NAME [default: all]
+    #[arg(long, value_name = "NAME")]
+    pub workload: Vec<String>,
+    /// The container to judge [default: the only one, or kubectl's default container]
+    #[arg(long, value_name = "NAME")]
+    pub container: Option<String>,
+    /// Brownout's image, as `scripts/image` makes it
+    #[arg(long, value_name = "REF", default_value = concat!("localhost/brownout:", env!("CARGO_PKG_VERSION")))]
+    pub image: String,
+    /// A further target. The container finds it in BROWNOUT_TARGET_<NAME>
+    #[arg(long, value_name = "SPEC")]
+    pub target: Vec<String>,
+    /// Run the sidecar as root with NET_RAW, to count refused dials. That needs a `privileged` namespace
+    #[arg(long)]
+    pub count_dials: bool,
+}
+
+#[derive(Args)]
+pub struct Sidecar {
+    #[arg(long)]
+    pub subject: String,
+    #[arg(long)]
+    pub job: bool,
+    #[arg(long, default_value = "profile")]
+    pub profile_name: String,
+    #[command(flatten)]
+    pub tuning: Tuning,
+    #[arg(long)]
+    pub target: Vec<TargetSpec>,
+}
+
+#[derive(Args)]
+pub struct Pods {
+    /// Reach this pod's sidecar with kubectl: NS/NAME, or a label selector as NS/KEY=VALUE
+    #[arg(long, global = true, value_name = "NS/NAME")]
+    pub pod: Vec<String>,
+    /// For --pod [default: kubectl's own]
+    #[arg(long, global = true, value_name = "F", requires = "pod")]
+    pub kubeconfig: Option<String>,
+    /// For --pod [default: kubectl's own]
+    #[arg(long, global = true, value_name = "C", requires = "pod")]
+    pub context: Option<String>,
+}

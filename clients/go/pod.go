@@ -1,0 +1,57 @@
+package brownout
+
+import (
+	"fmt"
+	"os/exec"
+	"testing"
+	"time"
+
+	"brownout.example/brownout/brownoutv1"
+)
+
+// Pod is the sidecar that `brownout inject` added to a pod.
+type Pod struct {
+	*Server
+	ctl []string
+}
+
+// DialPod waits for the sidecar of NS/NAME, or of the one pod that NS/KEY=VALUE selects, and forwards
+// a port to it. It needs kubectl. An empty kubeconfig path means kubectl's own.
+func DialPod(t testing.TB, kubeconfig, pod string) *Pod {
+	t.Helper()
+	ctl := []string{"ctl", "--pod=" + pod, "--kubeconfig=" + kubeconfig}
+	return &Pod{Server: Dial(t, launch(t, append(ctl, "forward")...), Access{}), ctl: ctl}
+}
+
+// Hold injects a profile on the sidecar's own targets until the test's cleanup. Judge it with Pod.Verify.
+func (p *Pod) Hold(t testing.TB, profile Profile) *Fault {
+	t.Helper()
+	everything := &Target{server: p.Server}
+	everything.reporter.control = p.Control
+	return everything.Hold(t, profile)
+}
+
+// Verify judges the last profile, with the pod's restarts and logs, and fails the test unless it is PASS.
+func (p *Pod) Verify(t testing.TB, settle time.Duration) {
+	t.Helper()
+	if verdict, text := p.Verdict(t, settle); verdict != brownoutv1.Verdict_VERDICT_PASS {
+		t.Fatalf("brownout:\n%s", text)
+	}
+}
+
+// Verdict is Verify for a test that wants to look for itself.
+func (p *Pod) Verdict(t testing.TB, settle time.Duration) (brownoutv1.Verdict, string) {
+	t.Helper()
+	verify := command(append(p.ctl, "verify", fmt.Sprintf("--settle=%dms", settle.Milliseconds()))...)
+	text, err := verify.CombinedOutput()
+	if _, exited := err.(*exec.ExitError); !exited {
+		must(t, "verify", err)
+	}
+	verdict, known := map[int]brownoutv1.Verdict{
+		0: brownoutv1.Verdict_VERDICT_PASS, 1: brownoutv1.Verdict_VERDICT_FAIL, 3: brownoutv1.Verdict_VERDICT_INCONCLUSIVE,
+	}[verify.ProcessState.ExitCode()]
+	if !known {
+		t.Fatalf("brownout: verify: %s", text)
+	}
+	return verdict, string(text)
+}
