@@ -1,13 +1,18 @@
 version: 1
 name: etcd-refused
 description: etcd drops its connections and refuses new ones for a while.
+source: https://etcd.io/docs/v3.5/op-guide/failures/
 params:
   after: 0s
   outage: 10s
+  within: 75s
 faults:
   - name: outage
     target: etcd
     inject: refuse
     after: $after
     for: $outage
-expect: [survives, noPanic, recovers]
+expect:
+  - survives
+  - noPanic
+  - recovers: {within: $within}

@@ -8,10 +8,96 @@ macro_rules! built_in {
 }
 
 built_in! {
+    "aggregated-api-stale",
+    "apiserver-errors-at-startup",
+    "apiserver-flapping",
+    "apiserver-outage-60s",
+    "apiserver-refused",
     "apiserver-refused-at-startup",
+    "apiserver-rollout",
     "apiserver-slow",
+    "apiserver-throttling",
+    "apiserver-unreachable-at-startup",
+    "apiserver-untrusted-at-startup",
+    "bootstrap",
+    "conflict-storm",
+    "crd-missing-at-startup",
+    "create-response-lost",
+    "dead-connection",
+    "dependency-never-up",
+    "dns-flaky",
+    "dns-refused-at-startup",
+    "dns-slow",
+    "etcd-leader-change",
     "etcd-names-nxdomain",
     "etcd-refused",
+    "etcd-slow",
+    "lease-renewal-hangs",
+    "nameserver-nxdomain",
+    "optional-field-missing",
+    "slow-prerequisite",
+    "watch-expired",
+    "watch-stalled",
+    "watch-throttled",
+    "write-fails-once",
+}
+
+/// A PROFILE argument with this before a suite's name stands for its profiles.
+pub const SUITE_PREFIX: &str = "suite:";
+
+pub struct Suite {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub profiles: &'static [&'static str],
+}
+
+pub const SUITES: &[Suite] = &[
+    Suite {
+        name: "smoke",
+        description: "The commonest flaws, in under three minutes.",
+        profiles: &["apiserver-refused-at-startup", "apiserver-refused", "watch-expired"],
+    },
+    Suite {
+        name: "operator",
+        description: "All that suits any operator that watches, with no set-up.",
+        profiles: &[
+            "apiserver-refused-at-startup",
+            "apiserver-unreachable-at-startup",
+            "apiserver-errors-at-startup",
+            "apiserver-throttling",
+            "apiserver-slow",
+            "aggregated-api-stale",
+            "apiserver-refused",
+            "apiserver-flapping",
+            "apiserver-rollout",
+            "watch-throttled",
+            "watch-expired",
+            "dead-connection",
+            "apiserver-outage-60s",
+        ],
+    },
+    Suite {
+        name: "writes",
+        description: "For an operator that has work to do at its start.",
+        profiles: &["write-fails-once", "conflict-storm"],
+    },
+    Suite {
+        name: "etcd",
+        description: "For etcd's clients, or with --local-cluster for the API server's.",
+        profiles: &["etcd-refused", "etcd-leader-change", "etcd-slow"],
+    },
+    Suite {
+        name: "dns",
+        description: "For a subject that resolves names.",
+        profiles: &["dns-refused-at-startup", "dns-slow", "dns-flaky"],
+    },
+];
+
+/// The suite of that name, or advice on it.
+pub fn find_suite(name: &str) -> Result<&'static Suite, String> {
+    SUITES.iter().find(|suite| suite.name == name).ok_or_else(|| {
+        crate::suggest(name, &SUITES.iter().map(|suite| suite.name).collect::<Vec<_>>())
+    })
 }
 
 /// The text of a built-in profile, or advice on its name.

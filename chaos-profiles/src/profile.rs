@@ -30,6 +30,9 @@ pub struct Profile {
     /// What goes wrong, in a sentence.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
+    /// The report or convention that it comes from.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub source: String,
     /// Values that `$name` stands for, and that `--set name=value` overrides.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, crate::Globs>")]

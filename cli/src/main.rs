@@ -11,6 +11,7 @@ mod linux;
 mod output;
 mod process;
 mod profiles;
+mod repeat;
 mod reports;
 mod resolver;
 mod run;

@@ -12,6 +12,9 @@ use crate::{Status, output, sources, targets};
 pub fn profiles(command: Profiles) -> Result<Status, Error> {
     match command {
         Profiles::List => output::print(list()?),
+        Profiles::Show { name } if name.starts_with(library::SUITE_PREFIX) => {
+            output::print(sources::suite(&name[library::SUITE_PREFIX.len()..])?.profiles.join("\n"))
+        }
         Profiles::Show { name } => {
             let unknown =
                 |hint| Error::invalid(format!("there is no built-in profile named `{name}`"), hint);
@@ -43,7 +46,11 @@ fn list() -> Result<String, Error> {
             loaded.profile().description.clone(),
         ]);
     }
-    Ok(output::table(&rows))
+    let suites: Vec<_> = library::SUITES
+        .iter()
+        .map(|suite| [format!("{}{}", library::SUITE_PREFIX, suite.name), suite.description.into()])
+        .collect();
+    Ok(format!("{}\n\n{}", output::table(&rows), output::table(&suites)))
 }
 
 /// Says what the profile was read as, so that a misreading shows.

@@ -66,6 +66,16 @@ fn find(argument: &str) -> Result<Vec<Result<Source, Error>>, Error> {
     if argument == "-" {
         return Ok(vec![read("stdin", std::io::stdin())]);
     }
+    if let Some(name) = argument.strip_prefix(library::SUITE_PREFIX) {
+        let profiles = suite(name)?.profiles.iter();
+        return Ok(profiles
+            .map(|name| {
+                library::find(name)
+                    .map(|text| Source { name: (*name).into(), text: text.into() })
+                    .map_err(Error::Invalid)
+            })
+            .collect());
+    }
     match library::find(argument) {
         Ok(text) if !path.is_file() => {
             Ok(vec![Ok(Source { name: argument.into(), text: text.into() })])
@@ -78,6 +88,25 @@ fn find(argument: &str) -> Result<Vec<Result<Source, Error>>, Error> {
             .iter()
             .map(|file| read(&file.display().to_string(), open(file)?))
             .collect()),
+    }
+}
+
+pub fn suite(name: &str) -> Result<&'static library::Suite, Error> {
+    library::find_suite(name)
+        .map_err(|hint| Error::invalid(format!("there is no suite named `{name}`"), hint))
+}
+
+/// For commands that arm all of their profiles at once.
+pub fn load_together(
+    arguments: &[String],
+    params: &BTreeMap<String, String>,
+) -> Result<Vec<Found>, Error> {
+    match arguments.iter().find(|argument| argument.starts_with(library::SUITE_PREFIX)) {
+        Some(suite) => Err(Error::invalid(
+            format!("the profiles of {suite} each need a fresh subject"),
+            "use `brownout run`, or name one of them",
+        )),
+        None => load(arguments, params),
     }
 }
 

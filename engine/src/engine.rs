@@ -35,6 +35,8 @@ pub struct RunPlan {
     pub targets: Vec<String>,
     /// Those of them that the subject does not dial itself.
     pub indirect: Vec<String>,
+    pub command: Vec<String>,
+    pub runs_after: usize,
 }
 
 impl Engine {
@@ -136,6 +138,8 @@ impl Engine {
             seed: plan.seed,
             job: plan.job,
             supervised: plan.supervised,
+            command: plan.command,
+            runs_after: plan.runs_after,
             targets,
         });
         state.last_run += 1;

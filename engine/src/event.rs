@@ -231,6 +231,12 @@ pub struct RunSetup {
     /// Brownout runs the subject, so it is gone for good once it exits.
     pub supervised: bool,
     pub targets: Vec<WatchedTarget>,
+    /// The command that repeats it, but for its seed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// How many more runs are planned after this one.
+    #[serde(default)]
+    pub runs_after: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -48,6 +48,10 @@ pub struct Arming {
     pub also_watched: Vec<String>,
     /// Targets that the subject's dependencies dial, not the subject.
     pub indirect: Vec<String>,
+    /// The command that repeats the run, but for its seed.
+    pub command: Vec<String>,
+    /// How many more runs are planned after this one.
+    pub runs_after: usize,
 }
 
 impl Server {
@@ -175,7 +179,8 @@ impl Server {
         let watched = watched.cloned().collect();
         // Small enough to type, and for JSON readers that hold numbers as doubles.
         let seed = arming.seed.unwrap_or_else(|| fastrand::u32(..).into());
-        let Arming { job, supervised, indirect, .. } = arming;
+        let Arming { job, supervised, indirect, command, runs_after, .. } = arming;
+        let command = command.iter().map(|word| self.redact(word)).collect();
         Ok((
             self.engine.arm(RunPlan {
                 profile: profile.clone(),
@@ -184,6 +189,8 @@ impl Server {
                 supervised,
                 targets: watched,
                 indirect,
+                command,
+                runs_after,
             }),
             seed,
         ))

@@ -62,14 +62,15 @@ fn incident_b_fails_with_the_link_local_nameserver_first() {
             nameserver("ip netns exec peer", "fd07::1"),
             Etcd::start_at(at("[fd07::1]:2379"), None),
         );
-        let rule = rule(
-            "dns",
-            "inject: nxdomain, match: {name: 'etcd-*', upstream: 'fe80::2%eth0'}, optional: true",
+        let profile = folder.write(
+            "b.yaml",
+            brownout("profiles show nameserver-nxdomain").run().ok() + "settle: 0s",
         );
-        let profile = folder.write("b.yaml", rule + "\nexpect: [sees: {target: etcd, from: start, match: {upstream: 'fd07::1'}, within: $within}]\nparams: {within: 4s}\nsettle: 0s\nduration: 0s");
         let trial = |order: [&str; 2], within: &str| {
             sh(&format!("printf 'nameserver %s\\n' {} >/etc/resolv.conf", order.join(" ")));
-            let mut serve = Serve::capture(&format!("--profile {profile} --set within={within}"));
+            let mut serve = Serve::capture(&format!(
+                "--profile {profile} --set nameserver=fe80::2%eth0 --set within={within}"
+            ));
             let _client = words("etcdctl --endpoints http://etcd-0.test:2379 --command-timeout 60s --dial-timeout 60s get key").start();
             serve.process.finish()
         };

@@ -253,7 +253,7 @@ fn a_journal_that_was_cut_off_cannot_pass() {
     let (folder, journal) =
         (Folder::new(), judge("expect: [succeeds]", "", &["true"]).is("pass", "").journal);
     let cut = folder.write("cut", &journal[..journal.find("\"ended\"").unwrap()]);
-    brownout(&format!("report {cut}")).run().exits(3, "the run has not ended");
+    brownout(&format!("report {cut}")).run().exits(3, "the journal was cut off");
     let holed: Vec<_> = journal.lines().filter(|line| !line.contains("subjectStarted")).collect();
     brownout(&format!("report {}", folder.write("holed", holed.join("\n"))))
         .run()

@@ -195,13 +195,13 @@ fn time_zero_waits_for_the_subject(node: &Node) {
             spec["containers"][0]["image"] = "localhost/late:test".into()
         });
     let seconds = || {
-        serde_json::from_str::<Value>(&node.ctl("default/late", "status --json").run().ok())
+        serde_json::from_str::<Value>(&node.kubectl("exec late -c brownout -- /brownout ctl --control 127.0.0.1:17474 status --json").run().ok())
             .unwrap()["runs"][0]["seconds"]
             .as_f64()
             .unwrap()
     };
     until("the image is missed", || {
-        node.kubectl("get pod late").run().ok().contains("ErrImageNeverPull") || seconds() > 0.0
+        node.kubectl("get pod late").run().ok().contains("ErrImageNeverPull")
     });
     assert_eq!(seconds(), 0.0);
     sh("ctr -n k8s.io images tag localhost/sh:test localhost/late:test");

@@ -63,7 +63,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// A file, a folder of them, - for standard input, or a built-in name. Several run in turn
+    /// A file, a folder of them, - for standard input, a built-in name, or suite:NAME. Several run in turn
     #[arg(required = true, value_name = "PROFILE")]
     pub profiles: Vec<String>,
     #[command(flatten)]
@@ -325,7 +325,7 @@ pub struct Records {
 
 #[derive(Args)]
 pub struct Reports {
-    /// Write the verdict to this .json file
+    /// Write the verdict to this .html, .json, .xml (JUnit) or .md file
     #[arg(long, value_name = "F")]
     pub report: Vec<PathBuf>,
 }

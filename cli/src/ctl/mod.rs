@@ -53,8 +53,10 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
     let dial_all = async || dial().await.into_iter().collect::<Result<Vec<_>, _>>();
     match &args.action {
         Action::Apply(apply) => {
-            let profiles =
-                crate::sources::load(std::slice::from_ref(&apply.profile), &apply.tuning.params())?;
+            let profiles = crate::sources::load_together(
+                std::slice::from_ref(&apply.profile),
+                &apply.tuning.params(),
+            )?;
             apply::apply(&dial_all().await?, apply, &profiles).await
         }
         Action::Clear { which } => clear(dial().await, which.as_deref()).await,

@@ -94,7 +94,7 @@ impl Wiring {
             ));
             shapes.push(shape);
         }
-        let mut profiles = sources::load(args.profile.as_slice(), &args.tuning.params())?;
+        let mut profiles = sources::load_together(args.profile.as_slice(), &args.tuning.params())?;
         if let Some(sources::Found { source, params, loaded }) = profiles.pop() {
             if !profiles.is_empty()
                 || source.text.len() > MAX_PROFILE_BYTES

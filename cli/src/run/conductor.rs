@@ -37,6 +37,7 @@ impl<'a> Conductor<'a> {
     pub fn arm(
         session: &'a Session<'a>,
         loaded: &'a LoadedProfile,
+        arming: Arming,
         launch: Launch,
         cluster: Option<&'a mut LocalCluster>,
     ) -> Result<Self, Error> {
@@ -44,13 +45,7 @@ impl<'a> Conductor<'a> {
         let feed = Feed::new(&session.server, !args.quiet);
         let (run, seed) = session.server.arm(
             loaded,
-            Arming {
-                seed: args.tuning.seed,
-                job: args.job,
-                supervised: true,
-                indirect,
-                ..Arming::default()
-            },
+            Arming { seed: args.tuning.seed, job: args.job, supervised: true, indirect, ..arming },
         )?;
         feed.announce(loaded.profile(), seed);
         Ok(Self {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use brownout_engine::RunId;
 use brownout_engine::verdict::{Judge, Report, RunReport};
 use brownout_profiles::{LoadedProfile, TargetShape};
-use brownout_server::{Error, Server, TargetPlan};
+use brownout_server::{Arming, Error, Server, TargetPlan};
 use futures_util::future::OptionFuture;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -22,8 +22,9 @@ use crate::args::Run;
 use crate::cluster::{self, Binaries, LocalCluster, Manifests};
 use crate::linux::Isolation;
 use crate::process::Scratch;
+use crate::sources::Found;
 use crate::targets::{self, APISERVER};
-use crate::{Status, output, reports, signals, sources};
+use crate::{Status, output, repeat, reports, signals, sources};
 use conductor::Conductor;
 use launch::Launch;
 
@@ -40,10 +41,8 @@ struct Session<'a> {
 }
 
 pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
-    let profiles: Vec<_> = sources::load(&args.profiles, &args.tuning.params())?
-        .into_iter()
-        .map(|found| found.loaded)
-        .collect();
+    let found = sources::load(&args.profiles, &args.tuning.params())?;
+    let profiles: Vec<_> = found.iter().map(|found| found.loaded.clone()).collect();
     args.records.reports.check()?;
     let mut plans = targets::plan_specs(&args.targets.target, args.targets.config.as_deref())?;
     let wish = isolate::Wish::new(&args, &profiles, &mut plans)?;
@@ -81,7 +80,7 @@ pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
     plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
     let session = Session { args: &args, server, stop, kubeconfig, local, isolation, indirect };
     let mut runs = Vec::new();
-    let finished = session.run_all(&profiles, &mut runs).await;
+    let finished = session.run_all(&found, &mut runs).await;
     let report = Report::new(runs).of_planned(profiles.len());
     reports::print_overview(&report);
     let status = args.records.reports.finish(&report);
@@ -143,17 +142,18 @@ fn check(args: &Run, profiles: &[LoadedProfile], shapes: &[TargetShape]) -> Resu
 
 impl Session<'_> {
     /// Adds each run's report to `runs`, so that an error loses none of them.
-    async fn run_all(
-        &self,
-        profiles: &[LoadedProfile],
-        runs: &mut Vec<RunReport>,
-    ) -> Result<(), Error> {
+    async fn run_all(&self, profiles: &[Found], runs: &mut Vec<RunReport>) -> Result<(), Error> {
         let mut cluster = None;
-        for loaded in profiles {
+        for (index, found @ Found { loaded, .. }) in profiles.iter().enumerate() {
             if runs.iter().any(|run| run.subject_broken) || !self.renew(&mut cluster).await? {
                 break;
             }
-            let run = self.conduct(loaded, cluster.as_mut()).await?;
+            let arming = Arming {
+                command: repeat::command(found, &self.args.profiles),
+                runs_after: profiles.len() - index - 1,
+                ..Arming::default()
+            };
+            let run = self.conduct(loaded, arming, cluster.as_mut()).await?;
             if let Some(lifetime) =
                 self.judge(run, Judge::suspicious_death)?.filter(|_| !self.args.no_control)
             {
@@ -212,6 +212,7 @@ impl Session<'_> {
     async fn conduct(
         &self,
         loaded: &LoadedProfile,
+        arming: Arming,
         cluster: Option<&mut LocalCluster>,
     ) -> Result<RunId, Error> {
         let (scratch, infos) = (Scratch::new()?, self.server.targets());
@@ -229,6 +230,6 @@ impl Session<'_> {
         let folders = std::env::split_paths(&path)
             .chain(cluster::assets_folder().filter(|_| cluster.is_some()));
         real_servers.extend(std::env::join_paths(folders).map(|path| ("PATH".into(), path)));
-        Conductor::arm(self, loaded, launch, cluster)?.conduct(real_servers).await
+        Conductor::arm(self, loaded, arming, launch, cluster)?.conduct(real_servers).await
     }
 }

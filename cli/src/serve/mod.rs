@@ -19,7 +19,7 @@ use profiles::Applied;
 pub use state::State;
 
 pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
-    let profiles = sources::load(&args.profile, &args.tuning.params())?;
+    let profiles = sources::load_together(&args.profile, &args.tuning.params())?;
     profiles.iter().try_for_each(|found| found.loaded.check_no_restarts())?;
     args.records.reports.check()?;
     let options = control_options(&args)?;

@@ -32,9 +32,15 @@ impl Applied {
             helpers: JoinSet::new(),
             scratch: None,
         };
-        for Found { loaded, .. } in profiles {
-            let (run, _) =
-                server.arm(loaded, Arming { seed: args.tuning.seed, ..Arming::default() })?;
+        for found @ Found { loaded, .. } in profiles {
+            let (run, _) = server.arm(
+                loaded,
+                Arming {
+                    seed: args.tuning.seed,
+                    command: crate::repeat::command(found, &[]),
+                    ..Arming::default()
+                },
+            )?;
             server.engine().start(run, Duration::ZERO, None);
             applied.runs.push(run);
             // A container with no shell and no writable folder can still serve profiles without commands.

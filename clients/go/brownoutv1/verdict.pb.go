@@ -263,7 +263,9 @@ type ExpectationReport struct {
 	Verdict Verdict                `protobuf:"varint,2,opt,name=verdict,proto3,enum=brownout.v1.Verdict" json:"verdict,omitempty"`
 	Detail  string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	// Set on a FAIL.
-	Evidence      *Evidence `protobuf:"bytes,4,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Evidence *Evidence `protobuf:"bytes,4,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	// On a FAIL, the usual fix.
+	Hint          string `protobuf:"bytes,5,opt,name=hint,proto3" json:"hint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -324,6 +326,13 @@ func (x *ExpectationReport) GetEvidence() *Evidence {
 		return x.Evidence
 	}
 	return nil
+}
+
+func (x *ExpectationReport) GetHint() string {
+	if x != nil {
+		return x.Hint
+	}
+	return ""
 }
 
 // The state of things at the moment of a failure.
@@ -424,12 +433,13 @@ const file_brownout_v1_verdict_proto_rawDesc = "" +
 	"\x06inject\x18\x03 \x01(\tR\x06inject\x12\x17\n" +
 	"\x04hits\x18\x04 \x01(\x04H\x00R\x04hits\x88\x01\x01\x12'\n" +
 	"\x0fnearest_traffic\x18\x05 \x03(\tR\x0enearestTrafficB\a\n" +
-	"\x05_hits\"\xa2\x01\n" +
+	"\x05_hits\"\xb6\x01\n" +
 	"\x11ExpectationReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x14.brownout.v1.VerdictR\averdict\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x121\n" +
-	"\bevidence\x18\x04 \x01(\v2\x15.brownout.v1.EvidenceR\bevidence\"\xc1\x01\n" +
+	"\bevidence\x18\x04 \x01(\v2\x15.brownout.v1.EvidenceR\bevidence\x12\x12\n" +
+	"\x04hint\x18\x05 \x01(\tR\x04hint\"\xc1\x01\n" +
 	"\bEvidence\x12)\n" +
 	"\x02at\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x02at\x12#\n" +
 	"\ractive_faults\x18\x02 \x03(\tR\factiveFaults\x12!\n" +

@@ -9,6 +9,7 @@ use super::diagnose::Diagnoses;
 use super::expect::{self, Check, Moment, Standing};
 use super::facts::Facts;
 use super::ledger::{Attempt, Ledger, Turn};
+use super::timeline::Recorder;
 use super::trail::Trail;
 use super::{Evidence, ExpectationReport, FaultReport, RunReport, Verdict};
 use crate::{EndReason, Event, Exit, RunId, RunSetup};
@@ -18,6 +19,7 @@ pub struct Judge {
     pub(super) slots: Vec<Slot>,
     pub(super) diagnoses: Diagnoses,
     trail: Trail,
+    recorder: Recorder,
     pub(super) ended: Option<EndReason>,
     /// Unlike the fact of that name, it is also set after the end.
     pub(super) cleared: Option<Duration>,
@@ -77,6 +79,7 @@ impl Judge {
             slots,
             diagnoses: Diagnoses::default(),
             trail: Trail::default(),
+            recorder: Recorder::default(),
             ended: None,
             cleared: None,
             control: None,
@@ -138,6 +141,7 @@ impl Judge {
             _ => {
                 self.facts.observe(event, traffic, ledger);
                 self.trail.observe(event, traffic, &self.facts);
+                self.recorder.observe(event, traffic, &self.facts);
                 self.diagnoses.observe(event, traffic, &self.facts);
                 let moment = Moment { event, traffic, ledger, diagnoses: &self.diagnoses };
                 for slot in self.slots.iter_mut().filter(|slot| slot.settled.is_none()) {
@@ -250,7 +254,18 @@ impl Judge {
             expectations,
             notes,
             subject_broken: broken.is_some(),
+            command: self.command(),
+            timeline: Some(self.recorder.timeline(facts)),
         }
+    }
+
+    fn command(&self) -> Option<String> {
+        let RunSetup { command, seed, .. } = self.setup();
+        let (own, subject) =
+            command.split_at(command.iter().position(|word| word == "--").unwrap_or(command.len()));
+        (!command.is_empty()).then(|| {
+            super::shell_words(&[own, &["--seed".into(), seed.to_string()], subject].concat())
+        })
     }
 
     fn expectation_report(&self, slot: &Slot, subject_broken: bool) -> ExpectationReport {
@@ -269,7 +284,15 @@ impl Judge {
             }
         };
         let evidence = slot.settled.as_ref().and_then(|(_, evidence)| evidence.clone());
-        ExpectationReport { name: slot.expectation.name().to_owned(), verdict, detail, evidence }
+        let hint = (verdict == Verdict::Fail)
+            .then(|| super::hint::usual_fix(&slot.expectation, &detail, &self.facts).into());
+        ExpectationReport {
+            name: slot.expectation.name().to_owned(),
+            verdict,
+            detail,
+            evidence,
+            hint,
+        }
     }
 
     /// Why the run cannot pass, whatever its expectations say.

@@ -3,11 +3,13 @@
 mod diagnose;
 mod expect;
 mod facts;
+mod hint;
 mod judge;
 mod ledger;
 mod pace;
 mod report;
 mod text;
+mod timeline;
 mod trail;
 
 use std::collections::BTreeMap;
@@ -18,7 +20,8 @@ pub use judge::Judge;
 use ledger::Ledger;
 pub use pace::{Patience, Progress, longest_useful_run};
 pub use report::{Evidence, ExpectationReport, FaultReport, Report, RunReport, Verdict};
-pub use text::printable;
+pub use text::{printable, shell_words};
+pub use timeline::{Lane, Life, Retry, Span, Tally, Timeline};
 
 use crate::{Call, Event, Record, RunId};
 

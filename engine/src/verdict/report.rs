@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Timeline;
+
 /// Ordered so that the worst is the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -66,6 +68,36 @@ pub struct RunReport {
     pub notes: Vec<String>,
     /// The subject fails with no faults too, so nothing was learned about them.
     pub subject_broken: bool,
+    /// What repeats the run, for a shell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// For drawing. It travels from a server to `ctl`, and is no part of the stored report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Timeline>,
+}
+
+impl RunReport {
+    /// For a run whose end is missing. Even a failure might have been excused by what came next.
+    pub fn cut_off(self) -> Self {
+        let so_far = if self.verdict == Verdict::Fail {
+            format!("; until then, {}", self.summary)
+        } else {
+            String::new()
+        };
+        Self {
+            verdict: Verdict::Inconclusive,
+            summary: format!("the journal was cut off at {:.1} s{so_far}", self.seconds),
+            ..self
+        }
+    }
+
+    /// The earliest failure's.
+    pub fn evidence(&self) -> Option<&Evidence> {
+        self.expectations
+            .iter()
+            .filter_map(|e| e.evidence.as_ref())
+            .min_by(|a, b| a.at_seconds.total_cmp(&b.at_seconds))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +120,9 @@ pub struct ExpectationReport {
     pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Evidence>,
+    /// On a FAIL: the usual fix.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
 }
 
 /// The state of things at the moment of a failure.

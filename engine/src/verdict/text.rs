@@ -2,13 +2,32 @@
 
 use std::fmt::Write;
 
-use super::{Evidence, FaultReport, RunReport, Verdict};
+use super::{Evidence, FaultReport, RunReport, Span, Tally, Verdict};
+
+const COLUMNS: usize = 60;
+
+/// Quoted where a POSIX shell needs it.
+pub fn shell_words(words: &[String]) -> String {
+    let is_safe = |word: &str| {
+        !word.is_empty()
+            && word
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_./:=,@+%".contains(&byte))
+    };
+    words
+        .iter()
+        .map(|word| {
+            if is_safe(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+        })
+        .collect::<Vec<_>>()
+        .join(" ")
+}
 
 /// Keeps text from moving the cursor, changing colours or reordering what a terminal shows.
 pub fn printable(text: &str) -> String {
     let harmful = |c: char| {
         (c.is_control() && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}')
     };
     text.chars()
         .flat_map(|c| if harmful(c) { c.escape_default().collect() } else { vec![c] })
@@ -71,8 +90,8 @@ impl RunReport {
                 &fault.nearest_traffic,
             );
         }
-        let failures = self.expectations.iter().filter_map(|e| e.evidence.as_ref());
-        if let Some(evidence) = failures.min_by(|a, b| a.at_seconds.total_cmp(&b.at_seconds)) {
+        self.draw_timeline(&mut text);
+        if let Some(evidence) = self.evidence() {
             let _ = writeln!(
                 text,
                 "\n  At {:.1} s, {}.",
@@ -83,7 +102,63 @@ impl RunReport {
             list(&mut text, "Last words", &evidence.last_words);
         }
         list(&mut text, "Notes", &self.notes);
+        let mut hints: Vec<_> = self.expectations.iter().filter_map(|e| e.hint.clone()).collect();
+        hints.dedup();
+        list(&mut text, "The usual fix", &hints);
         text
+    }
+
+    /// In ASCII, so that it survives any log.
+    fn draw_timeline(&self, text: &mut String) {
+        let Some(timeline) = self
+            .timeline
+            .as_ref()
+            .filter(|timeline| self.seconds >= 1.0 && !timeline.lanes.is_empty())
+        else {
+            return;
+        };
+        let column = |at: f64| ((at / self.seconds * COLUMNS as f64) as usize).min(COLUMNS - 1);
+        let bar = |row: &mut [u8; COLUMNS], span: &Span, mark| {
+            row[column(span.from)..=column(span.to.max(span.from))].fill(mark)
+        };
+        let mut rows = Vec::new();
+        for lane in &timeline.lanes {
+            for (rule, spans) in &lane.faults {
+                let mut row = [b' '; COLUMNS];
+                spans.iter().for_each(|span| bar(&mut row, span, b'='));
+                rows.push((rule.as_str(), row));
+            }
+            let mut row = [b' '; COLUMNS];
+            let marks: [(u8, fn(&Tally) -> u64); 3] = [
+                (b'.', |bin| bin.ok),
+                (b'!', |bin| bin.failed),
+                (b'x', |bin| bin.injected + bin.dials),
+            ];
+            for (mark, count) in marks {
+                lane.bins.iter().enumerate().filter(|(_, bin)| count(bin) > 0).for_each(
+                    |(index, _)| row[column((index as f64 + 0.5) * timeline.bin_seconds)] = mark,
+                );
+            }
+            rows.push((lane.target.as_str(), row));
+        }
+        let mut subject = [b' '; COLUMNS];
+        timeline.lives.iter().for_each(|life| bar(&mut subject, &life.span, b'-'));
+        timeline
+            .lives
+            .iter()
+            .filter(|life| life.exit.is_some())
+            .for_each(|life| subject[column(life.span.to)] = b'E');
+        rows.extend((!timeline.lives.is_empty()).then_some(("subject", subject)));
+        let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+        text.push('\n');
+        rows.iter().for_each(|(name, row)| {
+            _ = writeln!(text, "  {:width$}  |{}|", printable(name), String::from_utf8_lossy(row))
+        });
+        let (key, end) = (
+            "0 s    = fault  . ok  x injected  ! failed  E exit",
+            format!("{:.1} s", self.seconds),
+        );
+        let _ = writeln!(text, "  {:width$}  {key}{end:>1$}", "", COLUMNS + 2 - key.len());
     }
 }
 
@@ -95,7 +170,7 @@ fn list(text: &mut String, title: &str, items: &[String]) {
 }
 
 impl FaultReport {
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         let hits = self
             .hits
             .map_or("dials not observed".into(), |hits| super::count(hits as usize, "hit", "hits"));
@@ -104,7 +179,7 @@ impl FaultReport {
 }
 
 impl Evidence {
-    fn describe_faults(&self) -> String {
+    pub fn describe_faults(&self) -> String {
         let names = |names: &[String]| {
             names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" and ")
         };

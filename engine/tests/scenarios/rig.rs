@@ -77,6 +77,8 @@ impl Setup {
             supervised,
             targets: vec!["api".into()],
             indirect: Vec::new(),
+            command: Vec::new(),
+            runs_after: 0,
         });
         engine.start(run, Duration::ZERO, None);
         if supervised {

@@ -429,6 +429,9 @@ pub struct ExpectationReport {
     /// Set on a FAIL.
     #[prost(message, optional, tag = "4")]
     pub evidence: ::core::option::Option<Evidence>,
+    /// On a FAIL, the usual fix.
+    #[prost(string, tag = "5")]
+    pub hint: ::prost::alloc::string::String,
 }
 /// The state of things at the moment of a failure.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]

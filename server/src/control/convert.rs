@@ -105,6 +105,7 @@ pub(super) fn report(report: RunReport) -> v1::RunReport {
         name: expectation.name,
         verdict: verdict(expectation.verdict),
         detail: expectation.detail,
+        hint: expectation.hint.unwrap_or_default(),
         evidence: expectation.evidence.map(|evidence| v1::Evidence {
             at: seconds(evidence.at_seconds),
             active_faults: evidence.active_faults,

@@ -63,7 +63,7 @@ fn failure(path: &Path, error: &io::Error) -> String {
     format!("cannot write the journal {}: {error}", path.display())
 }
 
-/// Judges a journal file again. A run whose end is not in it cannot pass.
+/// Judges a journal file again. A run whose end is not in it is INCONCLUSIVE.
 pub fn replay(path: &Path) -> Result<Report, Error> {
     let name = path.display();
     let unreadable = |error| {
@@ -128,5 +128,12 @@ pub fn replay(path: &Path) -> Result<Report, Error> {
             "give a file that --journal wrote",
         ));
     }
-    Ok(Report::new(verdicts.judges().map(|(_, judge)| judge.report()).collect()))
+    let runs: Vec<_> = verdicts
+        .judges()
+        .map(|(_, judge)| if judge.has_ended() { judge.report() } else { judge.report().cut_off() })
+        .collect();
+    let planned = runs
+        .len()
+        .saturating_add(verdicts.judges().last().map_or(0, |(_, judge)| judge.setup().runs_after));
+    Ok(Report::new(runs).of_planned(planned))
 }

@@ -146,8 +146,8 @@ impl Drop for Node {
             let errors: Vec<_> = log.lines().filter(|line| line.starts_with('E')).collect();
             println!(
                 "{}\n{}",
-                errors[errors.len().saturating_sub(10)..].join("\n"),
-                self.kubectl("get pods,events -A").run().text()
+                errors[errors.len().saturating_sub(3)..].join("\n"),
+                self.kubectl("get pods -A").run().text()
             );
         }
         // Only the kubelet can remove the pods' cgroups.

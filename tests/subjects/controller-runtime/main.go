@@ -9,9 +9,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes/scheme"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2/textlogger"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -25,8 +30,12 @@ func main() {
 	flag.Var(&planted, "flaw", fmt.Sprintf("one of %v", allFlaws))
 	namespace := flag.String("namespace", "default", "the namespace to serve")
 	renewDeadline := flag.Duration("leader-elect", 0, "elect a leader, who gives up after this long without a renewal")
+	discover := flag.Bool("discover", false, "begin with a full discovery")
 	flag.Parse()
 	ctrl.SetLogger(textlogger.NewLogger(textlogger.NewConfig()))
+	if *discover {
+		discoverAll(planted)
+	}
 	if err := run(ctrl.SetupSignalHandler(), planted, *namespace, *renewDeadline); err != nil {
 		log.Fatal(err)
 	}
@@ -38,17 +47,30 @@ func run(ctx context.Context, planted flaw, namespace string, renewDeadline time
 		return err
 	}
 	addWidgets(scheme.Scheme)
+	// controller-runtime's own lock gives its requests a timeout. This one has none.
+	var lock resourcelock.Interface
+	if planted == noTimeout {
+		lock = &resourcelock.LeaseLock{
+			LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: "widgets"},
+			Client:     coordination.NewForConfigOrDie(config),
+			LockConfig: resourcelock.ResourceLockConfig{Identity: "patient"},
+		}
+	}
 	manager, err := ctrl.NewManager(config, ctrl.Options{
-		Metrics:                 server.Options{BindAddress: "0"},
-		Cache:                   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
-		LeaderElection:          renewDeadline > 0,
-		LeaderElectionID:        "widgets",
-		LeaderElectionNamespace: namespace,
-		LeaseDuration:           new(renewDeadline + time.Second),
-		RenewDeadline:           &renewDeadline,
-		RetryPeriod:             new(500 * time.Millisecond),
+		Metrics:                             server.Options{BindAddress: "0"},
+		Cache:                               cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
+		LeaderElection:                      renewDeadline > 0,
+		LeaderElectionResourceLockInterface: lock,
+		LeaderElectionID:                    "widgets",
+		LeaderElectionNamespace:             namespace,
+		LeaseDuration:                       new(renewDeadline + time.Second),
+		RenewDeadline:                       &renewDeadline,
+		RetryPeriod:                         new(500 * time.Millisecond),
 	})
 	if err != nil {
+		return err
+	}
+	if err := awaitCRD(ctx, manager.GetRESTMapper(), planted); err != nil {
 		return err
 	}
 	err = ctrl.NewControllerManagedBy(manager).
@@ -91,5 +113,28 @@ func awaitNamespace(ctx context.Context, config *rest.Config, planted flaw, name
 			return ctx.Err()
 		case <-time.After(pause):
 		}
+	}
+}
+
+func awaitCRD(ctx context.Context, mapper meta.RESTMapper, planted flaw) error {
+	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(context.Context) (bool, error) {
+		_, err := mapper.RESTMapping(groupVersion.WithKind("Widget").GroupKind(), groupVersion.Version)
+		if err != nil && planted == needsCRD {
+			panic(err)
+		}
+		return err == nil, nil
+	})
+}
+
+func discoverAll(planted flaw) {
+	for {
+		_, err := discovery.NewDiscoveryClientForConfigOrDie(ctrl.GetConfigOrDie()).ServerPreferredResources()
+		if err != nil && planted == strictDiscovery {
+			log.Fatal(err)
+		}
+		if err == nil || discovery.IsGroupDiscoveryFailedError(err) {
+			return
+		}
+		time.Sleep(500 * time.Millisecond)
 	}
 }

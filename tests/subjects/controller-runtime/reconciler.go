@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,6 +38,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 func (r *reconciler) createConfigMap(ctx context.Context, widget *Widget) error {
 	color := "grey"
+	if widget.Spec.Style == nil && r.flaw == endlessError {
+		return errors.New("spec.style is not set")
+	}
 	if widget.Spec.Style != nil || r.flaw == nilPointer {
 		color = widget.Spec.Style.Color
 	}

@@ -15,8 +15,8 @@ use crate::sidecar::{CONTAINER, CONTROL, subject_of};
 pub(super) use lives::Lives;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// For a pod to be scheduled, and its sidecar's image to be pulled.
-const START_TIME: Duration = Duration::from_secs(120);
+/// For a pod to be scheduled, and its images to be pulled.
+const START_TIME: Duration = Duration::from_secs(300);
 
 pub(super) struct Pod {
     pub name: String,
@@ -102,11 +102,11 @@ impl Pods {
                     Some(ready) => break ready,
                     None if tokio::time::Instant::now() > deadline => {
                         return Err(Error::environment(
-                            format!("--pod {wanted}: the sidecar has not started"),
-                            "`kubectl describe pod` says why; is the image on the node?",
+                            format!("--pod {wanted}: the pod has not started"),
+                            "`kubectl describe pod` says why; are its images on the node?",
                         ));
                     }
-                    None => crate::output::progress("waiting for the sidecar to start"),
+                    None => crate::output::progress("waiting for the pod to start"),
                 }
                 tokio::time::sleep(LOOK_EVERY).await;
             });
@@ -142,7 +142,8 @@ impl Pod {
             options: options.into(),
             sidecar_has_restarted: status["restartCount"] != 0,
         };
-        Ok((status["started"] == true).then_some(found))
+        // kubectl forwards only to a pod in that phase.
+        Ok((status["started"] == true && text("/status/phase") == "Running").then_some(found))
     }
 
     pub fn title(&self) -> String {

@@ -1,13 +1,14 @@
 //! `backsOff`: while a fault lasts, repeats of the same attempt stay under a rate.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_profiles::expectations::{self, RATES};
 
 use super::focus::{Focus, repeated_keys};
 use super::{Attempt, Check, Facts, Moment, Standing, Turn};
-use crate::Event;
+use crate::{Event, Kind};
 
 const DEFAULT_MAX_RATE: f64 = 10.0;
 const DEFAULT_GRACE: Duration = Duration::from_secs(2);
@@ -23,7 +24,10 @@ pub(super) struct BacksOff {
     judged_from: Option<Duration>,
     /// The longest that an earlier stretch was judged.
     longest_judged: Duration,
-    most_repeats: usize,
+    highest_rate: f64,
+    /// The most watches that each target had when a fault started. Each of them dials for itself,
+    /// and their dials look alike, so only a rate that all together could not reach shows a hot loop.
+    dialers: BTreeMap<Arc<str>, usize>,
 }
 
 struct Streak {
@@ -45,7 +49,8 @@ impl BacksOff {
             streaks: BTreeMap::new(),
             judged_from: None,
             longest_judged: Duration::ZERO,
-            most_repeats: 0,
+            highest_rate: 0.0,
+            dialers: BTreeMap::new(),
         }
     }
 
@@ -62,6 +67,12 @@ impl BacksOff {
 
     fn repeat(&mut self, key: u64, attempt: &Attempt, facts: &Facts) -> Option<Standing> {
         let (gaps, least) = self.sample();
+        let dialers = self
+            .dialers
+            .get(&attempt.call.target)
+            .filter(|_| attempt.call.is_route())
+            .map_or(1, |dialers| *dialers);
+        let gaps = gaps * dialers;
         let streak = self
             .streaks
             .get_mut(&key)
@@ -70,13 +81,16 @@ impl BacksOff {
             streak.recent_repeats.pop_front();
         }
         streak.recent_repeats.push_back(facts.now);
-        self.most_repeats = self.most_repeats.max(streak.recent_repeats.len());
+        self.highest_rate = self
+            .highest_rate
+            .max(streak.recent_repeats.len() as f64 / least.as_secs_f64() / dialers as f64);
         let span = facts.now - *streak.recent_repeats.front()?;
         (streak.recent_repeats.len() > gaps).then(|| {
             let rate = gaps as f64 / span.as_secs_f64().max(1e-6);
-            let (call, limit) = (&attempt.call, self.max_rate);
+            let each = if dialers > 1 { format!(" for each of {dialers} watches") } else { String::new() };
+let (call, limit) = (&attempt.call, self.max_rate);
             Standing::Fail(format!(
-                "{call} was repeated {rate:.1} times a second at {}, and the limit is {limit}",
+                "{call} was repeated {rate:.1} times a second at {}, and the limit is {limit}{each}",
                 facts.clock()
             ))
         })
@@ -91,6 +105,18 @@ impl Check for BacksOff {
             self.longest_judged =
                 self.longest_judged.max(facts.now.saturating_sub(self.judged_from.take()?));
             self.streaks.clear();
+        }
+        if matches!(moment.event, Event::FaultStarted { .. }) {
+            let mut watches = BTreeMap::<_, usize>::new();
+            moment
+                .ledger
+                .attempts()
+                .filter(|open| open.call.kind == Kind::Watch)
+                .for_each(|open| *watches.entry(open.call.target.clone()).or_default() += 1);
+            for (target, count) in watches {
+                let most = self.dialers.entry(target).or_default();
+                *most = count.max(*most);
+            }
         }
         let (attempt, turn) = moment.traffic.filter(|_| facts.any_fault_active())?;
         match turn {
@@ -119,8 +145,7 @@ impl Check for BacksOff {
             Some(blind) => blind,
             None if self.has_seen_enough(facts) => Standing::Pass(format!(
                 "at most {:.1} repeats a second, and the limit is {}",
-                self.most_repeats as f64 / least.as_secs_f64(),
-                self.max_rate
+                self.highest_rate, self.max_rate
             )),
             None if facts.faults_over().is_none() => {
                 Standing::Open("enough repeats to measure their rate".into())

@@ -56,16 +56,18 @@ class FaultReport(_message.Message):
     def __init__(self, name: _Optional[str] = ..., target: _Optional[str] = ..., inject: _Optional[str] = ..., hits: _Optional[int] = ..., nearest_traffic: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ExpectationReport(_message.Message):
-    __slots__ = ("name", "verdict", "detail", "evidence")
+    __slots__ = ("name", "verdict", "detail", "evidence", "hint")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     DETAIL_FIELD_NUMBER: _ClassVar[int]
     EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    HINT_FIELD_NUMBER: _ClassVar[int]
     name: str
     verdict: Verdict
     detail: str
     evidence: Evidence
-    def __init__(self, name: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., detail: _Optional[str] = ..., evidence: _Optional[_Union[Evidence, _Mapping]] = ...) -> None: ...
+    hint: str
+    def __init__(self, name: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., detail: _Optional[str] = ..., evidence: _Optional[_Union[Evidence, _Mapping]] = ..., hint: _Optional[str] = ...) -> None: ...
 
 class Evidence(_message.Message):
     __slots__ = ("at", "active_faults", "ended_faults", "last_requests", "last_words")

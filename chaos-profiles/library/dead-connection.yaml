@@ -1,0 +1,19 @@
+version: 1
+name: dead-connection
+description: Open connections go silent for good, as when a load balancer loses a backend. New ones work.
+source: https://github.com/kubernetes/client-go/issues/374
+params:
+  after: 2s  # from its first watch
+  within: 2m
+faults:
+  - name: dead
+    target: apiserver
+    inject: {blackhole: {connections: established}}
+    trigger: {verb: watch, resource: "*", outcome: ok}
+    after: $after
+    for: 100ms
+    release: never
+expect:
+  - survives: {allow: [lostLeadership]}
+  - noPanic
+  - recovers: {within: $within}

@@ -1,0 +1,60 @@
+//! The command that repeats one run of this process, for its report.
+
+use crate::sources::Found;
+
+/// These are replaced, or would overwrite the first run's files.
+const DROPPED: [&str; 5] = ["--seed", "--set", "--report", "--journal", "--profile"];
+const SECRET_NAMES: [&str; 4] = ["token", "password", "secret", "apikey"];
+
+/// `profiles` are the PROFILE arguments that `run` was given. For `serve` there are none.
+pub fn command(found: &Found, profiles: &[String]) -> Vec<String> {
+    let words = std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned());
+    let source = if found.source.name == "stdin" { "-" } else { &found.source.name };
+    let head = if profiles.is_empty() {
+        vec!["brownout", "serve", "--profile", source]
+    } else {
+        vec!["brownout", "run", source]
+    };
+    let params =
+        found.params.iter().flat_map(|(name, value)| ["--set".into(), format!("{name}={value}")]);
+    masked(
+        head.into_iter()
+            .map(String::from)
+            .chain(params)
+            .chain(kept(words, profiles.to_vec()))
+            .collect(),
+    )
+}
+
+fn kept(mut words: impl Iterator<Item = String>, mut profiles: Vec<String>) -> Vec<String> {
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        match profiles.iter().position(|profile| *profile == word) {
+            _ if word == "--" => return kept.into_iter().chain([word]).chain(words).collect(),
+            _ if DROPPED.contains(&word.as_str()) => drop(words.next()),
+            _ if word.split_once('=').is_some_and(|(flag, _)| DROPPED.contains(&flag)) => {}
+            Some(index) => drop(profiles.remove(index)),
+            None => kept.push(word),
+        }
+    }
+    kept
+}
+
+/// Reports get passed around, and a subject may take credentials as arguments.
+fn masked(mut words: Vec<String>) -> Vec<String> {
+    let is_secret = |name: &str| {
+        SECRET_NAMES
+            .iter()
+            .any(|secret| name.to_ascii_lowercase().replace(['-', '_'], "").ends_with(secret))
+    };
+    let mut follows_flag = false;
+    for word in &mut words {
+        let is_flag = word.starts_with('-') && !word.contains('=') && is_secret(word);
+        match word.split_once('=') {
+            _ if std::mem::replace(&mut follows_flag, is_flag) => *word = "REDACTED".into(),
+            Some((name, _)) if is_secret(name) => *word = format!("{name}=REDACTED"),
+            _ => {}
+        }
+    }
+    words
+}
