@@ -8,6 +8,18 @@ say() { echo "$*" >&2; }
 die() { say "error: $*"; exit 4; }
 have() { command -v "$1" >/dev/null; }
 
+# require_programs PROGRAM:DEBIAN_PACKAGE...
+require_programs() {
+  local pair missing=() as_root=()
+  for pair; do
+    have "${pair%:*}" || missing+=("${pair#*:}")
+  done
+  ((${#missing[@]})) || return 0
+  have apt-get || die "install your system's packages for: ${missing[*]}"
+  [[ $EUID == 0 ]] || as_root=(sudo)
+  { "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -qq --yes "${missing[@]}"; } >&2
+}
+
 conda_program() {
   for program in micromamba mamba conda; do
     if have "$program"; then echo "$program"; return; fi

@@ -30,6 +30,10 @@ use tokio::runtime::{Builder, Handle};
 
 use args::{Cli, Command};
 
+/// Records are made on one thread and freed on another, which glibc's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Status {
@@ -90,7 +94,7 @@ fn dispatch(command: Command) -> Result<Status, Error> {
     }
 }
 
-/// Traffic gets a runtime of its own, so that load never delays timers, signals or the control service.
+/// Traffic gets threads of its own, so that load never delays timers, signals or the control service.
 fn with_traffic<F: Future<Output = Result<Status, Error>>>(
     level: tracing::Level,
     work: impl FnOnce(Handle) -> F,
@@ -104,14 +108,7 @@ fn with_traffic<F: Future<Output = Result<Status, Error>>>(
         .finish();
     let _ = tracing::subscriber::set_global_default(logger.with(own_logs));
     brownout_net::raise_descriptor_limit();
-    let traffic = Builder::new_multi_thread()
-        .enable_all()
-        .thread_name("traffic")
-        .build()
-        .map_err(cannot_start)?;
-    let status = block_on(work(traffic.handle().clone()));
-    traffic.shutdown_background();
-    status
+    block_on(work(brownout_net::start_workers().map_err(cannot_start)?))
 }
 
 fn block_on(work: impl Future<Output = Result<Status, Error>>) -> Result<Status, Error> {

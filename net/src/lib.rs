@@ -10,6 +10,7 @@ mod reads;
 mod relay;
 mod socket;
 mod upstream;
+mod workers;
 
 pub use datagrams::{Datagrams, UdpClients};
 pub use dial_counter::{DialCounter, Transport};
@@ -23,6 +24,8 @@ pub use socket::{
     close_write, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close, set_silent,
 };
 pub use upstream::{Upstream, interface_name};
+
+pub use workers::{next_worker, start_workers};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use socket2::{Domain, Socket, Type};
 use tokio::io::unix::AsyncFd;
 use tokio::net::TcpStream;
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::socket::watch_readable;
@@ -126,11 +127,17 @@ pub struct Acceptor {
 impl Acceptor {
     /// Fails only when the process runs short of something, such as descriptors.
     pub async fn accept(&mut self) -> io::Result<(TcpStream, SocketAddr)> {
+        self.accept_for(&Handle::current()).await
+    }
+
+    /// The same, for a task on `runtime` to use.
+    pub async fn accept_for(&mut self, runtime: &Handle) -> io::Result<(TcpStream, SocketAddr)> {
         loop {
             let Some((socket, peer)) = self.next_socket().await? else { continue };
             // These fail on a connection that was reset while it waited, which is no failure of ours.
             if let (Some(peer), Ok(())) = (peer.as_socket(), socket.set_tcp_nodelay(true)) {
                 socket.set_nonblocking(true)?;
+                let _on_that_runtime = runtime.enter();
                 return Ok((TcpStream::from_std(socket.into())?, peer));
             }
         }

@@ -34,8 +34,10 @@ pub(super) enum Turn {
 pub(super) struct Ledger {
     open: BTreeMap<FlowId, Attempt>,
     held: BTreeMap<FlowId, (RuleRef, Release)>,
-    /// Flows that were held at some time. Brownout may learn late that their client gave up.
-    once_held: BTreeSet<FlowId>,
+    /// Flows that were held at some time, by their key. Brownout may learn late that their client gave up.
+    once_held: BTreeSet<(u64, FlowId)>,
+    /// Each connection, with each open flow on it.
+    carried: BTreeSet<(FlowId, FlowId)>,
     pub unreachable: Vec<(Arc<str>, Arc<Address>)>,
 }
 
@@ -46,9 +48,9 @@ impl Ledger {
             Event::Hit { id, rule, held, unanswered } => {
                 if let Some(release) = held.filter(|_| self.open.contains_key(id)) {
                     self.held.insert(*id, (rule.clone(), release));
-                    let carried =
-                        self.open.values().filter(|attempt| attempt.call.connection == Some(*id));
-                    self.once_held.extend(carried.map(|attempt| attempt.id).chain([*id]));
+                    let held: Vec<_> =
+                        self.with_carried(*id).map(|attempt| (attempt.key, attempt.id)).collect();
+                    self.once_held.extend(held);
                 }
                 let attempt = self.open.get_mut(id)?;
                 let turn = if *unanswered { attempt.fail() } else { Turn::Other };
@@ -96,20 +98,29 @@ impl Ledger {
             established: false,
             written_off: false,
         };
-        self.once_held.retain(|earlier| match self.open.get_mut(earlier) {
-            Some(earlier) if earlier.key == attempt.key => {
-                earlier.written_off = true;
-                false
-            }
-            other => other.is_some(),
-        });
+        while let Some(&held @ (_, earlier)) =
+            self.once_held.range((attempt.key, 0)..=(attempt.key, FlowId::MAX)).next()
+        {
+            self.once_held.remove(&held);
+            self.open.entry(earlier).and_modify(|earlier| earlier.written_off = true);
+        }
+        self.carried.extend(call.connection.map(|connection| (connection, id)));
         self.open.insert(id, attempt.clone());
         attempt
     }
 
     fn finish(&mut self, id: FlowId) -> Option<Attempt> {
+        let attempt = self.open.remove(&id)?;
         self.held.remove(&id);
-        self.open.remove(&id)
+        self.once_held.remove(&(attempt.key, id));
+        attempt.call.connection.inspect(|connection| _ = self.carried.remove(&(*connection, id)));
+        Some(attempt)
+    }
+
+    /// A flow, and if it is a connection, those on it.
+    pub fn with_carried(&self, id: FlowId) -> impl Iterator<Item = &Attempt> {
+        let carried = self.carried.range((id, 0)..=(id, FlowId::MAX)).map(|(_, carried)| *carried);
+        std::iter::once(id).chain(carried).filter_map(|id| self.open.get(&id))
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {

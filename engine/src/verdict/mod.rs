@@ -30,6 +30,8 @@ use crate::{Call, Event, Record, RunId};
 pub struct Verdicts {
     ledger: Ledger,
     judges: BTreeMap<RunId, Judge>,
+    /// The runs that have not ended. Only they cost anything for each record.
+    open: Vec<RunId>,
 }
 
 impl Verdicts {
@@ -39,20 +41,30 @@ impl Verdicts {
         self.advance(at);
         if let Event::Armed { run, setup } = &record.event {
             self.judges.insert(*run, Judge::new(*run, setup.clone(), at));
+            if !self.open.contains(run) {
+                self.open.push(*run);
+            }
         }
         let traffic = self.ledger.enter(record);
-        for judge in self.judges.values_mut() {
+        let ended = record.event.run().filter(|run| !self.open.contains(run));
+        for run in self.open.iter().chain(&ended) {
+            let Some(judge) = self.judges.get_mut(run) else { continue };
             if matches!(record.event, Event::Cleared { run } if run == judge.facts.run) {
                 judge.cleared = Some(at);
             }
             judge.observe(&record.event, traffic.as_ref(), &self.ledger);
+        }
+        if let Event::Ended { run, .. } = &record.event {
+            self.open.retain(|open| open != run);
         }
         traffic.map(|(attempt, _)| attempt.call)
     }
 
     /// Lets time pass with no record. No later record may precede `now`.
     pub fn advance(&mut self, now: Duration) {
-        self.judges.values_mut().for_each(|judge| judge.advance(now));
+        self.open
+            .iter()
+            .for_each(|run| _ = self.judges.get_mut(run).map(|judge| judge.advance(now)));
     }
 
     pub fn judge(&self, run: RunId) -> Option<&Judge> {
@@ -69,6 +81,23 @@ impl Verdicts {
             self.judges.iter().filter_map(|(run, judge)| Some((judge.cleared?, *run))).collect();
         cleared.sort_unstable();
         cleared.iter().rev().skip(kept).for_each(|(_, run)| _ = self.judges.remove(run));
+        self.open.retain(|run| self.judges.contains_key(run));
+    }
+
+    /// The runs that were cleared but not judged, and have `kept` later such runs on the same targets.
+    pub fn overtaken(&self, kept: usize) -> Vec<RunId> {
+        let mut later = BTreeMap::<Vec<&str>, usize>::new();
+        let cleared = self.open.iter().rev().filter_map(|run| {
+            Some((*run, self.judges.get(run).filter(|judge| judge.is_cleared())?))
+        });
+        let overtaken = cleared.filter(|(_, judge)| {
+            let count = later
+                .entry(judge.setup().targets.iter().map(|target| &*target.name).collect())
+                .or_default();
+            *count += 1;
+            *count > kept
+        });
+        overtaken.map(|(run, _)| run).collect()
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_engine::{Gate, Kind, Reply};
-use brownout_net::{Listener, Upstream, reset_on_close};
+use brownout_net::{Listener, Upstream, next_worker, reset_on_close};
 use brownout_profiles::Address;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -75,10 +75,11 @@ pub async fn serve_connections<P: Plane>(
     listener: Arc<Listener>,
     mut choose: impl FnMut(&TcpStream) -> Option<(Arc<Route>, Arc<P>)>,
 ) {
-    let (mut acceptor, mut owners) = (listener.acceptor(), JoinSet::new());
+    let (mut acceptor, mut owners, mut worker) =
+        (listener.acceptor(), JoinSet::new(), next_worker());
     loop {
         let accepted = tokio::select! {
-            accepted = acceptor.accept() => accepted,
+            accepted = acceptor.accept_for(&worker) => accepted,
             Some(done) = owners.join_next() => {
                 if let Err(error) = done {
                     gate.gap(format!("a connection's task failed: {error}"));
@@ -100,7 +101,9 @@ pub async fn serve_connections<P: Plane>(
                     continue;
                 };
                 let flow = gate.open(gate.call(Kind::Connection, route.address.clone(), client));
-                owners.spawn(owner::own(Arc::new(Link::new(socket, flow)), route, plane));
+                owners
+                    .spawn_on(owner::own(Arc::new(Link::new(socket, flow)), route, plane), &worker);
+                worker = next_worker();
             }
             Err(error) => {
                 gate.gap(format!("Brownout could not accept a connection: {error}"));

@@ -7,6 +7,7 @@ pub(crate) mod body;
 pub(crate) mod exchange;
 mod fetch;
 mod frame_tap;
+mod gathered;
 pub(crate) mod guard;
 mod handshake;
 pub(crate) mod head;

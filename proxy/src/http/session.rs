@@ -22,6 +22,7 @@ use tokio_util::task::TaskTracker;
 
 use super::body::Outgoing;
 use super::frame_tap::FrameTap;
+use super::gathered::Gathered;
 use super::handshake::Legs;
 use super::{HttpRoute, Io, exchange};
 use crate::{Ending, Link};
@@ -149,7 +150,6 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
     });
     let half_close = session.allows_half_close();
     let service = service_fn(move |request| exchange::handle(session.clone(), request));
-    let io = TokioIo::new(legs.client);
     if legs.is_h2 {
         let connection = server::http2::Builder::new(tasks)
             .auto_date_header(false)
@@ -158,7 +158,7 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
             .max_concurrent_streams(max_streams)
             .max_pending_accept_reset_streams(MAX_STREAMS as usize)
             .max_header_list_size(MAX_HEADER_BYTES)
-            .serve_connection(io, service);
+            .serve_connection(TokioIo::new(Gathered::new(legs.client)), service);
         return drive(
             pin!(connection),
             |connection| connection.graceful_shutdown(),
@@ -172,7 +172,7 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
         .preserve_header_case(true)
         .half_close(half_close)
         .max_headers(MAX_HTTP1_HEADERS)
-        .serve_connection(io, service)
+        .serve_connection(TokioIo::new(legs.client), service)
         .with_upgrades();
     drive(pin!(connection), |connection| connection.graceful_shutdown(), inbox, exchanges).await
 }
@@ -181,7 +181,7 @@ type Connected = Result<(Sender, u32), super::body::BoxError>;
 
 /// Clients get the upstream's own limit on streams, so that they open more connections when it would make them.
 async fn connect_h2(io: Box<dyn Io>, tasks: &Tasks, orders: &Orders) -> Connected {
-    let (tap, stream_limit) = FrameTap::new(io, orders.clone());
+    let (tap, stream_limit) = FrameTap::new(Box::new(Gathered::new(io)), orders.clone());
     let (sender, connection) = client::http2::Builder::new(tasks.clone())
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)

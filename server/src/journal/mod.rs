@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, SystemTime};
 
 use brownout_engine::verdict::Verdicts;
-use brownout_engine::{Engine, Event, Record, lock};
+use brownout_engine::{EndReason, Engine, Event, Record, lock};
 use tokio::sync::watch;
 
 use file::JournalFile;
@@ -22,6 +22,8 @@ use crate::metrics::Metrics;
 
 /// Of runs that are no longer armed, this many can still be verified.
 const FINISHED_RUNS_KEPT: usize = 256;
+/// A cleared run is still judged on the traffic that follows. On each target only the latest are, since each costs time.
+const CLEARED_RUNS_FOLLOWED: usize = 8;
 /// Lets records gather, so that busy traffic costs few wake-ups.
 const BATCH_TIME: Duration = Duration::from_millis(2);
 const IDLE_CHECK: Duration = Duration::from_secs(1);
@@ -85,6 +87,9 @@ impl Journal {
         state.verdicts.advance(now);
         if any_cleared {
             state.verdicts.forget_cleared(FINISHED_RUNS_KEPT);
+            for run in state.verdicts.overtaken(CLEARED_RUNS_FOLLOWED) {
+                self.engine.record(Event::Ended { run, reason: EndReason::Timeout });
+            }
         }
         if let Some(last) = last {
             self.latest.send_replace(last);

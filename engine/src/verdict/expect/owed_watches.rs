@@ -24,9 +24,14 @@ impl OwedWatches {
         let is_counted_watch =
             |attempt: &&Attempt| attempt.call.kind == Kind::Watch && counts(&attempt.call);
         // Holding or releasing a connection changes every watch on it.
-        if first
-            || matches!(moment.event, Event::FaultEnded { .. } | Event::Hit { held: Some(_), .. })
-        {
+        if let Event::Hit { id, held: Some(_), .. } = moment.event {
+            moment
+                .ledger
+                .with_carried(*id)
+                .filter(is_counted_watch)
+                .for_each(|attempt| self.update(attempt, moment, |_| {}));
+        }
+        if first || matches!(moment.event, Event::FaultEnded { .. }) {
             for attempt in moment.ledger.attempts().filter(is_counted_watch) {
                 self.update(attempt, moment, |watches| {
                     watches.owed += usize::from(first && attempt.established)

@@ -1,0 +1,3 @@
+module brownout.example/load
+
+go 1.26
