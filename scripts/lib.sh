@@ -56,3 +56,8 @@ readonly cluster_packages=(etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-clien
 cargo_output() {
   echo "$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/debug"
 }
+
+# Builds it, and prints its path.
+release_binary() {
+  cargo build --locked --release --package brownout && echo "$(dirname "$(cargo_output)")/release/brownout"
+}

@@ -34,8 +34,8 @@ def number(pattern: str, text: str) -> float:
     return float(found[1])
 
 
-def tcp_proxies(lab: Lab, origin: str) -> dict[str, str]:
-    peers = {"HAProxy": lab.haproxy_tcp(origin).address, "Toxiproxy": lab.toxiproxy(origin).address}
+def tcp_proxies(lab: Lab, origin: str, splice: bool = False) -> dict[str, str]:
+    peers = {"HAProxy": lab.haproxy_tcp(origin, splice).address, "Toxiproxy": lab.toxiproxy(origin).address}
     return peers | lab.brownouts(origin)
 
 
@@ -54,7 +54,7 @@ def iperf(lab: Lab) -> tuple[str, Callable[[str], float]]:
 
 def bulk(lab: Lab) -> Comparison:
     origin, gigabits = iperf(lab)
-    return Comparison("TCP bulk, Gbit/s", each(tcp_proxies(lab, origin), gigabits))
+    return Comparison("TCP bulk, Gbit/s", each(tcp_proxies(lab, origin, splice=True), gigabits))
 
 
 def delayed_bulk(lab: Lab) -> Comparison:

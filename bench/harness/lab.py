@@ -133,13 +133,14 @@ class Lab(contextlib.ExitStack[bool | None]):
     def haproxy(self, lines: str, bind: str = "") -> Server:
         address = free_address()
         config = (
-            "global\n maxconn 8000\ndefaults\n timeout connect 10s\n timeout client 1h\n timeout server 1h\n"
+            "global\n maxconn 4200\ndefaults\n timeout connect 10s\n timeout client 1h\n timeout server 1h\n"
             f"listen only\n bind {address} {bind}\n {lines}\n"
         )
         return self.start(f"haproxy -f {self.file(config)}", address)
 
-    def haproxy_tcp(self, upstream: str) -> Server:
-        return self.haproxy(f"mode tcp\n option splice-auto\n server only {upstream}")
+    def haproxy_tcp(self, upstream: str, splice: bool = False) -> Server:
+        splicing = " option splice-request\n option splice-response\n" if splice else ""
+        return self.haproxy(f"mode tcp\n{splicing} server only {upstream}")
 
     def toxiproxy(self, upstream: str, latency_ms: int = 0) -> Server:
         api, address = free_address(), free_address()

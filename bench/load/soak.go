@@ -82,7 +82,9 @@ func watches() result {
 		opened.Add(1)
 		all.Go(func() {
 			for expected := int64(0); ; expected++ {
-				var event struct{ Object struct{ Data struct{ Value string } } }
+				var event struct {
+					Object struct{ Data struct{ Value string } }
+				}
 				check(events.Decode(&event))
 				if expected == 0 {
 					opened.Done()

@@ -5,6 +5,7 @@ mod check;
 pub mod document;
 pub mod expectations;
 pub mod faults;
+mod globs;
 pub mod library;
 mod load;
 mod matcher;

@@ -39,6 +39,12 @@ macro_rules! clause {
         }
 
         impl Clause {
+            /// Whether `holds` does for each key that is set.
+            #[inline]
+            pub fn all(&self, holds: impl Fn(Key) -> bool) -> bool {
+                $((self.$field.is_none() || holds(Key::$variant)) &&)* true
+            }
+
             /// The keys that are set.
             pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
                 [$(self.$field.is_some().then_some(Key::$variant),)*].into_iter().flatten()

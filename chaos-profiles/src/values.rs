@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::str::FromStr;
 use std::time::Duration;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use crate::globs::GlobSet;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -164,12 +164,12 @@ pub struct Globs {
 
 impl Globs {
     pub fn matches(&self, value: &str) -> bool {
-        self.exact.is_match(value)
+        self.exact.matches(value, str::eq)
     }
 
     /// Matches in any letter case, with or without a final dot.
     pub fn matches_folded(&self, value: &str) -> bool {
-        self.folded.is_match(fold(value))
+        self.folded.matches(value.strip_suffix('.').unwrap_or(value), str::eq_ignore_ascii_case)
     }
 
     /// The entries that hold no wildcard.
@@ -182,16 +182,6 @@ fn fold(text: &str) -> String {
     text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase()
 }
 
-fn compile(texts: impl Iterator<Item = String>) -> Result<GlobSet, String> {
-    let invalid =
-        |error: globset::Error| format!("{error}; put \\ before a literal [ ] {{ }} * or ?");
-    let mut set = GlobSetBuilder::new();
-    for text in texts {
-        set.add(GlobBuilder::new(&text).backslash_escape(true).build().map_err(invalid)?);
-    }
-    set.build().map_err(invalid)
-}
-
 impl TryFrom<OneOrMany<String>> for Globs {
     type Error = String;
 
@@ -202,8 +192,8 @@ impl TryFrom<OneOrMany<String>> for Globs {
             ));
         }
         Ok(Self {
-            exact: compile(texts.iter().cloned())?,
-            folded: compile(texts.iter().map(|text| fold(text)))?,
+            exact: GlobSet::new(false, texts.iter().cloned())?,
+            folded: GlobSet::new(true, texts.iter().map(|text| fold(text)))?,
             texts,
         })
     }

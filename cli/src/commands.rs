@@ -48,6 +48,8 @@ impl Finished {
 
 impl Commands {
     pub fn new(profile: &Profile, mut environment: Environment) -> Self {
+        environment
+            .extend(std::env::current_exe().map(|path| ("BROWNOUT_BIN".into(), path.into())));
         environment.extend(
             profile.params.iter().map(|(name, values)| (name.clone(), values.join(" ").into())),
         );

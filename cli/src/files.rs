@@ -5,6 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use brownout_server::Error;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 
 /// Replaces `path` in one step. Only its owner can read it, unless `shared`.
 pub fn write_whole(path: &Path, text: &str, shared: bool) -> std::io::Result<()> {
@@ -60,4 +62,42 @@ pub fn token(file: Option<&Path>) -> Result<Option<String>, Error> {
         ));
     }
     Ok(Some(token.to_owned()))
+}
+
+pub fn unwritten(path: &Path, error: std::io::Error) -> Error {
+    Error::environment(
+        format!("cannot write {}: {error}", path.display()),
+        "check its folder, and make room on the disk",
+    )
+}
+
+/// A JSON object of version 1.
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub fn write_stored(path: &Path, content: &impl Serialize) -> Result<(), Error> {
+    write_whole(path, &format!("{}\n", serde_json::json!(Stored { version: 1, content })), true)
+        .map_err(|error| unwritten(path, error))
+}
+
+/// `what` reads like "an exploration".
+pub fn read_stored<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Error> {
+    const MAX_BYTES: usize = 256 << 20;
+    let name = path.display().to_string();
+    let text =
+        brownout_profiles::document::read_text(&name, crate::sources::open(path)?, MAX_BYTES)?;
+    let wrong = |error| {
+        Error::invalid(
+            format!("{name} is not {what}: {error}"),
+            "give the file as Brownout wrote it, or remove it",
+        )
+    };
+    match serde_json::from_str::<Stored<IgnoredAny>>(&text).map_err(wrong)?.version {
+        1 => serde_json::from_str(&text).map_err(wrong),
+        version => Err(Error::invalid(format!("{name} has version {version}"), "upgrade Brownout")),
+    }
 }

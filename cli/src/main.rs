@@ -4,6 +4,7 @@ mod args;
 mod cluster;
 mod commands;
 mod ctl;
+mod explore;
 mod files;
 mod inject;
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
@@ -19,7 +20,9 @@ mod serve;
 mod sidecar;
 mod signals;
 mod sources;
+mod state;
 mod targets;
+mod yaml;
 
 use std::process::ExitCode;
 
@@ -73,6 +76,8 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Serve(args) => {
             with_traffic(tracing::Level::INFO, |traffic| serve::serve(*args, traffic))
         }
+        Command::Explore(args) => block_on(explore::explore(args)),
+        Command::State(command) => block_on(state::state(command)),
         Command::Ctl(args) => block_on(ctl::ctl(args)),
         Command::Inject(args) => inject::inject(&args),
         Command::Sidecar(args) => {
@@ -108,6 +113,7 @@ fn with_traffic<F: Future<Output = Result<Status, Error>>>(
         .finish();
     let _ = tracing::subscriber::set_global_default(logger.with(own_logs));
     brownout_net::raise_descriptor_limit();
+    brownout_engine::finish_delays_with(|until| Box::pin(brownout_net::sleep_finely(until)));
     block_on(work(brownout_net::start_workers().map_err(cannot_start)?))
 }
 

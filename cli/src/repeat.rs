@@ -8,7 +8,6 @@ const SECRET_NAMES: [&str; 4] = ["token", "password", "secret", "apikey"];
 
 /// `profiles` are the PROFILE arguments that `run` was given. For `serve` there are none.
 pub fn command(found: &Found, profiles: &[String]) -> Vec<String> {
-    let words = std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned());
     let source = if found.source.name == "stdin" { "-" } else { &found.source.name };
     let head = if profiles.is_empty() {
         vec!["brownout", "serve", "--profile", source]
@@ -21,18 +20,24 @@ pub fn command(found: &Found, profiles: &[String]) -> Vec<String> {
         head.into_iter()
             .map(String::from)
             .chain(params)
-            .chain(kept(words, profiles.to_vec()))
+            .chain(kept(&DROPPED, profiles.to_vec()))
             .collect(),
     )
 }
 
-fn kept(mut words: impl Iterator<Item = String>, mut profiles: Vec<String>) -> Vec<String> {
+/// This process's arguments for a `run` of another profile, without the flags in `own`.
+pub fn options(own: &[&str]) -> Vec<String> {
+    kept(&[own, &DROPPED[1..]].concat(), Vec::new())
+}
+
+fn kept(dropped: &[&str], mut profiles: Vec<String>) -> Vec<String> {
+    let mut words = std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned());
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
         match profiles.iter().position(|profile| *profile == word) {
             _ if word == "--" => return kept.into_iter().chain([word]).chain(words).collect(),
-            _ if DROPPED.contains(&word.as_str()) => drop(words.next()),
-            _ if word.split_once('=').is_some_and(|(flag, _)| DROPPED.contains(&flag)) => {}
+            _ if dropped.contains(&word.as_str()) => drop(words.next()),
+            _ if word.split_once('=').is_some_and(|(flag, _)| dropped.contains(&flag)) => {}
             Some(index) => drop(profiles.remove(index)),
             None => kept.push(word),
         }
@@ -41,7 +46,7 @@ fn kept(mut words: impl Iterator<Item = String>, mut profiles: Vec<String>) -> V
 }
 
 /// Reports get passed around, and a subject may take credentials as arguments.
-fn masked(mut words: Vec<String>) -> Vec<String> {
+pub fn masked(mut words: Vec<String>) -> Vec<String> {
     let is_secret = |name: &str| {
         SECRET_NAMES
             .iter()

@@ -2,6 +2,8 @@
 
 mod exchange;
 mod faults;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod message;
 mod tcp;
 mod udp;

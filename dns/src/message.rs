@@ -34,13 +34,24 @@ pub(crate) fn question(packet: &[u8]) -> Option<Query> {
     Query::read(&mut decoder).ok()
 }
 
+/// A name of ordinary letters needs none of hickory's escaping, which is slow.
+fn name_of(question: &Query) -> String {
+    let mut name = String::with_capacity(question.name.len());
+    for label in question.name.iter() {
+        if !label.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')) {
+            name = question.name.to_lowercase().to_ascii();
+            break;
+        }
+        name.extend(label.iter().map(|byte| char::from(byte.to_ascii_lowercase())).chain(['.']));
+    }
+    name.pop();
+    if name.is_empty() { ".".into() } else { name }
+}
+
 pub(crate) fn describe(mut call: Call, question: Option<&Query>, transport: &str) -> Call {
     call.transport = Some(transport.to_owned());
     if let Some(question) = question {
-        let name = question.name.to_lowercase().to_ascii();
-        call.name = Some(
-            name.strip_suffix('.').filter(|bare| !bare.is_empty()).unwrap_or(&name).to_owned(),
-        );
+        call.name = Some(name_of(question));
         call.record_type = Some(match question.query_type {
             RecordType::Unknown(number) => format!("TYPE{number}"),
             known => known.to_string(),

@@ -23,7 +23,7 @@ pub use event::{
     WatchedTarget,
 };
 pub use flow::{Flow, Offer};
-pub use window::{Hit, delay};
+pub use window::{Hit, delay, finish_delays_with};
 
 /// Locks a mutex even if a holder panicked: one broken task must not stop faults from being cleared.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

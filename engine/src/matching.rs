@@ -46,9 +46,14 @@ impl<'a> Traffic<'a> {
     }
 
     pub fn satisfies(self, clause: &Clause) -> bool {
-        clause.keys().all(|key| self.holds(clause, key))
+        clause.all(
+            #[inline(always)]
+            |key| self.holds(clause, key),
+        )
     }
 
+    // With a constant key, only one arm is left.
+    #[inline(always)]
     pub fn holds(self, clause: &Clause, key: Key) -> bool {
         let call = self.call;
         // On a resource request, a part that is left out reads as "".

@@ -1,7 +1,8 @@
 //! The immutable view of the rules that data planes read, and the hits they are handed.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use brownout_profiles::faults::Direction;
@@ -92,14 +93,34 @@ pub async fn delay(hits: &[Hit], start: tokio::time::Instant, amount: impl Fn(&H
     for hit in hits {
         let share = amount(hit);
         if !share.is_zero()
-            && hit
-                .window
-                .closed
-                .run_until_cancelled(tokio::time::sleep_until(due + share))
-                .await
-                .is_some()
+            && hit.window.closed.run_until_cancelled(sleep_until(due + share)).await.is_some()
         {
             due += share;
         }
+    }
+}
+
+type FineSleep = fn(std::time::Instant) -> Pin<Box<dyn Future<Output = ()> + Send>>;
+
+static FINE_SLEEP: OnceLock<FineSleep> = OnceLock::new();
+
+/// Has delays end with this, rather than up to two milliseconds late. It may return early.
+pub fn finish_delays_with(sleep: FineSleep) {
+    FINE_SLEEP.get_or_init(|| sleep);
+}
+
+async fn sleep_until(due: tokio::time::Instant) {
+    const COARSE: Duration = Duration::from_micros(2500);
+    let is_ahead = |by| tokio::time::Instant::now() + by < due;
+    if let Some(sleep_finely) = FINE_SLEEP.get() {
+        if is_ahead(COARSE) {
+            tokio::time::sleep_until(due - COARSE).await;
+        }
+        if is_ahead(Duration::ZERO) {
+            sleep_finely(due.into_std()).await;
+        }
+    }
+    if is_ahead(Duration::ZERO) {
+        tokio::time::sleep_until(due).await;
     }
 }

@@ -9,6 +9,7 @@ mod network;
 mod reads;
 mod relay;
 mod socket;
+mod timer;
 mod upstream;
 mod workers;
 
@@ -23,6 +24,7 @@ pub use relay::{Broken, Relay, write_all};
 pub use socket::{
     close_write, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close, set_silent,
 };
+pub use timer::sleep_finely;
 pub use upstream::{Upstream, interface_name};
 
 pub use workers::{next_worker, start_workers};

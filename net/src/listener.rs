@@ -82,11 +82,20 @@ impl Listener {
     }
 }
 
+fn accept(listener: &Socket) -> io::Result<(Socket, socket2::SockAddr)> {
+    #[cfg(target_os = "linux")]
+    return listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
+    #[cfg(not(target_os = "linux"))]
+    listener.accept().and_then(|accepted| accepted.0.set_nonblocking(true).map(|()| accepted))
+}
+
 fn bound(network: &Network, address: SocketAddr) -> io::Result<Socket> {
     let socket = network.socket(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() && address.ip().is_unspecified() {
         socket.set_only_v6(false)?;
     }
+    // Accepted sockets inherit it.
+    socket.set_tcp_nodelay(true)?;
     socket.set_reuse_address(true)?;
     socket.bind(&address.into())?;
     Ok(socket)
@@ -95,7 +104,7 @@ fn bound(network: &Network, address: SocketAddr) -> io::Result<Socket> {
 impl State {
     fn stop_listening(&mut self) -> io::Result<()> {
         let Some(socket) = &self.socket else { return Ok(()) };
-        self.rescued.extend(std::iter::from_fn(|| socket.accept().ok()).take(BACKLOG as usize));
+        self.rescued.extend(std::iter::from_fn(|| accept(socket).ok()).take(BACKLOG as usize));
         if cfg!(target_os = "linux") {
             // With SO_REUSEADDR left on, another socket could take the port while this one is not listening.
             socket.set_reuse_address(false)?;
@@ -134,9 +143,7 @@ impl Acceptor {
     pub async fn accept_for(&mut self, runtime: &Handle) -> io::Result<(TcpStream, SocketAddr)> {
         loop {
             let Some((socket, peer)) = self.next_socket().await? else { continue };
-            // These fail on a connection that was reset while it waited, which is no failure of ours.
-            if let (Some(peer), Ok(())) = (peer.as_socket(), socket.set_tcp_nodelay(true)) {
-                socket.set_nonblocking(true)?;
+            if let Some(peer) = peer.as_socket() {
                 let _on_that_runtime = runtime.enter();
                 return Ok((TcpStream::from_std(socket.into())?, peer));
             }
@@ -162,7 +169,7 @@ impl Acceptor {
             registration
                 .readable()
                 .await?
-                .try_io(|socket| socket.get_ref().accept())
+                .try_io(|socket| accept(socket.get_ref()))
                 .map_or(Ok(None), |result| result.map(Some))
         };
         let result = tokio::select! {

@@ -28,6 +28,9 @@ impl Network {
     ) -> io::Result<Socket> {
         let socket = match &self.0 {
             Some(make) => make(domain, kind, protocol),
+            #[cfg(target_os = "linux")]
+            None => return Socket::new(domain, kind.nonblocking(), protocol),
+            #[cfg(not(target_os = "linux"))]
             None => Socket::new(domain, kind, protocol),
         }?;
         socket.set_nonblocking(true)?;

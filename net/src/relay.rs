@@ -4,6 +4,7 @@
 use std::io;
 use std::sync::Mutex;
 
+use tokio::io::Interest;
 use tokio::net::TcpStream;
 
 use crate::lock;
@@ -39,12 +40,12 @@ impl Relay {
         if self.in_bulk
             && let Some(pipe) = splice::Pipe::borrow()
         {
-            let moved = pipe.forward(source, sink).await?;
+            let moved = Box::pin(pipe.forward(source, sink)).await?;
             self.in_bulk = moved.is_some();
             return Ok(moved);
         }
         let mut buffer = lock(&BUFFERS).pop().unwrap_or_else(|| vec![0; BUFFER_BYTES].into());
-        let read = if_ready(source.try_read(&mut buffer)).map_err(Broken::Source)?;
+        let read = read_ready(source, &mut buffer).map_err(Broken::Source)?;
         write_all(sink, &buffer[..read.unwrap_or(0)]).await.map_err(Broken::Sink)?;
         self.in_bulk = read == Some(BUFFER_BYTES);
         give_back(&BUFFERS, buffer);
@@ -52,12 +53,27 @@ impl Relay {
     }
 }
 
+/// A short read has emptied the socket. Saying so spares the system call that would find out.
+fn read_ready(source: &TcpStream, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+    let mut short = None;
+    let read = source.try_io(Interest::READABLE, || {
+        match rustix::net::recv(source, &mut *buffer, rustix::net::RecvFlags::empty())?.0 {
+            length if length == 0 || length == buffer.len() => Ok(length),
+            length => {
+                short = Some(length);
+                Err(io::ErrorKind::WouldBlock.into())
+            }
+        }
+    });
+    Ok(if_ready(read)?.or(short))
+}
+
 /// Writes through a shared reference, so that the other direction can read meanwhile.
 pub async fn write_all(sink: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match if_ready(sink.try_write(bytes))? {
             Some(written) => bytes = &bytes[written..],
-            None => sink.writable().await?,
+            None => std::future::poll_fn(|cx| sink.poll_write_ready(cx)).await?,
         }
     }
     Ok(())

@@ -34,7 +34,7 @@ impl Upstream {
         Ok(match self {
             Self::Fixed(address) => vec![*address],
             Self::Named(host, port) => {
-                tokio::net::lookup_host((host.as_str(), *port)).await?.collect()
+                Box::pin(tokio::net::lookup_host((host.as_str(), *port))).await?.collect()
             }
         })
     }
@@ -76,7 +76,7 @@ pub(crate) async fn dial(network: &Network, address: SocketAddr) -> io::Result<T
         .connect(address)
         .await?;
     // Dialing a closed local port can end up connected to itself, and would keep the server from its port.
-    if stream.local_addr()? == stream.peer_addr()? {
+    if stream.local_addr()? == address {
         crate::reset_on_close(&stream);
         return Err(io::ErrorKind::ConnectionRefused.into());
     }

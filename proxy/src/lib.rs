@@ -6,6 +6,8 @@ mod connection;
 mod etcd;
 mod faults;
 mod framing;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod http;
 mod kubernetes;
 mod tcp;

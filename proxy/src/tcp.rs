@@ -18,7 +18,9 @@ use crate::{Ending, Link, Plane};
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// What `latency` may have on its way in one direction of one connection. Past it, the sender waits.
-const DELAYED_BYTES: usize = 32 << 20;
+const DELAYED_BYTES: usize = 48 << 20;
+/// The same, for all connections together. Past it, each has two chunks on their way.
+static ALL_DELAYED_BYTES: Semaphore = Semaphore::const_new(256 << 20);
 /// So that tiny chunks cannot hold far more memory than their bytes.
 const CHUNK_OVERHEAD: usize = 256;
 
@@ -35,13 +37,12 @@ impl Plane for TcpPlane {
             sink,
             moved: 0,
         };
-        let (requests, replies) = (
+        let (mut requests, mut replies) = (
             half(Direction::Upstream, client.socket(), &upstream),
             half(Direction::Downstream, &upstream, client.socket()),
         );
         let ending = tokio::try_join!(requests.run(), replies.run())
-            .err()
-            .unwrap_or(Ending::Close(Reply::OK));
+            .map_or_else(|ending| *ending, |_| Ending::Close(Reply::OK));
         if matches!(ending, Ending::Reset(_)) {
             reset_on_close(&upstream);
         }
@@ -70,21 +71,27 @@ struct Chunk<'a> {
     bytes: io::Result<Vec<u8>>,
     read_at: Instant,
     hits: Vec<Hit>,
-    _room: Option<SemaphorePermit<'a>>,
+    _room: [Option<SemaphorePermit<'a>>; 2],
 }
 
 impl Half<'_> {
-    async fn run(mut self) -> Result<(), Ending> {
-        let mut relay = Relay::default();
+    async fn run(&mut self) -> Result<(), Box<Ending>> {
+        // The rules under which this direction has been found free of faults, and has shown that it works.
+        let (mut relay, mut clear_under) = (Relay::default(), None);
         loop {
-            self.source.readable().await.map_err(|error| self.broken(Broken::Source(error)))?;
-            if self.is_faulted() {
-                if Box::pin(self.run_faulted()).await? {
-                    break;
+            poll_fn(|cx| self.source.poll_read_ready(cx))
+                .await
+                .map_err(|error| self.broken(Broken::Source(error)))?;
+            let version = Some(self.link.flow().gate().rules_version());
+            if clear_under != version {
+                if self.is_faulted() {
+                    if Box::pin(self.run_faulted()).await? {
+                        break;
+                    }
+                    continue;
                 }
-                continue;
+                clear_under = version.filter(|_| self.note_bytes());
             }
-            self.note_bytes();
             match relay
                 .forward(self.source, self.sink)
                 .await
@@ -108,7 +115,8 @@ impl Half<'_> {
 
     /// Records that the connection works, once after each change of the rules. It does so before
     /// the bytes are passed on, because the client may exit as soon as it has them.
-    fn note_bytes(&self) {
+    /// Returns whether this direction has done its part.
+    fn note_bytes(&self) -> bool {
         let mut health = lock(self.health);
         let version = self.link.flow().gate().rules_version();
         if health.version != version {
@@ -121,6 +129,7 @@ impl Half<'_> {
                 self.link.flow().opened(Reply::OK);
             }
         }
+        health.carried[side]
     }
 
     /// Reads ahead while earlier bytes wait, so that latency is no cap on throughput.
@@ -150,12 +159,17 @@ impl Half<'_> {
             let (read_at, hits, is_last) = (Instant::now(), self.link.shapers(), buffer.is_empty());
             // Only latency needs a long queue. Under other faults, the sender should feel the slowness.
             let delayed = hits.iter().any(|hit| matches!(hit.fault(), Fault::Latency(_)));
-            let weight = if delayed { buffer.len() + CHUNK_OVERHEAD } else { DELAYED_BYTES / 2 };
+            let share = delayed
+                .then(|| {
+                    ALL_DELAYED_BYTES.try_acquire_many((buffer.len() + CHUNK_OVERHEAD) as u32).ok()
+                })
+                .flatten();
+            let weight = share.as_ref().map_or(DELAYED_BYTES / 2, SemaphorePermit::num_permits);
             let chunk = Chunk {
                 bytes: read.map(|_| buffer),
                 read_at,
                 hits,
-                _room: room.acquire_many(weight as u32).await.ok(),
+                _room: [share, room.acquire_many(weight as u32).await.ok()],
             };
             if queue.send(chunk).is_err() || is_last {
                 break;

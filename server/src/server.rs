@@ -181,19 +181,22 @@ impl Server {
         let seed = arming.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let Arming { job, supervised, indirect, command, runs_after, .. } = arming;
         let command = command.iter().map(|word| self.redact(word)).collect();
-        Ok((
-            self.engine.arm(RunPlan {
-                profile: profile.clone(),
-                seed,
-                job,
-                supervised,
-                targets: watched,
-                indirect,
-                command,
-                runs_after,
-            }),
+        let run = self.engine.arm(RunPlan {
+            profile: profile.clone(),
             seed,
-        ))
+            job,
+            supervised,
+            targets: watched,
+            indirect,
+            command,
+            runs_after,
+        });
+        // The file lacks this run too.
+        self.journal
+            .known_failure()
+            .into_iter()
+            .for_each(|reason| self.engine.record(Event::Gap { target: None, reason }));
+        Ok((run, seed))
     }
 
     /// Makes the verdict final, and then clears the faults, which would otherwise look like their end.

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod explore;
 mod host;
 mod pods;
 
@@ -13,6 +14,7 @@ use brownout_profiles::{Pattern, parse_duration};
 use brownout_server::{TargetSpec, parse_listen};
 use clap::{Args, Parser, Subcommand};
 
+pub use explore::{Explore, State};
 pub use host::{Capturing, Host, Internal, Isolate, Publish};
 pub use pods::{Inject, Pods, Sidecar};
 
@@ -34,6 +36,12 @@ pub enum Command {
     /// Run a program under faults, and give a verdict
     #[command(after_help = format!("Example: brownout run apiserver-refused-at-startup --local-cluster -- ./operator\n\n{EXIT_CODES}"))]
     Run(Run),
+    /// Find a program's unguarded calls, with no profile written
+    #[command(after_help = format!("Example: brownout explore --local-cluster --apply crds/ --apply samples/ -- ./operator\n\n{EXIT_CODES}"))]
+    Explore(Explore),
+    /// What the profiles of `explore` run
+    #[command(subcommand, hide = true)]
+    State(State),
     /// Proxy targets, and take profiles over gRPC
     Serve(Box<Serve>),
     /// Control a running `brownout serve`
@@ -49,7 +57,7 @@ pub enum Command {
     /// List, show and check profiles
     #[command(subcommand)]
     Profiles(Profiles),
-    /// Judge a journal again
+    /// Judge a journal again, or merge the shards of an exploration
     Report(Report),
     /// Say what works on this host, and how to get the rest
     Doctor(Host),
@@ -68,6 +76,24 @@ pub struct Run {
     pub profiles: Vec<String>,
     #[command(flatten)]
     pub tuning: Tuning,
+    /// What is still open after this is INCONCLUSIVE [default: as long as the profile can need]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// Do not start a subject that died early once more, without faults
+    #[arg(long)]
+    pub no_control: bool,
+    /// Do not echo the subject's output
+    #[arg(long, short)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub records: Records,
+    #[command(flatten)]
+    pub setting: Setting,
+}
+
+/// The subject, and what it runs against.
+#[derive(Args)]
+pub struct Setting {
     #[command(flatten)]
     pub targets: Targets,
     /// Start a throwaway etcd and kube-apiserver, found in KUBEBUILDER_ASSETS or on PATH
@@ -82,23 +108,12 @@ pub struct Run {
     /// Time zero is when the subject prints a matching line
     #[arg(long, value_name = "REGEX")]
     pub start_when: Option<Pattern>,
-    /// What is still open after this is INCONCLUSIVE [default: as long as the profile can need]
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub timeout: Option<Duration>,
-    /// Do not start a subject that died early once more, without faults
-    #[arg(long)]
-    pub no_control: bool,
     /// Give the subject a private network. `auto` does when a profile needs the system's DNS or counted dials
     #[arg(long, value_enum, default_value_t, value_name = "WHEN")]
     pub isolate: Isolate,
     /// Let the host reach a TCP port of an isolated subject: PORT, HOST_PORT:PORT or IP:HOST_PORT:PORT
     #[arg(long, value_name = "PORT")]
     pub publish: Vec<Publish>,
-    /// Do not echo the subject's output
-    #[arg(long, short)]
-    pub quiet: bool,
-    #[command(flatten)]
-    pub records: Records,
     /// The subject. {kubeconfig} and {target:NAME} are replaced
     #[arg(last = true, required = true, value_name = "CMD")]
     pub command: Vec<OsString>,
@@ -264,7 +279,9 @@ pub enum Profiles {
 
 #[derive(Args)]
 pub struct Report {
-    pub journal: PathBuf,
+    /// A journal, or the --out folders of an exploration's shards
+    #[arg(required = true, value_name = "JOURNAL|DIR")]
+    pub sources: Vec<PathBuf>,
     #[command(flatten)]
     pub reports: Reports,
 }

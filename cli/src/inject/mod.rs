@@ -1,7 +1,6 @@
 //! `brownout inject`: adds the sidecar to the workloads of a manifest stream.
 
 mod pod;
-mod yaml;
 
 use std::path::Path;
 
@@ -12,7 +11,7 @@ use serde_json::Value;
 
 use crate::args::Inject;
 use crate::cluster::MANIFEST_FORMAT;
-use crate::{Status, output, sources};
+use crate::{Status, output, sources, yaml};
 use pod::Wiring;
 
 /// Each kind's API group, and where its pod template is.

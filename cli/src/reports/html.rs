@@ -9,7 +9,7 @@ use brownout_engine::verdict::{
 use super::chart;
 
 /// The only way for outside text into the page.
-pub(super) fn text(raw: &str) -> String {
+pub fn text(raw: &str) -> String {
     printable(raw)
         .replace('&', "&amp;")
         .replace('<', "&lt;")
@@ -17,7 +17,7 @@ pub(super) fn text(raw: &str) -> String {
         .replace('"', "&quot;")
 }
 
-pub(super) fn badge(verdict: Verdict) -> String {
+pub fn badge(verdict: Verdict) -> String {
     let sign = match verdict {
         Verdict::Pass => '✓',
         Verdict::Fail => '✗',
@@ -26,7 +26,7 @@ pub(super) fn badge(verdict: Verdict) -> String {
     format!(r#"<span class="verdict {verdict}">{sign} {verdict}</span>"#)
 }
 
-pub(super) fn document(title: &str, body: &str) -> String {
+pub fn document(title: &str, body: &str) -> String {
     format!(
         r#"<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -39,7 +39,7 @@ pub(super) fn document(title: &str, body: &str) -> String {
     )
 }
 
-pub(super) fn page(report: &Report) -> String {
+pub fn page(report: &Report) -> String {
     let (mut body, shortfall) = (String::new(), super::shortfall(report));
     let has_overview = report.runs.len() != 1 || shortfall.is_some();
     if has_overview {
@@ -73,7 +73,7 @@ pub(super) fn page(report: &Report) -> String {
     document(&format!("{}: Brownout", report.verdict), &body)
 }
 
-pub(super) fn section(index: usize, run: &RunReport, heading: &str) -> String {
+pub fn section(index: usize, run: &RunReport, heading: &str) -> String {
     let mut html = format!(
         r#"<section id="run{index}"><{heading}>{} {}</{heading}><p>{}</p>"#,
         badge(run.verdict),

@@ -16,6 +16,16 @@ pub(super) fn suites(report: &Report) -> String {
     junit.to_string().unwrap_or_default()
 }
 
+/// For an exploration: each case's verdict, title and detail.
+pub(super) fn cases(results: impl Iterator<Item = (Verdict, String, String)>) -> String {
+    let (mut junit, mut suite) = (quick_junit::Report::new("brownout"), TestSuite::new("explore"));
+    suite.add_test_cases(
+        results.map(|(verdict, title, detail)| case("explore", &title, verdict, &detail, "")),
+    );
+    junit.add_test_suite(suite);
+    junit.to_string().unwrap_or_default()
+}
+
 fn suite(run: &RunReport) -> TestSuite {
     let (title, text) = (printable(&run.title()), run.to_text(|_, word| word));
     let mut suite = TestSuite::new(title.as_str());

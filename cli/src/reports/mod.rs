@@ -1,7 +1,7 @@
 //! Report files, and `brownout report`.
 
 mod chart;
-mod html;
+pub mod html;
 mod junit;
 mod markdown;
 
@@ -11,14 +11,23 @@ use brownout_engine::verdict::{Report, RunReport};
 use brownout_server::Error;
 
 use crate::args::{self, Reports};
+use crate::explore::Exploration;
 use crate::{Status, files, output};
 
-fn renderer(path: &Path) -> Result<fn(&Report) -> String, Error> {
+#[derive(Clone, Copy)]
+enum Format {
+    Json,
+    Html,
+    Junit,
+    Markdown,
+}
+
+fn format_of(path: &Path) -> Result<Format, Error> {
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("json") => Ok(json),
-        Some("html" | "htm") => Ok(html::page),
-        Some("xml") => Ok(junit::suites),
-        Some("md") => Ok(markdown::page),
+        Some("json") => Ok(Format::Json),
+        Some("html" | "htm") => Ok(Format::Html),
+        Some("xml") => Ok(Format::Junit),
+        Some("md") => Ok(Format::Markdown),
         _ => Err(Error::invalid(
             format!("--report {}: unknown format", path.display()),
             "end the name with .html, .json, .xml (JUnit) or .md",
@@ -26,9 +35,9 @@ fn renderer(path: &Path) -> Result<fn(&Report) -> String, Error> {
     }
 }
 
-fn json(report: &Report) -> String {
+fn json(report: &Report) -> serde_json::Value {
     let runs = report.runs.iter().map(|run| RunReport { timeline: None, ..run.clone() }).collect();
-    format!("{:#}\n", serde_json::json!(Report { runs, ..*report }))
+    serde_json::json!(Report { runs, ..*report })
 }
 
 /// Says why a report is worse than its runs, if it is.
@@ -43,23 +52,46 @@ fn shortfall(report: &Report) -> Option<&'static str> {
 impl Reports {
     pub fn check(&self) -> Result<(), Error> {
         for path in &self.report {
-            renderer(path)?;
+            format_of(path)?;
             files::check_writable("--report", path)?;
         }
         Ok(())
     }
 
+    fn write(&self, render: impl Fn(Format) -> String) -> Result<(), Error> {
+        self.report.iter().try_for_each(|path| {
+            files::write_whole(path, &render(format_of(path)?), true)
+                .map_err(|error| files::unwritten(path, error))
+        })
+    }
+
+    pub fn finish_exploration(&self, exploration: &Exploration) -> Result<Status, Error> {
+        let report = exploration.report();
+        self.write(|format| match format {
+            Format::Json => {
+                let mut json = json(&report);
+                json["cases"] = exploration.cases();
+                format!("{json:#}\n")
+            }
+            Format::Html => exploration.to_html(),
+            Format::Junit => junit::cases(exploration.results()),
+            Format::Markdown => format!(
+                "# Brownout: {}\n\n{}",
+                report.verdict,
+                markdown::fenced(&exploration.to_text())
+            ),
+        })?;
+        Ok(report.verdict.into())
+    }
+
     /// Writes the files, and gives the exit code that goes with the report.
     pub fn finish(&self, report: &Report) -> Result<Status, Error> {
-        for path in &self.report {
-            let written = files::write_whole(path, &renderer(path)?(report), true);
-            written.map_err(|error| {
-                Error::environment(
-                    format!("cannot write {}: {error}", path.display()),
-                    "make room on the disk",
-                )
-            })?;
-        }
+        self.write(|format| match format {
+            Format::Json => format!("{:#}\n", json(report)),
+            Format::Html => html::page(report),
+            Format::Junit => junit::suites(report),
+            Format::Markdown => markdown::page(report),
+        })?;
         Ok(if report.runs.iter().any(|run| run.subject_broken) {
             Status::Environment
         } else {
@@ -88,7 +120,20 @@ pub fn print_overview(report: &Report) {
 
 pub fn replay(args: &args::Report) -> Result<Status, Error> {
     args.reports.check()?;
-    let report = brownout_server::replay(&args.journal)?;
+    let report = match args.sources.as_slice() {
+        [journal] if !journal.is_dir() => brownout_server::replay(journal)?,
+        folders if folders.iter().all(|folder| folder.is_dir()) => {
+            let exploration = Exploration::merge(folders)?;
+            output::print(exploration.to_text());
+            return args.reports.finish_exploration(&exploration);
+        }
+        _ => {
+            return Err(Error::invalid(
+                "only explorations can be merged",
+                "name one journal, or only the --out folders of `explore`",
+            ));
+        }
+    };
     if report.runs.is_empty() {
         output::note("The journal holds no run of a profile.");
     }

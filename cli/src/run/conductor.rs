@@ -45,7 +45,13 @@ impl<'a> Conductor<'a> {
         let feed = Feed::new(&session.server, !args.quiet);
         let (run, seed) = session.server.arm(
             loaded,
-            Arming { seed: args.tuning.seed, job: args.job, supervised: true, indirect, ..arming },
+            Arming {
+                seed: args.tuning.seed,
+                job: args.setting.job,
+                supervised: true,
+                indirect,
+                ..arming
+            },
         )?;
         feed.announce(loaded.profile(), seed);
         Ok(Self {
@@ -73,7 +79,7 @@ impl<'a> Conductor<'a> {
         let mut commands = Commands::new(self.profile, real_servers);
         let deadline =
             Instant::now() + args.timeout.unwrap_or_else(|| longest_useful_run(self.profile));
-        if args.start_when.is_none() {
+        if args.setting.start_when.is_none() {
             self.started.store(true, Ordering::SeqCst);
             server.engine().start(self.run, Duration::ZERO, None);
         }
@@ -115,7 +121,7 @@ impl<'a> Conductor<'a> {
     async fn start_subject(&mut self) -> Result<(), Error> {
         let (engine, run, started) =
             (self.session.server.engine().clone(), self.run, self.started.clone());
-        let start_when = self.session.args.start_when.clone();
+        let start_when = self.session.args.setting.start_when.clone();
         engine.record(Event::SubjectStarted { run, output: true });
         let report = move |sign| match sign {
             Sign::Exit(exit) => engine.record(Event::SubjectExited { run, exit }),

@@ -31,7 +31,7 @@ impl Wish {
         let is_pointed = given.is_some_and(|plan| {
             plan.listen_addresses().iter().any(|address| address.port() != 0)
                 || plan.shape().protocol != Protocol::Dns
-        }) || args.command.iter().any(|word| {
+        }) || args.setting.command.iter().any(|word| {
             ["{target:dns}", "BROWNOUT_TARGET_DNS"]
                 .iter()
                 .any(|name| word.to_string_lossy().contains(name))
@@ -42,8 +42,8 @@ impl Wish {
                 && profiles.iter().any(|loaded| judges_dials(loaded.profile())),
             dns_is_incidental: !names_dns && given.is_none(),
         };
-        match args.isolate {
-            Isolate::Never if !args.publish.is_empty() => {
+        match args.setting.isolate {
+            Isolate::Never if !args.setting.publish.is_empty() => {
                 return Err(Error::invalid(
                     "--publish has no use with --isolate never",
                     "leave one of them out",
@@ -82,7 +82,7 @@ impl Wish {
                 .join(", and ")
         };
         let isolation = match Isolation::start(&resolv_conf, traffic) {
-            Err(error) if args.isolate == Isolate::Auto => {
+            Err(error) if args.setting.isolate == Isolate::Auto => {
                 output::note(format!(
                     "{error}\ngoing on without it: {}",
                     said(
@@ -94,13 +94,13 @@ impl Wish {
             }
             isolation => isolation?,
         };
-        if args.isolate == Isolate::Auto {
+        if args.setting.isolate == Isolate::Auto {
             output::note(format!(
                 "the subject gets a private network, so that {}",
                 said("DNS faults reach its resolver", "its refused dials are counted")
             ));
         }
-        args.publish.iter().try_for_each(|publish| isolation.publish(*publish, traffic))?;
+        args.setting.publish.iter().try_for_each(|publish| isolation.publish(*publish, traffic))?;
         for plan in plans {
             if is_resolver(plan) {
                 plan.listen_as_nameservers();

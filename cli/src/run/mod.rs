@@ -44,22 +44,28 @@ pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
     let found = sources::load(&args.profiles, &args.tuning.params())?;
     let profiles: Vec<_> = found.iter().map(|found| found.loaded.clone()).collect();
     args.records.reports.check()?;
-    let mut plans = targets::plan_specs(&args.targets.target, args.targets.config.as_deref())?;
+    let mut plans =
+        targets::plan_specs(&args.setting.targets.target, args.setting.targets.config.as_deref())?;
     let wish = isolate::Wish::new(&args, &profiles, &mut plans)?;
     let kubeconfig = choose_kubeconfig(&args, &profiles, &plans)?;
     if let Some(kubeconfig) = &kubeconfig {
-        plans.push(targets::plan_cluster(kubeconfig, args.targets.context.as_deref(), None).await?);
+        plans.push(
+            targets::plan_cluster(kubeconfig, args.setting.targets.context.as_deref(), None)
+                .await?,
+        );
     }
     let shapes: Vec<_> = plans
         .iter()
         .map(TargetPlan::shape)
-        .chain(cluster::shapes().into_iter().filter(|_| args.local_cluster))
+        .chain(cluster::shapes().into_iter().filter(|_| args.setting.local_cluster))
         .collect();
     check(&args, &profiles, &shapes)?;
     let local = args
+        .setting
         .local_cluster
         .then(|| {
-            Manifests::read(&args.apply).and_then(|manifests| Ok((Binaries::find()?, manifests)))
+            Manifests::read(&args.setting.apply)
+                .and_then(|manifests| Ok((Binaries::find()?, manifests)))
         })
         .transpose()?;
     if let Some(cluster) = plans.last().filter(|_| kubeconfig.is_some()) {
@@ -69,7 +75,7 @@ pub async fn run(args: Run, traffic: Handle) -> Result<Status, Error> {
     let isolation =
         wish.as_ref().map(|wish| wish.grant(&args, &mut plans, &traffic)).transpose()?.flatten();
     let indirect = [
-        (args.local_cluster, cluster::ETCD),
+        (args.setting.local_cluster, cluster::ETCD),
         (wish.is_some_and(|wish| wish.dns_is_incidental), crate::resolver::DNS),
     ];
     let indirect =
@@ -98,11 +104,12 @@ fn choose_kubeconfig(
     profiles: &[LoadedProfile],
     plans: &[TargetPlan],
 ) -> Result<Option<OsString>, Error> {
-    let is_needed = args.targets.context.is_some()
+    let is_needed = args.setting.targets.context.is_some()
         || profiles.iter().any(|loaded| loaded.profile().target_names().contains(&APISERVER));
-    let is_named = args.local_cluster || plans.iter().any(|plan| plan.shape().name == APISERVER);
-    if args.targets.kubeconfig.is_some() || is_named || !is_needed {
-        return Ok(args.targets.kubeconfig.clone());
+    let is_named =
+        args.setting.local_cluster || plans.iter().any(|plan| plan.shape().name == APISERVER);
+    if args.setting.targets.kubeconfig.is_some() || is_named || !is_needed {
+        return Ok(args.setting.targets.kubeconfig.clone());
     }
     let in_home = || {
         std::env::home_dir()
@@ -137,7 +144,7 @@ fn check(args: &Run, profiles: &[LoadedProfile], shapes: &[TargetShape]) -> Resu
         loaded.check_targets(shapes)?;
         loaded.check_ends_by_itself()?;
     }
-    Launch::check(&args.command, shapes)
+    Launch::check(&args.setting.command, shapes)
 }
 
 impl Session<'_> {
@@ -201,7 +208,7 @@ impl Session<'_> {
     fn launch(&self, scratch: &Scratch) -> Result<Launch, Error> {
         let _on_traffic_runtime = self.server.traffic().enter();
         let entrance = self.isolation.as_ref().map(Isolation::entrance).unwrap_or_default();
-        Launch::new(entrance, &self.args.command, &self.server.targets(), scratch)
+        Launch::new(entrance, &self.args.setting.command, &self.server.targets(), scratch)
     }
 
     fn judge<T>(&self, run: RunId, look: impl FnOnce(&Judge) -> T) -> Result<T, Error> {
@@ -222,7 +229,7 @@ impl Session<'_> {
         let mut real_servers = targets::real_servers(
             &infos,
             kubeconfig.map(OsString::as_os_str),
-            self.args.targets.context.as_deref(),
+            self.args.setting.targets.context.as_deref(),
             &scratch,
         )?;
         // kubectl often lies beside the cluster's own binaries.

@@ -160,12 +160,7 @@ fn write_kubeconfig(args: &Serve, server: &Server) -> Result<(), Error> {
     else {
         return Ok(());
     };
-    files::write_whole(path, &text, false).map_err(|error| {
-        Error::environment(
-            format!("cannot write {}: {error}", path.display()),
-            "make room on the disk",
-        )
-    })
+    files::write_whole(path, &text, false).map_err(|error| files::unwritten(path, error))
 }
 
 fn greet(server: &Server, control: &str, metrics: Option<String>) {

@@ -7,13 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::files;
 
-const VERSION: u32 = 1;
-const MAX_BYTES: u64 = 1 << 20;
-
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct State {
-    version: u32,
     /// The arguments of the server that wrote it. Another command starts afresh.
     command: Vec<String>,
     /// In seconds since 1970.
@@ -27,38 +23,19 @@ impl State {
     pub fn load(path: &Path) -> Result<Self, Error> {
         let command: Vec<_> =
             std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-        let fresh = Self { version: VERSION, command, path: path.to_owned(), ..Self::default() };
-        let Ok(size) = path.metadata().map(|found| found.len()) else { return Ok(fresh) };
-        let unusable = |cause: &dyn std::fmt::Display| {
-            Error::invalid(
-                format!("{} is not a state file of this Brownout: {cause}", path.display()),
-                "remove it, or name another with --state",
-            )
-        };
-        if size > MAX_BYTES {
-            return Err(unusable(&"it is too large"));
-        }
-        match serde_json::from_slice::<Self>(&files::read("--state", path)?)
-            .map_err(|error| unusable(&error))?
-        {
-            Self { version, .. } if version != VERSION => {
-                Err(unusable(&format!("it has version {version}")))
-            }
-            stored if stored.command == fresh.command => Ok(Self { path: fresh.path, ..stored }),
-            _ => Ok(fresh),
-        }
+        let fresh = Self { command, path: path.to_owned(), ..Self::default() };
+        let stored =
+            path.exists().then(|| files::read_stored::<Self>(path, "a state file")).transpose()?;
+        Ok(Self {
+            capture_ends: stored
+                .filter(|stored| stored.command == fresh.command)
+                .and_then(|stored| stored.capture_ends),
+            ..fresh
+        })
     }
 
     pub fn save(&self) -> Result<(), Error> {
-        let written = serde_json::to_string(self)
-            .map_err(Into::into)
-            .and_then(|json| files::write_whole(&self.path, &json, false));
-        written.map_err(|error| {
-            Error::environment(
-                format!("cannot write {}: {error}", self.path.display()),
-                "name a file that you can write with --state",
-            )
-        })
+        files::write_stored(&self.path, self)
     }
 
     pub fn forget(&self) {

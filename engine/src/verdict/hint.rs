@@ -39,6 +39,9 @@ pub(super) fn usual_fix(expectation: &Expectation, detail: &str, facts: &Facts) 
             "Accept partial discovery: ignore failed groups that you do not use."
         }
         (Expectation::NoPanic(_), _) => "Handle the failed call's error before using its result.",
+        _ if facts.setup.profile.steps.iter().any(|step| step.restart) => {
+            "A restart can come between any two writes. Make each safe to repeat, and record that the work is done only after the last."
+        }
         (_, Some(Fault::LoseResponse(_))) => {
             "A failed write may have happened. Use a fixed name and accept AlreadyExists, or look before trying again."
         }

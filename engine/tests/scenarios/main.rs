@@ -4,6 +4,7 @@
 
 mod crashes;
 mod lifecycle;
+mod properties;
 mod rig;
 mod timeline;
 mod traffic;

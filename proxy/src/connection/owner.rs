@@ -9,17 +9,21 @@ use brownout_net::{reset_on_close, set_silent};
 use brownout_profiles::faults::{Connections, Existing, HangAt};
 use brownout_profiles::{Fault, Protocol};
 
+use futures_util::future::OptionFuture;
+
 use super::{Ending, Link, Plane, Route};
 
 /// Closing with unread bytes is a reset, which could cost the client the end of its reply.
 const LINGER: Duration = Duration::from_secs(2);
 
+/// An idle connection's memory is this future and its plane's, so all that is brief is boxed.
 pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plane>) {
     let mut work = Box::pin(async {
-        match route.dial().await {
-            Ok(upstream) => plane.serve(link.clone(), upstream).await,
-            Err(error) => Ending::upstream_failed(error),
-        }
+        let upstream = match Box::pin(route.dial()).await {
+            Ok(upstream) => upstream,
+            Err(error) => return Ending::upstream_failed(error),
+        };
+        plane.serve(link.clone(), upstream).await
     });
     let mut changes = link.flow().gate().changes();
     let mut holds = Holds { link: &link, hits: Vec::new(), silent: false };
@@ -33,11 +37,12 @@ pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plan
             holds.hits.push(hit);
         }
         holds.follow();
+        let is_held = !holds.hits.is_empty();
         tokio::select! {
-            biased;
-            () = changes.next() => {}
-            released = holds.next_release() => if let Err(ending) = released { break ending },
-            ending = &mut work, if holds.hits.is_empty() => break ending,
+        biased;
+        () = changes.next() => {}
+        Some(released) = OptionFuture::from(is_held.then(|| Box::pin(holds.next_release()))) => if let Err(ending) = released { break ending },
+        ending = &mut work, if !is_held => break ending,
         }
     };
     // The requests on the connection read its fate when they are dropped.
@@ -46,13 +51,15 @@ pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plan
     drop(work);
     holds.hits.clear();
     holds.follow();
-    match ending {
-        Ending::Reset(_) => reset_on_close(link.socket()),
-        Ending::Close(_) => {
-            link.close_write().await;
-            let _ = tokio::time::timeout(LINGER, link.discard_input()).await;
-        }
+    if matches!(ending, Ending::Reset(_)) {
+        return reset_on_close(link.socket());
     }
+    drop(ending);
+    Box::pin(async {
+        link.close_write().await;
+        let _ = tokio::time::timeout(LINGER, link.discard_input()).await;
+    })
+    .await;
 }
 
 /// Whether a fault ends or holds a whole connection.

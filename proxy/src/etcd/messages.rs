@@ -10,7 +10,7 @@ const MAX_KEYS: usize = 256;
 type KeyReader = fn(&[u8]) -> Option<Vec<String>>;
 
 /// How to find the keys in a method's request, if it has any.
-pub(super) fn key_reader(method: &str) -> Option<KeyReader> {
+pub(crate) fn key_reader(method: &str) -> Option<KeyReader> {
     match method {
         "Range" | "RangeStream" | "Put" | "DeleteRange" => {
             Some(|message| Some(vec![text(&Keyed::decode(message).ok()?.key)]))

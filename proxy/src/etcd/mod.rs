@@ -5,6 +5,8 @@ mod watches;
 
 use brownout_engine::{Call, Kind};
 
+#[cfg(feature = "fuzzing")]
+pub(crate) use messages::key_reader;
 pub(crate) use watches::Watches;
 
 use crate::framing::{Framer, Framing};

@@ -8,6 +8,7 @@ use std::time::Duration;
 use brownout_engine::{Flow, Hit, Kind, Reply, RequestHead, delay};
 use brownout_profiles::faults::Direction;
 use brownout_profiles::{Fault, Protocol};
+use futures_util::future::BoxFuture;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, UPGRADE};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
@@ -38,7 +39,10 @@ pub(crate) struct Exchange {
     _open: TaskTrackerToken,
 }
 
-pub(super) async fn handle(session: Arc<Session>, request: Request<Incoming>) -> Answer {
+async fn open(
+    session: Arc<Session>,
+    request: Request<Incoming>,
+) -> (Arc<Exchange>, Request<Outgoing>, Vec<Hit>) {
     let (parts, body) = request.into_parts();
     let mut body = Outgoing::from(body);
     let head = Arc::new(Head { uri: parts.uri.clone(), headers: parts.headers.clone() });
@@ -58,8 +62,29 @@ pub(super) async fn handle(session: Arc<Session>, request: Request<Incoming>) ->
         fate: OnceLock::new(),
     });
     let hits = exchange.flow.decide(|offer| faults::hits_request(offer.fault, &exchange));
-    let answer = exchange.answer(Request::from_parts(parts, body), &hits);
-    if hits.is_empty() || !exchange.session.allows_half_close() {
+    let request = Request::from_parts(parts, body);
+    (exchange, request, hits)
+}
+
+/// This future is moved several times for each request, so what is rare or brief in it is boxed.
+pub(super) fn handle(
+    session: Arc<Session>,
+    request: Request<Incoming>,
+) -> impl Future<Output = Answer> + Send {
+    let opening = Box::pin(open(session, request));
+    Box::pin(async move {
+        let (exchange, request, hits) = opening.await;
+        if hits.is_empty() {
+            exchange.pass(request).await
+        } else {
+            Box::pin(carry_out(&exchange, request, &hits)).await
+        }
+    })
+}
+
+async fn carry_out(exchange: &Arc<Exchange>, request: Request<Outgoing>, hits: &[Hit]) -> Answer {
+    let answer = exchange.answer(request, hits);
+    if !exchange.session.allows_half_close() {
         return answer.await;
     }
     // hyper does not listen to such a connection while a request is open, and would miss the client giving up.
@@ -94,11 +119,7 @@ impl Exchange {
                 return faults::end_request(fault, hit, self).await;
             }
         }
-        let upgrade = request
-            .extensions_mut()
-            .remove::<OnUpgrade>()
-            .filter(|_| request.headers().contains_key(UPGRADE));
-        let watches = self.prepare(&mut request);
+        let (upgrade, watches) = self.prepare(&mut request);
         let response = self.forward(request, upgrade.is_some()).await?;
         wait(Direction::Downstream).await;
         if let Some(hit) = last
@@ -109,23 +130,43 @@ impl Exchange {
         Ok(self.relay(response, upgrade, watches).await)
     }
 
+    async fn pass(self: &Arc<Self>, mut request: Request<Outgoing>) -> Answer {
+        let (upgrade, watches) = self.prepare(&mut request);
+        let response = self.forward(request, upgrade.is_some()).await?;
+        Ok(Box::pin(self.relay(response, upgrade, watches)).await)
+    }
+
     /// Lets the protocol adjust a request, so that it can follow the response.
-    fn prepare(self: &Arc<Self>, request: &mut Request<Outgoing>) -> Option<etcd::Watches> {
+    fn prepare(
+        self: &Arc<Self>,
+        request: &mut Request<Outgoing>,
+    ) -> (Option<OnUpgrade>, Option<etcd::Watches>) {
+        let upgrade = request
+            .extensions_mut()
+            .remove::<OnUpgrade>()
+            .filter(|_| request.headers().contains_key(UPGRADE));
         match self.session.protocol() {
             Protocol::Kubernetes => kubernetes::negotiate(&self.flow, request.headers_mut()),
             Protocol::Etcd if self.flow.call().kind == Kind::Watch => {
-                return Some(etcd::Watches::follow_requests(self, request.body_mut()));
+                return (upgrade, Some(etcd::Watches::follow_requests(self, request.body_mut())));
             }
             _ => {}
         }
-        None
+        (upgrade, None)
     }
 
-    async fn forward(&self, request: Request<Outgoing>, upgrading: bool) -> Answer {
+    fn forward(&self, request: Request<Outgoing>, upgrading: bool) -> impl Future<Output = Answer> {
         let (mut parts, body) = request.into_parts();
         head::readdress(&mut parts, &self.session.route);
         self.session.upgrading.store(upgrading, Ordering::SeqCst);
-        match self.session.send(Request::from_parts(parts, body)).await {
+        self.await_response(self.session.send(Request::from_parts(parts, body)))
+    }
+
+    async fn await_response(
+        &self,
+        sent: BoxFuture<'_, hyper::Result<Response<Incoming>>>,
+    ) -> Answer {
+        match sent.await {
             Ok(response) => {
                 self.session
                     .upgrading
@@ -133,7 +174,7 @@ impl Exchange {
                 Ok(response.map(Outgoing::from))
             }
             Err(error) if error.is_user() => Err(error.into()),
-            Err(error) => Err(self.upstream_failed(error.into()).await),
+            Err(error) => Err(Box::pin(self.upstream_failed(error.into())).await),
         }
     }
 

@@ -33,9 +33,18 @@ impl Guard {
         outcome: Reply,
         length: Option<u64>,
         stays_open: bool,
-    ) -> Self {
+    ) -> Box<Self> {
         let changes = stays_open.then(|| exchange.flow.gate().changes());
-        Self { exchange, frames, outcome, length, sent: 0, changes, cut: None, finished: false }
+        Box::new(Self {
+            exchange,
+            frames,
+            outcome,
+            length,
+            sent: 0,
+            changes,
+            cut: None,
+            finished: false,
+        })
     }
 
     async fn pull(&mut self) -> Result<Option<Piece>, Piece> {
@@ -71,19 +80,25 @@ impl Guard {
     }
 }
 
-impl Filter for Guard {
+impl Filter for Box<Guard> {
     async fn next(&mut self) -> Option<Piece> {
         if let Some(reply) = self.cut.take() {
-            return self.exchange.session.abort(Order::FlushThen(Ending::Close(reply))).await;
+            return Box::pin(self.exchange.session.abort(Order::FlushThen(Ending::Close(reply))))
+                .await;
         }
         if self.finished {
             return None;
         }
-        match self.pull().await {
+        let pulled = if self.changes.is_some() {
+            Box::pin(self.pull()).await
+        } else {
+            Ok(self.frames.next().await)
+        };
+        match pulled {
             Ok(Some(Ok(frame))) => Some(Ok(self.pass(frame))),
             // A filter that ends the response on purpose has recorded why.
             Ok(Some(Err(error))) if self.exchange.fate.get().is_some() => Some(Err(error)),
-            Ok(Some(Err(error))) => Some(Err(self.exchange.upstream_failed(error).await)),
+            Ok(Some(Err(error))) => Some(Err(Box::pin(self.exchange.upstream_failed(error)).await)),
             Ok(None) => {
                 self.exchange.end(self.outcome.clone());
                 None

@@ -44,7 +44,11 @@ impl RequestHead for Head {
 }
 
 pub(crate) fn bounded(text: &str) -> String {
-    text.chars().take(MAX_TEXT_CHARS).collect()
+    if text.len() <= MAX_TEXT_CHARS {
+        text.into()
+    } else {
+        text.chars().take(MAX_TEXT_CHARS).collect()
+    }
 }
 
 pub(crate) fn text(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> &str {

@@ -92,17 +92,17 @@ impl Session {
         self.protocol() == Protocol::Http && !self.is_h2()
     }
 
-    pub(super) async fn send(
+    pub(super) fn send(
         &self,
         request: Request<Outgoing>,
-    ) -> hyper::Result<Response<Incoming>> {
+    ) -> BoxFuture<'_, hyper::Result<Response<Incoming>>> {
         match &self.sender {
-            Sender::Http2(sender) => sender.clone().send_request(request).await,
-            Sender::Http1(sender) => {
+            Sender::Http2(sender) => Box::pin(sender.clone().send_request(request)),
+            Sender::Http1(sender) => Box::pin(async move {
                 let mut sender = sender.lock().await;
                 sender.ready().await?;
                 sender.send_request(request).await
-            }
+            }),
         }
     }
 
@@ -119,7 +119,7 @@ struct Tasks(CancellationToken);
 
 impl<F: Future<Output: Send> + Send + 'static> Executor<F> for Tasks {
     fn execute(&self, task: F) {
-        tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
+        tokio::spawn(self.0.clone().run_until_cancelled_owned(Box::pin(task)));
     }
 }
 

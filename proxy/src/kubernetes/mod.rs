@@ -17,6 +17,8 @@ use http::header::{
 use http::{HeaderMap, Response, StatusCode};
 
 pub(crate) use classify::describe;
+#[cfg(feature = "fuzzing")]
+pub(crate) use watch::type_of;
 
 use crate::framing::Framing;
 use crate::http::body::{Filter, Frames, Outgoing};
@@ -50,7 +52,10 @@ pub(crate) async fn filter_response(exchange: &Arc<Exchange>, response: &mut Res
         return;
     }
     if exchange.flow.call().kind != Kind::Watch {
-        return documents::edit(exchange, response).await;
+        if exchange.flow.is_facing(|fault| documents::edits(fault, exchange.flow.call())) {
+            Box::pin(documents::edit(exchange, response)).await;
+        }
+        return;
     }
     let content_type = text(response.headers(), CONTENT_TYPE);
     let framing = match content_type.split(';').next() {

@@ -221,7 +221,7 @@ impl Watch {
     }
 }
 
-fn type_of(event: &[u8], in_protobuf: bool) -> Option<String> {
+pub(crate) fn type_of(event: &[u8], in_protobuf: bool) -> Option<String> {
     #[derive(Deserialize)]
     struct Typed {
         r#type: String,

@@ -5,7 +5,7 @@ mod recent;
 mod summary;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
 use brownout_engine::verdict::Verdicts;
@@ -33,15 +33,17 @@ pub struct Journal {
     began: SystemTime,
     state: Mutex<State>,
     latest: watch::Sender<u64>,
+    failure: OnceLock<String>,
 }
 
 #[derive(Default)]
 struct State {
     file: Option<JournalFile>,
-    failure: Option<String>,
     verdicts: Verdicts,
     recent: Recent,
     metrics: Metrics,
+    /// Only a new reason is logged.
+    last_gap: String,
 }
 
 impl Journal {
@@ -49,8 +51,13 @@ impl Journal {
         let began = SystemTime::now();
         let file = path.map(|path| JournalFile::create(path, began)).transpose()?;
         let state = Mutex::new(State { file, ..State::default() });
-        let journal =
-            Arc::new(Self { engine: engine.clone(), began, state, latest: watch::Sender::new(0) });
+        let journal = Arc::new(Self {
+            engine: engine.clone(),
+            began,
+            state,
+            latest: watch::Sender::new(0),
+            failure: OnceLock::new(),
+        });
         let weak = Arc::downgrade(&journal);
         let pump = move || {
             while Weak::upgrade(&weak).map(|journal| drop(journal.caught_up())).is_some() {
@@ -75,7 +82,16 @@ impl Journal {
         if let Some(Err(failure)) = state.file.as_mut().map(|file| file.append(&records)) {
             tracing::error!("{failure}");
             self.engine.record(Event::Gap { target: None, reason: failure.clone() });
-            (state.file, state.failure) = (None, Some(failure));
+            state.file = None;
+            self.failure.get_or_init(|| failure);
+        }
+        for record in &records {
+            if let Event::Gap { reason, .. } = &record.event
+                && state.last_gap != *reason
+            {
+                tracing::warn!("{}", brownout_engine::verdict::printable(reason));
+                state.last_gap.clone_from(reason);
+            }
         }
         let (last, mut any_cleared) = (records.last().map(|record| record.seq), false);
         for record in records {
@@ -127,7 +143,13 @@ impl Journal {
 
     /// Why the file is incomplete, if it is.
     pub fn failure(&self) -> Option<String> {
-        self.caught_up().failure.clone()
+        drop(self.caught_up());
+        self.known_failure()
+    }
+
+    /// The same, without waiting for the records that are on their way.
+    pub(crate) fn known_failure(&self) -> Option<String> {
+        self.failure.get().cloned()
     }
 
     /// The wall-clock time of the journal's microsecond 0.

@@ -92,18 +92,24 @@ impl Kubeconfig {
 }
 
 impl TargetPlan {
+    /// A request of Brownout's own, as the kubeconfig's user.
+    pub async fn get(
+        &self,
+        path: &str,
+    ) -> Result<http::Response<bytes::Bytes>, Box<dyn std::error::Error + Send + Sync>> {
+        let route = self.route().ok_or("the target has no endpoint")?;
+        let mut request =
+            Request::get(format!("{}{path}", route.path_prefix)).header("user-agent", "brownout");
+        if !self.token.is_empty() {
+            request = request.header("authorization", format!("Bearer {}", self.token.trim()));
+        }
+        fetch(route, request.body(bytes::Bytes::new())?).await
+    }
+
     /// Fails unless the cluster answers, with a certificate that the kubeconfig trusts.
     pub async fn check_reachable(&self) -> Result<(), Error> {
-        let Some(route @ HttpRoute { authority, path_prefix, .. }) = self.route() else {
-            return Ok(());
-        };
-        let request = Request::get(format!("{path_prefix}/version"))
-            .header("user-agent", "brownout")
-            .body(bytes::Bytes::new());
-        let request = request.map_err(|error| {
-            Error::invalid(error, "check the path of the kubeconfig's `server`")
-        })?;
-        let error = match tokio::time::timeout(REACH_TIMEOUT, fetch(route, request)).await {
+        let Some(HttpRoute { authority, .. }) = self.route() else { return Ok(()) };
+        let error = match tokio::time::timeout(REACH_TIMEOUT, self.get("/version")).await {
             Ok(Ok(_)) => return Ok(()),
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer in {} s", REACH_TIMEOUT.as_secs()),
@@ -210,9 +216,12 @@ impl Entry<'_> {
         plan.secrets.extend(
             key.iter().flat_map(Pem::spellings).chain([user.token.clone(), user.password.clone()]),
         );
+        plan.token.clone_from(&user.token);
         if !user.token_file.is_empty() {
             let path = self.resolve("tokenFile", &user.token_file)?;
-            plan.secrets.extend(Pem::read(self.place("tokenFile"), &path)?.spellings());
+            let token = Pem::read(self.place("tokenFile"), &path)?.spellings();
+            plan.token.clone_from(&token[0]);
+            plan.secrets.extend(token);
             user.token_file = path.display().to_string();
         }
         let settings = user.auth_provider.iter().flat_map(|provider| &provider.config);
@@ -230,6 +239,7 @@ impl Entry<'_> {
                 Plugin::new(exec.clone(), &cluster.item.cluster, authorities, self.place("exec"));
             let credential = plugin.run().await?;
             plan.secrets.extend(credential.secrets());
+            plan.token.clone_from(&credential.token);
             if let Some(issued) = credential.identity(&plugin)? {
                 user.token = credential.token.clone();
                 user.exec = None;

@@ -35,7 +35,9 @@ impl Target {
         let _on_traffic_runtime = traffic.enter();
         let (
             shape,
-            TargetPlan { name, protocol, endpoints: plans, client, secrets, renewal, network },
+            TargetPlan {
+                name, protocol, endpoints: plans, client, secrets, renewal, network, ..
+            },
         ) = (plan.shape(), plan);
         let sockets = plans
             .iter()

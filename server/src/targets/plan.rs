@@ -28,6 +28,8 @@ pub struct TargetPlan {
     pub(crate) endpoints: Vec<EndpointPlan>,
     pub(crate) client: Option<ClientConfig>,
     pub(crate) secrets: Vec<String>,
+    /// For Brownout's own requests, never for a caller's.
+    pub(crate) token: String,
     pub(crate) network: Network,
     /// Keeps a client certificate from an exec plugin fresh.
     pub(crate) renewal: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
@@ -73,6 +75,7 @@ impl TargetPlan {
             client: None,
             secrets: Vec::new(),
             renewal: None,
+            token: String::new(),
             network: Network::default(),
         })
     }

@@ -3,9 +3,10 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
-// flaw is one mistake to make. The empty one makes none.
+// flaw is one mistake to make.
 type flaw string
 
 const (
@@ -13,7 +14,7 @@ const (
 	stuckAtStartup   flaw = "stuck-at-startup"   // logs that failure, and never tries again
 	hotLoop          flaw = "hot-loop"           // repeats the first call with no pause to speak of
 	ignoreRetryAfter flaw = "ignore-retry-after" // keeps its own pace whatever the server says
-	noTimeout        flaw = "no-timeout"         // waits for ever for the first call, and for a Lease
+	noTimeout        flaw = "no-timeout"         // waits for ever for any answer
 	swallowError     flaw = "swallow-error"      // drops a failed create with no requeue
 	duplicate        flaw = "duplicate"          // creates under a generated name, so a repeat makes two
 	nilPointer       flaw = "nil-pointer"        // assumes that the optional spec.style is there
@@ -21,20 +22,28 @@ const (
 	endlessError     flaw = "endless-error"      // returns an error for as long as spec.style is absent
 	strictDiscovery  flaw = "strict-discovery"   // exits on any error of --discover
 	needsCRD         flaw = "needs-crd"          // panics if its CRD is not there at the start
+	leak             flaw = "leak"               // reports Ready before it deletes the Secret of --scratch
 )
 
 var allFlaws = []flaw{
 	exitAtStartup, stuckAtStartup, hotLoop, ignoreRetryAfter, noTimeout,
 	swallowError, duplicate, nilPointer, readyTooSoon,
-	endlessError, strictDiscovery, needsCRD,
+	endlessError, strictDiscovery, needsCRD, leak,
 }
 
-func (f *flaw) String() string { return string(*f) }
+// flaws is those that are planted.
+type flaws []flaw
 
-func (f *flaw) Set(name string) error {
-	if name != "" && !slices.Contains(allFlaws, flaw(name)) {
-		return fmt.Errorf("choose from %v", allFlaws)
+func (f flaws) has(one flaw) bool { return slices.Contains(f, one) }
+
+func (f *flaws) String() string { return fmt.Sprint(*f) }
+
+func (f *flaws) Set(names string) error {
+	for name := range strings.SplitSeq(names, ",") {
+		if name != "" && !slices.Contains(allFlaws, flaw(name)) {
+			return fmt.Errorf("choose from %v", allFlaws)
+		}
+		*f = append(*f, flaw(name))
 	}
-	*f = flaw(name)
 	return nil
 }

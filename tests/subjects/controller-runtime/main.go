@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,9 +26,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
 
+var scratch = flag.Bool("scratch", false, "keep a Secret for as long as a Widget is being made")
+
 func main() {
-	var planted flaw
-	flag.Var(&planted, "flaw", fmt.Sprintf("one of %v", allFlaws))
+	var planted flaws
+	flag.Var(&planted, "flaw", fmt.Sprintf("some of %v, joined by commas", allFlaws))
 	namespace := flag.String("namespace", "default", "the namespace to serve")
 	renewDeadline := flag.Duration("leader-elect", 0, "elect a leader, who gives up after this long without a renewal")
 	discover := flag.Bool("discover", false, "begin with a full discovery")
@@ -41,15 +44,18 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, planted flaw, namespace string, renewDeadline time.Duration) error {
+func run(ctx context.Context, planted flaws, namespace string, renewDeadline time.Duration) error {
 	config := ctrl.GetConfigOrDie()
+	if !planted.has(noTimeout) {
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impatient{next} })
+	}
 	if err := awaitNamespace(ctx, config, planted, namespace); err != nil {
 		return err
 	}
 	addWidgets(scheme.Scheme)
 	// controller-runtime's own lock gives its requests a timeout. This one has none.
 	var lock resourcelock.Interface
-	if planted == noTimeout {
+	if planted.has(noTimeout) {
 		lock = &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: "widgets"},
 			Client:     coordination.NewForConfigOrDie(config),
@@ -76,7 +82,7 @@ func run(ctx context.Context, planted flaw, namespace string, renewDeadline time
 	err = ctrl.NewControllerManagedBy(manager).
 		For(&Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Owns(&corev1.ConfigMap{}).
-		Complete(&reconciler{Client: manager.GetClient(), flaw: planted})
+		Complete(&reconciler{Client: manager.GetClient(), flaw: planted, scratch: *scratch})
 	if err != nil {
 		return err
 	}
@@ -84,28 +90,28 @@ func run(ctx context.Context, planted flaw, namespace string, renewDeadline time
 }
 
 // awaitNamespace is the call that many operators make before their framework's retries can help.
-func awaitNamespace(ctx context.Context, config *rest.Config, planted flaw, namespace string) error {
+func awaitNamespace(ctx context.Context, config *rest.Config, planted flaws, namespace string) error {
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return err
 	}
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		request := client.RESTClient().Get().AbsPath("/api/v1/namespaces", namespace)
-		if planted != noTimeout {
+		if !planted.has(noTimeout) {
 			request.Timeout(2 * time.Second)
 		}
-		if planted == ignoreRetryAfter {
+		if planted.has(ignoreRetryAfter) {
 			request.MaxRetries(0)
 		}
 		err := request.Do(ctx).Error()
-		if err == nil || planted == exitAtStartup {
+		if err == nil || planted.has(exitAtStartup) {
 			return err
 		}
 		log.Printf("cannot get the namespace: %v", err)
-		switch planted {
-		case stuckAtStartup:
+		switch {
+		case planted.has(stuckAtStartup):
 			pause = time.Hour
-		case hotLoop:
+		case planted.has(hotLoop):
 			pause = 5 * time.Millisecond
 		}
 		select {
@@ -116,20 +122,20 @@ func awaitNamespace(ctx context.Context, config *rest.Config, planted flaw, name
 	}
 }
 
-func awaitCRD(ctx context.Context, mapper meta.RESTMapper, planted flaw) error {
+func awaitCRD(ctx context.Context, mapper meta.RESTMapper, planted flaws) error {
 	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(context.Context) (bool, error) {
 		_, err := mapper.RESTMapping(groupVersion.WithKind("Widget").GroupKind(), groupVersion.Version)
-		if err != nil && planted == needsCRD {
+		if err != nil && planted.has(needsCRD) {
 			panic(err)
 		}
 		return err == nil, nil
 	})
 }
 
-func discoverAll(planted flaw) {
+func discoverAll(planted flaws) {
 	for {
 		_, err := discovery.NewDiscoveryClientForConfigOrDie(ctrl.GetConfigOrDie()).ServerPreferredResources()
-		if err != nil && planted == strictDiscovery {
+		if err != nil && planted.has(strictDiscovery) {
 			log.Fatal(err)
 		}
 		if err == nil || discovery.IsGroupDiscoveryFailedError(err) {
@@ -137,4 +143,13 @@ func discoverAll(planted flaw) {
 		}
 		time.Sleep(500 * time.Millisecond)
 	}
+}
+
+// impatient bounds the wait for a response's headers. rest.Config's Timeout would cut watches too.
+type impatient struct{ next http.RoundTripper }
+
+func (i impatient) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancel(request.Context())
+	defer time.AfterFunc(4*time.Second, cancel).Stop()
+	return i.next.RoundTrip(request.WithContext(ctx))
 }

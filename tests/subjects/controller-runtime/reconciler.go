@@ -13,7 +13,8 @@ import (
 
 type reconciler struct {
 	client.Client
-	flaw flaw
+	flaw    flaws
+	scratch bool
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -22,11 +23,16 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	steps := []func(context.Context, *Widget) error{r.createConfigMap, r.markReady}
-	if r.flaw == readyTooSoon {
+	if r.flaw.has(readyTooSoon) {
 		steps[0], steps[1] = steps[1], steps[0]
 	}
+	if r.scratch && r.flaw.has(leak) {
+		steps = append(steps[:0:0], r.createScratch, steps[0], steps[1], r.deleteScratch)
+	} else if r.scratch {
+		steps = append(steps[:0:0], r.createScratch, steps[0], r.deleteScratch, steps[1])
+	}
 	for _, step := range steps {
-		if err := step(ctx, widget); err != nil && r.flaw == swallowError {
+		if err := step(ctx, widget); err != nil && r.flaw.has(swallowError) {
 			ctrl.LoggerFrom(ctx).Error(err, "giving up")
 			break
 		} else if err != nil {
@@ -38,17 +44,17 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 func (r *reconciler) createConfigMap(ctx context.Context, widget *Widget) error {
 	color := "grey"
-	if widget.Spec.Style == nil && r.flaw == endlessError {
+	if widget.Spec.Style == nil && r.flaw.has(endlessError) {
 		return errors.New("spec.style is not set")
 	}
-	if widget.Spec.Style != nil || r.flaw == nilPointer {
+	if widget.Spec.Style != nil || r.flaw.has(nilPointer) {
 		color = widget.Spec.Style.Color
 	}
 	owned := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: widget.Namespace, Name: widget.Name, Labels: map[string]string{"widget": widget.Name}},
 		Data:       map[string]string{"color": color},
 	}
-	if r.flaw == duplicate {
+	if r.flaw.has(duplicate) {
 		owned.Name, owned.GenerateName = "", widget.Name+"-"
 	}
 	if err := ctrl.SetControllerReference(widget, owned, r.Scheme()); err != nil {
@@ -59,4 +65,16 @@ func (r *reconciler) createConfigMap(ctx context.Context, widget *Widget) error 
 
 func (r *reconciler) markReady(ctx context.Context, widget *Widget) error {
 	return r.Status().Patch(ctx, widget, client.RawPatch(types.MergePatchType, []byte(`{"status":{"ready":true}}`)))
+}
+
+func scratchOf(widget *Widget) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: widget.Namespace, Name: widget.Name + "-scratch"}}
+}
+
+func (r *reconciler) createScratch(ctx context.Context, widget *Widget) error {
+	return client.IgnoreAlreadyExists(r.Create(ctx, scratchOf(widget)))
+}
+
+func (r *reconciler) deleteScratch(ctx context.Context, widget *Widget) error {
+	return client.IgnoreNotFound(r.Delete(ctx, scratchOf(widget)))
 }

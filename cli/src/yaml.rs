@@ -1,10 +1,10 @@
-//! Rewrites some documents of a YAML stream, and leaves the others byte for byte.
+//! Writes YAML. In a stream it rewrites some documents, and leaves the others byte for byte.
 
 use std::fmt::{self, Write};
 
 use serde_json::Value;
 
-pub(super) struct Stream(Vec<Piece>);
+pub struct Stream(Vec<Piece>);
 
 /// A document, with its `---` and its comments.
 struct Piece {
@@ -38,8 +38,7 @@ impl Stream {
         let above =
             piece.text.lines().take(line - piece.first_line).filter(|line| line.starts_with('#'));
         above.for_each(|comment| _ = writeln!(text, "{comment}"));
-        block(&mut text, object, 0);
-        piece.text = text;
+        piece.text = text + &document(object);
     }
 }
 
@@ -47,6 +46,12 @@ impl fmt::Display for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|piece| f.write_str(&piece.text))
     }
+}
+
+pub fn document(value: &Value) -> String {
+    let mut text = String::new();
+    block(&mut text, value, 0);
+    text
 }
 
 /// The first line is already indented.

@@ -1,0 +1,170 @@
+//! An exploration for people: a matrix of call and fault, and what was found.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use brownout_engine::verdict::printable;
+
+use super::cases::Case;
+use super::record::{Entry, Exploration, Outcome};
+use crate::reports::html::{badge, document, section, text};
+
+const CALL_CHARS: usize = 70;
+
+impl Exploration {
+    /// The faults, and for each call its label and its entries.
+    fn grid(&self) -> (Vec<&str>, Vec<(&str, Vec<Option<&Entry>>)>) {
+        let faults: BTreeSet<_> = self
+            .entries
+            .iter()
+            .map(|entry| (entry.case.family, entry.case.fault.as_str()))
+            .collect();
+        let faults: Vec<_> = faults.into_iter().map(|(_, fault)| fault).collect();
+        let mut rows = Vec::<(&str, Vec<_>)>::new();
+        for entry in &self.entries {
+            let row =
+                rows.iter().position(|(call, _)| *call == entry.case.call).unwrap_or_else(|| {
+                    rows.push((&entry.case.call, vec![None; faults.len()]));
+                    rows.len() - 1
+                });
+            faults
+                .iter()
+                .zip(&mut rows[row].1)
+                .filter(|(fault, _)| **fault == entry.case.fault)
+                .for_each(|(_, cell)| *cell = Some(entry));
+        }
+        (faults, rows)
+    }
+
+    fn tally(&self) -> String {
+        let count =
+            |word: &str| self.entries.iter().filter(|entry| entry.outcome.word() == word).count();
+        let counts = ["pass", "FAIL", "flaky", "inconclusive", "untried", "other shard"]
+            .map(|word| (word, count(word)));
+        let counts: Vec<_> = counts
+            .iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|(word, count)| format!("{count} {word}"))
+            .collect();
+        let findings = self.findings().len();
+        format!(
+            "{findings} finding{} in {} cases ({})",
+            if findings == 1 { "" } else { "s" },
+            self.entries.len(),
+            counts.join(", ")
+        )
+    }
+
+    fn doubts(&self) -> impl Iterator<Item = String> {
+        let doubtful = self.entries.iter().filter(|entry| {
+            matches!(entry.outcome, Outcome::Flaky { .. } | Outcome::Inconclusive { .. })
+        });
+        doubtful
+            .map(|Entry { case, outcome }| {
+                format!("{}: {}: {}", outcome.word(), case.title(), outcome.detail())
+            })
+            .chain(self.notes.clone())
+    }
+
+    pub fn to_text(&self) -> String {
+        let ((faults, rows), mut page) = (self.grid(), String::new());
+        let label =
+            |call: &str| console::truncate_str(&printable(call), CALL_CHARS, "…").into_owned();
+        let width = rows.iter().map(|(call, _)| label(call).chars().count()).max().unwrap_or(0);
+        let mut line = |call: &str, cells: Vec<&str>| {
+            let cells: String = cells
+                .iter()
+                .zip(&faults)
+                .map(|(cell, fault)| format!("  {cell:0$}", fault.len().max(4)))
+                .collect();
+            let _ = writeln!(page, "{:width$}{}", label(call), cells.trim_end());
+        };
+        line("CALL", faults.clone());
+        for (call, entries) in &rows {
+            let sign = |entry: &Option<&Entry>| match entry.map(|entry| &entry.outcome) {
+                None => "",
+                Some(Outcome::Passed) => "ok",
+                Some(Outcome::Found(_)) => "FAIL",
+                Some(Outcome::Flaky { .. }) => "~",
+                Some(Outcome::Inconclusive { .. }) => "?",
+                Some(_) => "-",
+            };
+            line(call, entries.iter().map(sign).collect());
+        }
+        page += "(~ flaky, ? inconclusive, - untried)\n";
+        for (number, finding) in (1..).zip(self.findings()) {
+            let (report, others) = (
+                &finding.failure.report,
+                finding.cases[1..].iter().map(|case| format!("also: {}", case.title())),
+            );
+            let hint =
+                report.expectations.iter().find_map(|e| Some(format!("fix: {}", e.hint.as_ref()?)));
+            let _ = writeln!(page, "\n{number}. {}", printable(&finding.cases[0].title()));
+            [report.summary.clone()]
+                .into_iter()
+                .chain(others)
+                .chain(hint)
+                .chain(report.command.clone())
+                .for_each(|line| _ = writeln!(page, "   {}", printable(&line)));
+        }
+        self.doubts().for_each(|doubt| _ = write!(page, "\n{}", printable(&doubt)));
+        format!("{}\n\n{}  {}", page.trim_end(), self.report().verdict, self.tally())
+    }
+
+    pub fn to_html(&self) -> String {
+        let ((faults, rows), report, findings) = (self.grid(), self.report(), self.findings());
+        let mut body = format!(
+            r#"<h1>{} {}</h1><div class="chart"><table class="matrix"><tr><th>Call"#,
+            badge(report.verdict),
+            self.tally()
+        );
+        body.extend(faults.iter().map(|fault| format!("<th>{}", text(fault))));
+        for (call, entries) in rows {
+            let cell = |entry: Option<&Entry>| match entry.map(|entry| &entry.outcome) {
+                None => "<td>".into(),
+                Some(Outcome::Found(failure)) => {
+                    let is_this =
+                        |case: &&Case| entry.is_some_and(|entry| std::ptr::eq(*case, &entry.case));
+                    let index = findings
+                        .iter()
+                        .position(|finding| finding.cases.iter().any(is_this))
+                        .unwrap_or(0);
+                    format!(
+                        r##"<td><a class="verdict FAIL" href="#run{index}" title="{}">✗ {}</a>"##,
+                        text(&failure.report.summary),
+                        index + 1
+                    )
+                }
+                Some(Outcome::Passed) => r#"<td class="PASS" title="passed">✓"#.into(),
+                Some(other) => format!(
+                    r#"<td class="faint" title="{}">{}"#,
+                    text(other.detail()),
+                    other.word()
+                ),
+            };
+            let _ = write!(
+                body,
+                "<tr><td>{}{}",
+                text(call),
+                entries.into_iter().map(cell).collect::<String>()
+            );
+        }
+        body += "</table></div>";
+        body.extend(self.doubts().map(|doubt| format!("<p>{}</p>", text(&doubt))));
+        for (index, (mut run, finding)) in report.runs.into_iter().zip(&findings).enumerate() {
+            run.profile = format!("{}. {}", index + 1, finding.cases[0].title());
+            body += &section(index, &run, "h2");
+        }
+        document(&format!("{}: Brownout exploration", report.verdict), &body)
+    }
+
+    /// Each case as its verdict, title and detail.
+    pub fn results(
+        &self,
+    ) -> impl Iterator<Item = (brownout_engine::verdict::Verdict, String, String)> {
+        let own = self.entries.iter().filter(|entry| !matches!(entry.outcome, Outcome::OtherShard));
+        own.map(|Entry { case, outcome }| {
+            (outcome.verdict(), case.title(), format!("{} {}", outcome.word(), outcome.detail()))
+        })
+    }
+}

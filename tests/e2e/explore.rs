@@ -1,0 +1,156 @@
+//! Small explorations. `bench/explore` runs the whole.
+
+use serde_json::Value;
+
+use crate::expectations::WIDGET;
+use crate::support::*;
+
+/// A namespace of the shared cluster, with a command that resets it.
+struct Ground {
+    namespace: String,
+    folder: Folder,
+}
+
+impl Ground {
+    fn new() -> Self {
+        let (namespace, folder) = (Cluster::shared().namespace(), Folder::new());
+        folder.write("reset", format!("kubectl -n {namespace} delete widgets,configmaps,secrets --all --wait=false && echo '{WIDGET}' | kubectl -n {namespace} create -f -"));
+        folder.write("base.yaml", "expect: [survives, noPanic]\nsettle: 4s");
+        Self { namespace, folder }
+    }
+
+    fn explore(&self, flags: &str, flaws: &str) -> std::process::Command {
+        let flags = flags.replace("RESET", &format!("--reset=sh<{}", self.folder.path("reset")));
+        let mut explore = brownout(&format!(
+            "explore --kubeconfig {} --profile base.yaml {flags} -- controller-runtime --namespace {} {flaws}",
+            Cluster::shared().kubeconfig,
+            self.namespace
+        ));
+        explore.current_dir(self.folder.path(""));
+        explore
+    }
+
+    fn outcomes(&self, report: &str) -> Vec<String> {
+        let report: Value = serde_json::from_str(&self.folder.read(report)).unwrap();
+        report["cases"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|case| {
+                format!("{} {}", case["fault"].as_str().unwrap(), case["outcome"].as_str().unwrap())
+            })
+            .collect()
+    }
+}
+
+#[test]
+fn it_finds_a_duplicate_and_a_leak_and_its_profiles_fail_again() {
+    let ground = Ground::new();
+    let flaws = "--scratch --flaw duplicate,leak";
+    let said = ground
+        .explore("RESET --faults restart --within 3s --report page.html", flaws)
+        .run()
+        .exits(1, "2 findings in 4 cases")
+        .stdout;
+    assert_has(&said, &format!("there are 2 of configmaps {}/a-*, not 1", ground.namespace));
+    assert_has(&said, &format!("secrets {}/a-scratch is left over", ground.namespace));
+    assert_has(ground.folder.read("page.html"), r#"<table class="matrix">"#);
+    let commands: Vec<_> =
+        said.lines().filter_map(|line| line.strip_prefix("   brownout ")).collect();
+    assert_eq!(commands.len(), 2);
+    for command in commands {
+        words("sh reset")
+            .env("KUBECONFIG", &Cluster::shared().kubeconfig)
+            .current_dir(ground.folder.path(""))
+            .run()
+            .ok();
+        brownout(command).current_dir(ground.folder.path("")).run().exits(1, "unlike a clean run");
+    }
+}
+
+#[test]
+fn it_finds_nothing_in_the_sound_twin_and_its_shards_merge() {
+    let ground = Ground::new();
+    let shard = |index: u8, more: &str| {
+        ground.explore(&format!("RESET --faults loseResponse,patch --shard {index}/2 --out {index} --report {index}.json {more}"), "").run()
+    };
+    shard(0, "--budget 1ms").exits(3, "the same command goes on");
+    assert!(
+        ground
+            .outcomes("0.json")
+            .iter()
+            .all(|outcome| outcome.ends_with("untried") || outcome.ends_with("other shard"))
+    );
+    shard(0, "").exits(0, "resuming");
+    shard(0, "--within 1s").exits(2, "holds an exploration with other options");
+    let merge = |folders: &str| {
+        brownout(&format!("report {folders} --report all.json --report all.xml"))
+            .current_dir(ground.folder.path(""))
+            .run()
+    };
+    let has_others =
+        ground.outcomes("0.json").iter().any(|outcome| outcome.ends_with("other shard"));
+    merge("0").exits(if has_others { 3 } else { 0 }, "0 findings");
+    shard(1, "").exits(0, "0 findings");
+    merge("0 1").exits(0, "0 findings");
+    assert_eq!(
+        ground.outcomes("all.json")[..3],
+        ["loseResponse pass", "loseResponse pass", "patch pass"]
+    );
+}
+
+#[test]
+fn on_a_local_cluster_crashes_with_one_cause_are_one_finding() {
+    let folder = Folder::new();
+    let base = folder.write("base.yaml", "expect: [survives, noPanic]\nsettle: 4s");
+    let setting = format!(
+        "--local-cluster --apply {} --apply {}",
+        subject_file("widgets.yaml"),
+        subject_file("widget.yaml")
+    );
+    let ran = brownout(&format!("explore {setting} --profile {base} --faults patch --jobs 1 --out {} -- controller-runtime --flaw nil-pointer", folder.path("out"))).run();
+    ran.exits(1, "1. patch on read widgets.brownout.example without /spec/style\n")
+        .exits(1, "also: patch on read widgets.brownout.example without /spec\n")
+        .exits(1, "1 finding in");
+    brownout(&format!("profiles check {}", folder.path("out")))
+        .run()
+        .exits(0, "patch on apiserver");
+}
+
+#[test]
+fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
+    in_host(|| {
+        let (_nameserver, folder) = (nameserver("", "192.0.2.1"), Folder::new());
+        let script = "getent hosts web.test || mkdir once 2>/dev/null && test ! -e once -o -e twice || { touch twice; exit 1; }";
+        let mut explore = brownout(
+            "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
+        );
+        explore
+            .arg(script)
+            .current_dir(folder.path(""))
+            .feed("expect: [succeeds]")
+            .exits(3, "flaky: nxdomain on look up web.test")
+            .exits(3, "End states are not compared");
+    });
+}
+
+#[test]
+fn without_a_reset_nothing_is_deleted_and_a_broken_subject_stops_it() {
+    let ground = Ground::new();
+    Cluster::shared().put(&ground.namespace, "kept");
+    ground.explore("--faults watchExpire", "").run().exits(0, "since there is no --reset");
+    Cluster::shared().kubectl(&format!("-n {} get configmap kept", ground.namespace)).run().ok();
+    ground.explore("--out other", "--flaw unknown").run().exits(4, "the clean run did not pass");
+    ground.explore("--jobs 2", "").run().exits(2, "would disturb each other");
+    ground.explore("--shard 2/2", "").run().exits(2, "write it like 0/4");
+    ground.explore("--faults typo", "").run().exits(2, "loseResponse");
+}
+
+#[test]
+fn the_api_server_takes_the_indexed_job() {
+    Cluster::shared()
+        .kubectl("create --dry-run=server --validate=strict -f")
+        .arg(repository().join("deploy/explore-job.yaml"))
+        .run()
+        .exits(0, "job.batch/brownout-explore");
+}
