@@ -115,7 +115,11 @@ def dns(lab: Lab) -> Comparison:
     lab.start(f"coredns -conf {corefile}", origin)
     config = f'setSecurityPollSuffix("")\nsetLocal("{peer}")\nnewServer("{origin}"):setUp()'
     lab.start(f"dnsdist --supervised --disable-syslog --config {lab.file(config)}", peer)
-    addresses, queries, lost = {"dnsdist": peer} | lab.brownouts(origin, "dns"), lab.file("web.test A\n"), Counter[str]()
+    addresses, queries, lost = (
+        {"dnsdist": peer} | lab.brownouts(origin, "dns"),
+        lab.file("web.test A\n"),
+        Counter[str](),
+    )
 
     def rate(address: str) -> float:
         report = output(f"dnsperf -s 127.0.0.1 -p {port(address)} -d {queries} -l {lab.seconds}")
@@ -123,7 +127,9 @@ def dns(lab: Lab) -> Comparison:
         return number(r"Queries per second: +([\d.]+)", report)
 
     return Comparison(
-        "DNS queries a second", each(addresses, rate), lambda: [f"{name} lost {lost[at]}" for name, at in addresses.items()]
+        "DNS queries a second",
+        each(addresses, rate),
+        lambda: [f"{name} lost {lost[at]}" for name, at in addresses.items()],
     )
 
 
@@ -162,7 +168,10 @@ def memory(lab: Lab) -> Comparison:
 
 def latency(lab: Lab) -> Comparison:
     origin, least = lab.echo(), dict[str, float]()
-    addresses = {"Toxiproxy": lab.toxiproxy(origin, 100).address, "Brownout": lab.brownout(origin, profile=LATENCY).address}
+    addresses = {
+        "Toxiproxy": lab.toxiproxy(origin, 100).address,
+        "Brownout": lab.brownout(origin, profile=LATENCY).address,
+    }
 
     def error(address: str) -> float:
         result = load("latency", address, f"-count 200 -for {lab.seconds}s")

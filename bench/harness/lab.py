@@ -128,7 +128,9 @@ class Lab(contextlib.ExitStack[bool | None]):
         return address
 
     def curl(self, address: str, path: str, flags: str) -> str:
-        return output(f"curl -sfo /dev/null --cacert {self.crt} --oauth2-bearer {TOKEN} {flags} https://{address}{path}")
+        return output(
+            f"curl -sfo /dev/null --cacert {self.crt} --oauth2-bearer {TOKEN} {flags} https://{address}{path}"
+        )
 
     def haproxy(self, lines: str, bind: str = "") -> Server:
         address = free_address()

@@ -110,9 +110,16 @@ impl Flow {
         }
         progress.offered.retain(|id| rules.windows.iter().any(|window| window.id == *id));
         let fresh = rules.windows.iter().filter(|window| {
+            let is_taken =
+                || applies(Offer { fault: &window.rule.inject, was_open: self.id < window.id });
+            let is_aimed = || self.traffic(None).is_aimed_at_by(&window.rule);
+            // The cheaper comes first. To take a DNS fault is to build its reply.
             !progress.offered.contains(&window.id)
-                && applies(Offer { fault: &window.rule.inject, was_open: self.id < window.id })
-                && self.traffic(None).is_aimed_at_by(&window.rule)
+                && if self.call.kind == Kind::Query {
+                    is_aimed() && is_taken()
+                } else {
+                    is_taken() && is_aimed()
+                }
         });
         let windows: Vec<_> = fresh.cloned().collect();
         progress.offered.extend(windows.iter().map(|window| window.id));

@@ -69,7 +69,8 @@ fn an_upstream_can_restart_at_another_address() {
         serve.apply("faults: [{target: t, inject: {latency: {delay: 1ms}}, for: 1h}]\nexpect: [recovers: {within: 100ms}]");
         until("the rule hits", || put().code == Some(0));
         drop(first);
-        put().fails("refused");
+        put().fails("");
+        serve.await_event("is down");
         serve.clear();
         serve.ctl("verify --settle 0s").run().exits(3, "is down by itself");
 

@@ -74,24 +74,19 @@ fn it_finds_nothing_in_the_sound_twin_and_its_shards_merge() {
     let shard = |index: u8, more: &str| {
         ground.explore(&format!("RESET --faults loseResponse,patch --shard {index}/2 --out {index} --report {index}.json {more}"), "").run()
     };
-    shard(0, "--budget 1ms").exits(3, "the same command goes on");
-    assert!(
-        ground
-            .outcomes("0.json")
-            .iter()
-            .all(|outcome| outcome.ends_with("untried") || outcome.ends_with("other shard"))
-    );
-    shard(0, "").exits(0, "resuming");
-    shard(0, "--within 1s").exits(2, "holds an exploration with other options");
     let merge = |folders: &str| {
         brownout(&format!("report {folders} --report all.json --report all.xml"))
             .current_dir(ground.folder.path(""))
             .run()
     };
-    let has_others =
-        ground.outcomes("0.json").iter().any(|outcome| outcome.ends_with("other shard"));
-    merge("0").exits(if has_others { 3 } else { 0 }, "0 findings");
-    shard(1, "").exits(0, "0 findings");
+    [0, 1].into_iter().for_each(|index| _ = shard(index, "--budget 1ms"));
+    merge("0 1").exits(3, "(6 untried)");
+    let own = |report| {
+        ground.outcomes(report).iter().filter(|outcome| outcome.ends_with("untried")).count()
+    };
+    assert_eq!(own("0.json") + own("1.json"), 6);
+    shard(0, "--within 1s").exits(2, "holds an exploration with other options");
+    [0, 1].into_iter().for_each(|index| _ = shard(index, "").exits(0, "resuming"));
     merge("0 1").exits(0, "0 findings");
     assert_eq!(
         ground.outcomes("all.json")[..3],
@@ -109,6 +104,11 @@ fn on_a_local_cluster_crashes_with_one_cause_are_one_finding() {
         subject_file("widget.yaml")
     );
     let ran = brownout(&format!("explore {setting} --profile {base} --faults patch --jobs 1 --out {} -- controller-runtime --flaw nil-pointer", folder.path("out"))).run();
+    let calls = ran.stderr.split_once("found ").unwrap().1.split(' ').next().unwrap();
+    assert!(
+        calls.parse::<u32>().unwrap() < 12,
+        "the API server's own calls to etcd were taken for the subject's"
+    );
     ran.exits(1, "1. patch on read widgets.brownout.example without /spec/style\n")
         .exits(1, "also: patch on read widgets.brownout.example without /spec\n")
         .exits(1, "1 finding in");
@@ -121,7 +121,7 @@ fn on_a_local_cluster_crashes_with_one_cause_are_one_finding() {
 fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
     in_host(|| {
         let (_nameserver, folder) = (nameserver("", "192.0.2.1"), Folder::new());
-        let script = "getent hosts web.test || mkdir once 2>/dev/null && test ! -e once -o -e twice || { touch twice; exit 1; }";
+        let script = "getent hosts web.test || ! mkdir failed-once";
         let mut explore = brownout(
             "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
         );

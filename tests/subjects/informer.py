@@ -38,7 +38,7 @@ def watch(url: str, context: ssl.SSLContext, timeout: float | None) -> None:
         while json.loads(stream.recv())["type"] != "ERROR":
             pass
     finally:
-        stream.shutdown()
+        stream.close(timeout=0)
 
 
 def main(namespace: str, flaw: str) -> None:

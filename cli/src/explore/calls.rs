@@ -110,7 +110,9 @@ pub(super) fn read(journal: &Path) -> Result<Vec<Known>, Error> {
         std::io::BufReader::new(crate::sources::open(journal)?).lines().map_while(Result::ok);
     let (mut calls, mut open, mut places, mut indirect) =
         (Vec::<Known>::new(), HashMap::new(), HashMap::new(), Vec::new());
-    for record in lines.filter_map(|line| serde_json::from_str::<Record>(&line).ok()) {
+    let records = lines.filter_map(|line| serde_json::from_str::<Record>(&line).ok());
+    // What comes before is a local cluster starting.
+    for record in records.skip_while(|record| !matches!(record.event, Event::Armed { .. })) {
         match record.event {
             Event::Armed { setup, .. } => indirect.extend(
                 setup

@@ -47,7 +47,8 @@ impl Case {
         let hash = self.title().bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
             (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
         });
-        hash >> 32
+        // Titles differ in few bytes, which FNV alone spreads badly.
+        (hash ^ (hash >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
     }
 
     /// A name for its profile and its file.

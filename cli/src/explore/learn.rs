@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use brownout_engine::verdict::{Verdict, shell_words};
+use brownout_engine::verdict::{Verdict, count, shell_words};
 use brownout_profiles::Profile;
 use brownout_server::Error;
 use serde_json::{Value, json};
@@ -77,7 +77,10 @@ pub(super) async fn learn(
             },
         ))
     };
-    output::note(format!("found {} calls; running it twice more, to see what varies", calls.len()));
+    output::note(format!(
+        "found {}; running it twice more, to see what varies",
+        count(calls.len(), "call", "calls")
+    ));
     let (first, second) = match args.jobs() {
         1 => (record("first").await?, record("second").await?),
         _ => tokio::try_join!(record("first"), record("second"))?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use brownout_engine::verdict::printable;
+use brownout_engine::verdict::{count, printable};
 
 use super::cases::Case;
 use super::record::{Entry, Exploration, Outcome};
@@ -37,22 +37,20 @@ impl Exploration {
     }
 
     fn tally(&self) -> String {
-        let count =
+        let with =
             |word: &str| self.entries.iter().filter(|entry| entry.outcome.word() == word).count();
         let counts = ["pass", "FAIL", "flaky", "inconclusive", "untried", "other shard"]
-            .map(|word| (word, count(word)));
+            .map(|word| (word, with(word)));
         let counts: Vec<_> = counts
             .iter()
             .filter(|(_, count)| *count > 0)
             .map(|(word, count)| format!("{count} {word}"))
             .collect();
-        let findings = self.findings().len();
-        format!(
-            "{findings} finding{} in {} cases ({})",
-            if findings == 1 { "" } else { "s" },
-            self.entries.len(),
-            counts.join(", ")
-        )
+        let (findings, cases) = (
+            count(self.findings().len(), "finding", "findings"),
+            count(self.entries.len(), "case", "cases"),
+        );
+        format!("{findings} in {cases} ({})", counts.join(", "))
     }
 
     fn doubts(&self) -> impl Iterator<Item = String> {

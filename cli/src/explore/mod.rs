@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use brownout_engine::verdict::{Verdict, printable};
+use brownout_engine::verdict::{Verdict, count, printable};
 use brownout_profiles::{LoadedProfile, Profile};
 use brownout_server::Error;
 use futures_util::{StreamExt, stream};
@@ -173,7 +173,11 @@ async fn try_all(
         .enumerate()
         .filter(|(_, entry)| matches!(entry.outcome, Outcome::Untried));
     let cases: Vec<_> = untried.map(|(index, entry)| (index, entry.case.clone())).collect();
-    output::note(format!("trying {} cases, {} at a time", cases.len(), args.jobs()));
+    output::note(format!(
+        "trying {}, {} at a time",
+        count(cases.len(), "case", "cases"),
+        args.jobs()
+    ));
     let affordable =
         cases.iter().take_while(|_| args.budget.is_none_or(|budget| start.elapsed() < budget));
     let mut decided = stream::iter(affordable)

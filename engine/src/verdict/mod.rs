@@ -107,6 +107,6 @@ fn seconds(duration: Duration) -> String {
 }
 
 /// "1 watch", "2 watches".
-fn count(number: usize, one: &str, many: &str) -> String {
+pub fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
