@@ -1,7 +1,7 @@
 version: 1
 name: etcd-leader-change
 description: etcd has no leader for a moment, and then says that it has another.
-source: https://etcd.io/docs/v3.5/op-guide/failures/
+source: https://etcd.io/docs/v3.4/op-guide/failures/
 params:
   after: 0s
   election: 2s

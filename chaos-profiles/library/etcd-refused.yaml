@@ -1,7 +1,7 @@
 version: 1
 name: etcd-refused
 description: etcd drops its connections and refuses new ones for a while.
-source: https://etcd.io/docs/v3.5/op-guide/failures/
+source: https://etcd.io/docs/v3.4/op-guide/failures/
 params:
   after: 0s
   outage: 10s

@@ -115,11 +115,9 @@ impl Flow {
             let is_aimed = || self.traffic(None).is_aimed_at_by(&window.rule);
             // The cheaper comes first. To take a DNS fault is to build its reply.
             !progress.offered.contains(&window.id)
-                && if self.call.kind == Kind::Query {
-                    is_aimed() && is_taken()
-                } else {
-                    is_taken() && is_aimed()
-                }
+                && (self.call.kind != Kind::Query || is_aimed())
+                && is_taken()
+                && is_aimed()
         });
         let windows: Vec<_> = fresh.cloned().collect();
         progress.offered.extend(windows.iter().map(|window| window.id));

@@ -32,7 +32,7 @@ impl Explore {
     /// Most of a case is waiting. Without a cluster each, cases would meet each other's objects.
     fn jobs(&self) -> usize {
         let usual =
-            || (2 * std::thread::available_parallelism().map_or(1, usize::from)).min(MAX_JOBS);
+            || (4 * std::thread::available_parallelism().map_or(1, usize::from)).min(MAX_JOBS);
         self.jobs.map_or_else(
             || {
                 if self.setting.local_cluster && self.setting.publish.is_empty() {

@@ -129,7 +129,8 @@ impl RunReport {
                 rows.push((rule.as_str(), row));
             }
             let mut row = [b' '; COLUMNS];
-            let marks: [(u8, fn(&Tally) -> u64); 3] = [
+            type Count = fn(&Tally) -> u64;
+            let marks: [(u8, Count); 3] = [
                 (b'.', |bin| bin.ok),
                 (b'!', |bin| bin.failed),
                 (b'x', |bin| bin.injected + bin.dials),
