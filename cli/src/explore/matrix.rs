@@ -11,9 +11,12 @@ use crate::reports::html::{badge, document, section, text};
 
 const CALL_CHARS: usize = 70;
 
+/// A call, and its entry under each fault.
+type Row<'a> = (&'a str, Vec<Option<&'a Entry>>);
+
 impl Exploration {
-    /// The faults, and for each call its label and its entries.
-    fn grid(&self) -> (Vec<&str>, Vec<(&str, Vec<Option<&Entry>>)>) {
+    /// The faults, and the rows.
+    fn grid(&self) -> (Vec<&str>, Vec<Row<'_>>) {
         let faults: BTreeSet<_> = self
             .entries
             .iter()

@@ -128,11 +128,9 @@ impl Unit {
             let (was_running, is_new) = (before.exit.is_none(), life.started != before.started);
             for run in server.open_runs() {
                 let started = Event::SubjectStarted { run, output: self.logs_to_journal };
-                let mut events = Vec::from_iter(
-                    ((was_running || is_new) && told.insert(run) && was_running)
-                        .then(|| started.clone()),
-                );
-                events.extend((is_new && !was_running).then(|| started.clone()));
+                let is_news = (was_running || is_new) && told.insert(run);
+                let has_started = if was_running { is_news } else { is_new };
+                let mut events = Vec::from_iter(has_started.then(|| started.clone()));
                 events.extend(
                     output
                         .iter()

@@ -179,9 +179,9 @@ pub(super) fn lanes(run: &RunReport, timeline: &Timeline) -> String {
             }
         }
         // Only the last exit is spelled out, since labels would overlap.
-        let exits =
+        let mut exits =
             timeline.lives.iter().filter_map(|life| Some((life.span.to, life.exit.as_ref()?)));
-        if let Some((at, exit)) = exits.last() {
+        if let Some((at, exit)) = exits.next_back() {
             let x = canvas.x(at);
             let (x, anchor) = if x > WIDTH / 2.0 { (x - 6.0, "end") } else { (x + 8.0, "start") };
             canvas.label("", (x, y + 34.0), anchor, exit);

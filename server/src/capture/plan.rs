@@ -9,8 +9,10 @@ use brownout_proxy::tls::{Identity, NodeAuthority};
 use crate::Error;
 use crate::targets::Pem;
 
-/// Each with its authority in kubeadm's layout, and what it speaks inside TLS.
-const DEFAULTS: [(&str, u16, Option<(&str, Protocol)>); 3] = [
+/// A server's authority in kubeadm's layout, and what it speaks inside TLS.
+type Termination = (&'static str, Protocol);
+
+const DEFAULTS: [(&str, u16, Option<Termination>); 3] = [
     ("apiserver", 6443, Some(("ca", Protocol::Kubernetes))),
     ("etcd", 2379, Some(("etcd/ca", Protocol::Etcd))),
     ("dns", 53, None),
