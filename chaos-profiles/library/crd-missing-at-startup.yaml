@@ -9,7 +9,7 @@ params:
 faults:
   - name: missing
     target: apiserver
-    inject: {hideApi: {group: $group}}
+    inject: {hideApi: {group: $group}} # --set group=NAME
     for: $outage
 expect:
   - survives

@@ -11,7 +11,7 @@ faults:
   - name: absent
     target: apiserver
     inject: {patch: {remove: $field}}
-    match: {resource: $resource}
+    match: {resource: $resource} # --set resource=NAME
 expect:
   - survives
   - noPanic

@@ -233,7 +233,14 @@ fn built_ins_are_sound_and_survive_the_journal() {
         library::ALL.len()
     );
     for (name, text) in library::ALL {
-        let stored = as_json(text.as_bytes());
+        // A param that has no fit default is an error until it is set.
+        assert_eq!(
+            read(text.as_bytes(), &[]).is_err_and(|said| said.contains("--set")),
+            text.contains("YOUR-"),
+            "{name}"
+        );
+        let stored =
+            as_json(text.replace("YOUR-GROUP", "apps").replace("YOUR-RESOURCE", "pods").as_bytes());
         assert_eq!(stored["name"], *name);
         assert!(
             ["description", "source", "params"].iter().all(|key| !stored[key].is_null()),

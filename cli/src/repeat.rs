@@ -58,8 +58,25 @@ pub fn masked(mut words: Vec<String>) -> Vec<String> {
         match word.split_once('=') {
             _ if std::mem::replace(&mut follows_flag, is_flag) => *word = "REDACTED".into(),
             Some((name, _)) if is_secret(name) => *word = format!("{name}=REDACTED"),
-            _ => {}
+            _ => {
+                if let Some((before, _)) = word.split_once("Bearer ") {
+                    *word = format!("{before}Bearer REDACTED");
+                }
+            }
         }
     }
     words
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn credentials_in_arguments_are_masked() {
+        let given =
+            ["--api-key", "a", "DB_PASSWORD=b", "Authorization: Bearer c", "--token-file=d"];
+        assert_eq!(
+            super::masked(given.map(String::from).into()).join(" "),
+            "--api-key REDACTED DB_PASSWORD=REDACTED Authorization: Bearer REDACTED --token-file=d"
+        );
+    }
 }

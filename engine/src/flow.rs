@@ -1,12 +1,13 @@
 //! One connection, request, watch or query: asks for its faults and records its fate.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use brownout_profiles::{Address, Fault};
 
 use crate::matching::Traffic;
-use crate::window::Window;
+use crate::window::{Snapshot, Window};
 use crate::{Call, Event, FlowId, Gate, Hit, Kind, Reply, RequestHead, lock};
 
 pub(crate) const GAVE_UP: &str = "the client gave up";
@@ -26,6 +27,8 @@ pub struct Flow {
     head: Option<Arc<dyn RequestHead>>,
     progress: Mutex<Progress>,
     connection: Option<Arc<Flow>>,
+    /// The version of the rules of which none is aimed at this flow, or else `u64::MAX`.
+    missed_by: AtomicU64,
 }
 
 #[derive(Default)]
@@ -68,7 +71,8 @@ impl Gate {
         state.start_primed(|_, run| run.watches(&self.name));
         let id = state.next_id();
         state.record(Event::Request { id, call: call.clone() });
-        Flow { gate: self.clone(), id, call, head, progress: Mutex::default(), connection }
+        let (progress, missed_by) = (Mutex::default(), AtomicU64::new(u64::MAX));
+        Flow { gate: self.clone(), id, call, head, progress, connection, missed_by }
     }
 }
 
@@ -98,26 +102,31 @@ impl Flow {
         Traffic { call: &self.call, head: self.head.as_deref().unwrap_or(&*self.call), reply }
     }
 
+    /// The rules in force, unless all miss this flow. A flow asks many times, and most are healthy.
+    fn rules(&self) -> Option<Arc<Snapshot>> {
+        let rules = self.gate.rules.borrow().clone();
+        if rules.armed.is_empty() || rules.version == self.missed_by.load(Ordering::Relaxed) {
+            return None;
+        }
+        if rules.armed.iter().any(|rule| self.traffic(None).is_aimed_at_by(rule)) {
+            return Some(rules);
+        }
+        self.missed_by.store(rules.version, Ordering::Relaxed);
+        None
+    }
+
     /// The new faults for this flow, of those that `applies` takes. Each window gets one chance at a flow.
     pub fn decide(&self, applies: impl Fn(Offer<'_>) -> bool) -> Vec<Hit> {
-        let rules = self.gate.rules.borrow().clone();
-        if rules.windows.is_empty() {
-            return Vec::new();
-        }
+        let Some(rules) = self.rules() else { return Vec::new() };
         let mut progress = lock(&self.progress);
         if progress.ended.is_some() && !self.call.is_route() {
             return Vec::new();
         }
         progress.offered.retain(|id| rules.windows.iter().any(|window| window.id == *id));
         let fresh = rules.windows.iter().filter(|window| {
-            let is_taken =
-                || applies(Offer { fault: &window.rule.inject, was_open: self.id < window.id });
-            let is_aimed = || self.traffic(None).is_aimed_at_by(&window.rule);
-            // The cheaper comes first. To take a DNS fault is to build its reply.
             !progress.offered.contains(&window.id)
-                && (self.call.kind != Kind::Query || is_aimed())
-                && is_taken()
-                && is_aimed()
+                && self.traffic(None).is_aimed_at_by(&window.rule)
+                && applies(Offer { fault: &window.rule.inject, was_open: self.id < window.id })
         });
         let windows: Vec<_> = fresh.cloned().collect();
         progress.offered.extend(windows.iter().map(|window| window.id));
@@ -133,7 +142,7 @@ impl Flow {
 
     /// The faults for one event or document of this flow. Each call is a match of its own.
     pub fn decide_part(&self, applies: impl Fn(&Fault) -> bool) -> Vec<Hit> {
-        let rules = self.gate.rules.borrow().clone();
+        let Some(rules) = self.rules() else { return Vec::new() };
         let aimed =
             rules.windows.iter().filter(|window| self.traffic(None).is_aimed_at_by(&window.rule));
         let windows = aimed.filter(|window| applies(&window.rule.inject)).cloned().collect();
@@ -150,7 +159,7 @@ impl Flow {
 
     /// Whether such a fault is aimed at this flow right now. Nothing is counted.
     pub fn is_facing(&self, wanted: impl Fn(&Fault) -> bool) -> bool {
-        let rules = self.gate.rules.borrow().clone();
+        let Some(rules) = self.rules() else { return false };
         rules.windows.iter().any(|window| {
             wanted(&window.rule.inject) && self.traffic(None).is_aimed_at_by(&window.rule)
         })
@@ -158,7 +167,7 @@ impl Flow {
 
     /// Whether such a fault is aimed at this flow now or may be later. Nothing is counted.
     pub fn may_face(&self, wanted: impl Fn(&Fault) -> bool) -> bool {
-        let rules = self.gate.rules.borrow().clone();
+        let Some(rules) = self.rules() else { return false };
         rules
             .armed
             .iter()

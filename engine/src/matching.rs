@@ -46,10 +46,12 @@ impl<'a> Traffic<'a> {
     }
 
     pub fn satisfies(self, clause: &Clause) -> bool {
-        clause.all(
-            #[inline(always)]
-            |key| self.holds(clause, key),
-        )
+        // Rules differ most by name, so that is the quickest way to miss.
+        (clause.name.is_none() || self.holds(clause, Key::Name))
+            && clause.all(
+                #[inline(always)]
+                |key| self.holds(clause, key),
+            )
     }
 
     // With a constant key, only one arm is left.

@@ -15,7 +15,7 @@ fn a_wrong_flag_or_profile_is_exit_2() {
     for (arguments, said) in [
         ("run apiserver-slwo -- true", "did you mean `apiserver-slow`?"),
         ("run missing.yaml -- true", "missing.yaml: cannot read it"),
-        ("run etcd-refused -- true", "etcd-refused:9:5: there is no target named `etcd`"),
+        ("run etcd-refused -- true", "etcd-refused:11:5: there is no target named `etcd`"),
         (
             "run etcd-refused --local-cluster --set outage=15 -- true",
             "the value comes from --set outage=15",
@@ -174,6 +174,7 @@ fn the_schema_takes_what_brownout_takes() {
     let profiles: Vec<_> = built_ins.chain(examples).collect();
     assert!(profiles.len() >= 6);
     for profile in profiles {
+        let profile = profile.replace("YOUR-GROUP", "apps").replace("YOUR-RESOURCE", "pods");
         brownout("profiles check -").feed(&profile).ok();
         validate(&profile).ok();
     }

@@ -1002,7 +1002,9 @@ type RunStatus struct {
 	// The commands that the holder of the profile should run now.
 	Due []*Task `protobuf:"bytes,8,rep,name=due,proto3" json:"due,omitempty"`
 	// By the server's clock.
-	ArmedTime     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=armed_time,json=armedTime,proto3" json:"armed_time,omitempty"`
+	ArmedTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=armed_time,json=armedTime,proto3" json:"armed_time,omitempty"`
+	// Time zero, by the server's clock. Unset until it has come.
+	StartTime     *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1096,6 +1098,13 @@ func (x *RunStatus) GetDue() []*Task {
 func (x *RunStatus) GetArmedTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ArmedTime
+	}
+	return nil
+}
+
+func (x *RunStatus) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
 	}
 	return nil
 }
@@ -1988,7 +1997,7 @@ const file_brownout_v1_control_proto_rawDesc = "" +
 	"\atargets\x18\x01 \x03(\v2\x13.brownout.v1.TargetR\atargets\x12*\n" +
 	"\x04runs\x18\x02 \x03(\v2\x16.brownout.v1.RunStatusR\x04runs\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\x04R\x06cursor\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\tR\aversion\"\xdb\x02\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\"\x96\x03\n" +
 	"\tRunStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -2000,7 +2009,10 @@ const file_brownout_v1_control_proto_rawDesc = "" +
 	"waitingFor\x12#\n" +
 	"\x03due\x18\b \x03(\v2\x11.brownout.v1.TaskR\x03due\x129\n" +
 	"\n" +
-	"armed_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tarmedTime\"\x8a\x01\n" +
+	"armed_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tarmedTime\x129\n" +
+	"\n" +
+	"start_time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"\x8a\x01\n" +
 	"\n" +
 	"RuleStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
@@ -2154,44 +2166,45 @@ var file_brownout_v1_control_proto_depIdxs = []int32{
 	15, // 14: brownout.v1.RunStatus.rules:type_name -> brownout.v1.RuleStatus
 	33, // 15: brownout.v1.RunStatus.due:type_name -> brownout.v1.Task
 	29, // 16: brownout.v1.RunStatus.armed_time:type_name -> google.protobuf.Timestamp
-	34, // 17: brownout.v1.EventFilter.kinds:type_name -> brownout.v1.EventKind
-	17, // 18: brownout.v1.EventFilter.match:type_name -> brownout.v1.Match
-	35, // 19: brownout.v1.Match.outcome:type_name -> brownout.v1.Outcome
-	16, // 20: brownout.v1.EventsRequest.filter:type_name -> brownout.v1.EventFilter
-	36, // 21: brownout.v1.EventsResponse.event:type_name -> brownout.v1.Event
-	16, // 22: brownout.v1.AwaitRequest.filter:type_name -> brownout.v1.EventFilter
-	28, // 23: brownout.v1.AwaitRequest.timeout:type_name -> google.protobuf.Duration
-	36, // 24: brownout.v1.AwaitResponse.events:type_name -> brownout.v1.Event
-	37, // 25: brownout.v1.ReportSubjectRequest.events:type_name -> brownout.v1.SubjectEvent
-	28, // 26: brownout.v1.VerifyRequest.timeout:type_name -> google.protobuf.Duration
-	28, // 27: brownout.v1.VerifyRequest.settle:type_name -> google.protobuf.Duration
-	28, // 28: brownout.v1.VerifyRequest.grace:type_name -> google.protobuf.Duration
-	38, // 29: brownout.v1.VerifyResponse.report:type_name -> brownout.v1.RunReport
-	1,  // 30: brownout.v1.Control.Apply:input_type -> brownout.v1.ApplyRequest
-	3,  // 31: brownout.v1.Control.Hold:input_type -> brownout.v1.HoldRequest
-	5,  // 32: brownout.v1.Control.Clear:input_type -> brownout.v1.ClearRequest
-	7,  // 33: brownout.v1.Control.AddTarget:input_type -> brownout.v1.AddTargetRequest
-	10, // 34: brownout.v1.Control.RemoveTarget:input_type -> brownout.v1.RemoveTargetRequest
-	12, // 35: brownout.v1.Control.Status:input_type -> brownout.v1.StatusRequest
-	18, // 36: brownout.v1.Control.Events:input_type -> brownout.v1.EventsRequest
-	20, // 37: brownout.v1.Control.Await:input_type -> brownout.v1.AwaitRequest
-	22, // 38: brownout.v1.Control.ReportSubject:input_type -> brownout.v1.ReportSubjectRequest
-	24, // 39: brownout.v1.Control.Verify:input_type -> brownout.v1.VerifyRequest
-	2,  // 40: brownout.v1.Control.Apply:output_type -> brownout.v1.ApplyResponse
-	4,  // 41: brownout.v1.Control.Hold:output_type -> brownout.v1.HoldResponse
-	6,  // 42: brownout.v1.Control.Clear:output_type -> brownout.v1.ClearResponse
-	9,  // 43: brownout.v1.Control.AddTarget:output_type -> brownout.v1.AddTargetResponse
-	11, // 44: brownout.v1.Control.RemoveTarget:output_type -> brownout.v1.RemoveTargetResponse
-	13, // 45: brownout.v1.Control.Status:output_type -> brownout.v1.StatusResponse
-	19, // 46: brownout.v1.Control.Events:output_type -> brownout.v1.EventsResponse
-	21, // 47: brownout.v1.Control.Await:output_type -> brownout.v1.AwaitResponse
-	23, // 48: brownout.v1.Control.ReportSubject:output_type -> brownout.v1.ReportSubjectResponse
-	25, // 49: brownout.v1.Control.Verify:output_type -> brownout.v1.VerifyResponse
-	40, // [40:50] is the sub-list for method output_type
-	30, // [30:40] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	29, // 17: brownout.v1.RunStatus.start_time:type_name -> google.protobuf.Timestamp
+	34, // 18: brownout.v1.EventFilter.kinds:type_name -> brownout.v1.EventKind
+	17, // 19: brownout.v1.EventFilter.match:type_name -> brownout.v1.Match
+	35, // 20: brownout.v1.Match.outcome:type_name -> brownout.v1.Outcome
+	16, // 21: brownout.v1.EventsRequest.filter:type_name -> brownout.v1.EventFilter
+	36, // 22: brownout.v1.EventsResponse.event:type_name -> brownout.v1.Event
+	16, // 23: brownout.v1.AwaitRequest.filter:type_name -> brownout.v1.EventFilter
+	28, // 24: brownout.v1.AwaitRequest.timeout:type_name -> google.protobuf.Duration
+	36, // 25: brownout.v1.AwaitResponse.events:type_name -> brownout.v1.Event
+	37, // 26: brownout.v1.ReportSubjectRequest.events:type_name -> brownout.v1.SubjectEvent
+	28, // 27: brownout.v1.VerifyRequest.timeout:type_name -> google.protobuf.Duration
+	28, // 28: brownout.v1.VerifyRequest.settle:type_name -> google.protobuf.Duration
+	28, // 29: brownout.v1.VerifyRequest.grace:type_name -> google.protobuf.Duration
+	38, // 30: brownout.v1.VerifyResponse.report:type_name -> brownout.v1.RunReport
+	1,  // 31: brownout.v1.Control.Apply:input_type -> brownout.v1.ApplyRequest
+	3,  // 32: brownout.v1.Control.Hold:input_type -> brownout.v1.HoldRequest
+	5,  // 33: brownout.v1.Control.Clear:input_type -> brownout.v1.ClearRequest
+	7,  // 34: brownout.v1.Control.AddTarget:input_type -> brownout.v1.AddTargetRequest
+	10, // 35: brownout.v1.Control.RemoveTarget:input_type -> brownout.v1.RemoveTargetRequest
+	12, // 36: brownout.v1.Control.Status:input_type -> brownout.v1.StatusRequest
+	18, // 37: brownout.v1.Control.Events:input_type -> brownout.v1.EventsRequest
+	20, // 38: brownout.v1.Control.Await:input_type -> brownout.v1.AwaitRequest
+	22, // 39: brownout.v1.Control.ReportSubject:input_type -> brownout.v1.ReportSubjectRequest
+	24, // 40: brownout.v1.Control.Verify:input_type -> brownout.v1.VerifyRequest
+	2,  // 41: brownout.v1.Control.Apply:output_type -> brownout.v1.ApplyResponse
+	4,  // 42: brownout.v1.Control.Hold:output_type -> brownout.v1.HoldResponse
+	6,  // 43: brownout.v1.Control.Clear:output_type -> brownout.v1.ClearResponse
+	9,  // 44: brownout.v1.Control.AddTarget:output_type -> brownout.v1.AddTargetResponse
+	11, // 45: brownout.v1.Control.RemoveTarget:output_type -> brownout.v1.RemoveTargetResponse
+	13, // 46: brownout.v1.Control.Status:output_type -> brownout.v1.StatusResponse
+	19, // 47: brownout.v1.Control.Events:output_type -> brownout.v1.EventsResponse
+	21, // 48: brownout.v1.Control.Await:output_type -> brownout.v1.AwaitResponse
+	23, // 49: brownout.v1.Control.ReportSubject:output_type -> brownout.v1.ReportSubjectResponse
+	25, // 50: brownout.v1.Control.Verify:output_type -> brownout.v1.VerifyResponse
+	41, // [41:51] is the sub-list for method output_type
+	31, // [31:41] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_brownout_v1_control_proto_init() }

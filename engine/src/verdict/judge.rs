@@ -95,6 +95,10 @@ impl Judge {
         self.facts.armed
     }
 
+    pub fn started_at(&self) -> Option<Duration> {
+        self.facts.zero
+    }
+
     pub fn is_cleared(&self) -> bool {
         self.cleared.is_some()
     }

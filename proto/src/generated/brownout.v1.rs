@@ -694,6 +694,9 @@ pub struct RunStatus {
     /// By the server's clock.
     #[prost(message, optional, tag = "9")]
     pub armed_time: ::core::option::Option<::prost_types::Timestamp>,
+    /// Time zero, by the server's clock. Unset until it has come.
+    #[prost(message, optional, tag = "10")]
+    pub start_time: ::core::option::Option<::prost_types::Timestamp>,
 }
 /// One rule of an applied profile.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]

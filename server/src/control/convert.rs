@@ -78,6 +78,7 @@ pub(super) fn run_status(
         seed: judge.setup().seed,
         state: state.into(),
         armed_time: Some((began + judge.armed_at()).into()),
+        start_time: judge.started_at().map(|at| (began + at).into()),
         elapsed: progress.elapsed.try_into().ok(),
         rules: rules.collect(),
         waiting_for: progress.waiting_for.unwrap_or_default(),

@@ -13,6 +13,7 @@ use crate::ctl::Instance;
 use crate::process::Group;
 
 const SECOND: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(1);
 /// Lines of the greatest length still fit in one message.
 const BATCH: usize = 50;
 
@@ -25,6 +26,7 @@ pub(in crate::ctl) struct Lives<'a> {
     cursor: SystemTime,
     /// The last life that was reported, by its number, and whether it has ended.
     told: Option<(u64, bool)>,
+    has_lost_output: bool,
 }
 
 fn time(text: &str) -> Option<SystemTime> {
@@ -48,7 +50,7 @@ impl<'a> Lives<'a> {
             .pop()
             .and_then(|run| run.armed_time?.try_into().ok())
             .unwrap_or(SystemTime::UNIX_EPOCH);
-        Ok(Self { instance, pod, id, armed, cursor: armed, told: None })
+        Ok(Self { instance, pod, id, armed, cursor: armed, told: None, has_lost_output: false })
     }
 
     pub async fn follow(&mut self) -> Error {
@@ -60,21 +62,42 @@ impl<'a> Lives<'a> {
         }
     }
 
-    pub async fn catch_up(&mut self) -> Result<(), Error> {
+    /// What the kubelet has, each with its number.
+    async fn lives(&self) -> Result<Vec<(u64, Value)>, Error> {
         let pod = get(&mut self.pod.kubectl(), &["--", &self.pod.name]).await?;
         let status = named(&pod["status"]["containerStatuses"], &self.pod.subject);
         let (restarts, last, now) = (
             status["restartCount"].as_u64().unwrap_or(0),
-            &status["lastState"]["terminated"],
+            status["lastState"]["terminated"].clone(),
             &status["state"],
         );
-        let lives =
-            match [&now["running"], &now["terminated"]].into_iter().find(|state| state.is_object())
-            {
-                Some(present) => vec![(restarts.saturating_sub(1), last), (restarts, present)],
-                None => vec![(restarts, last)],
-            };
-        for (number, life) in lives {
+        let present =
+            [&now["running"], &now["terminated"]].into_iter().find(|state| state.is_object());
+        Ok(match present {
+            Some(present) => vec![(restarts.saturating_sub(1), last), (restarts, present.clone())],
+            None => vec![(restarts, last)],
+        })
+    }
+
+    /// The kubelet removes a life's log as soon as a later life ends.
+    async fn is_removed(&self, number: u64) -> Result<bool, Error> {
+        let lives = self.lives().await?;
+        Ok(lives.iter().any(|(later, life)| *later > number && life["finishedAt"].is_string()))
+    }
+
+    /// An exit in the very second of time zero is taken to have come after it.
+    async fn after_time_zero(&self, ended: SystemTime) -> Result<SystemTime, Error> {
+        let run = self.instance.status(self.id).await?.runs.pop();
+        let zero = run.and_then(|run| SystemTime::try_from(run.start_time?).ok());
+        Ok(zero
+            .map(|zero| zero + TICK)
+            .filter(|at| (ended..ended + SECOND).contains(at))
+            .unwrap_or(ended))
+    }
+
+    pub async fn catch_up(&mut self) -> Result<(), Error> {
+        for (number, life) in &self.lives().await? {
+            let number = *number;
             let at = |key: &str| life[key].as_str().and_then(time);
             let (Some(started), ended) = (at("startedAt"), at("finishedAt")) else { continue };
             // An exit in the very second of arming is taken to have come after it.
@@ -103,16 +126,26 @@ impl<'a> Lives<'a> {
         });
         lines.sort_by_key(|(at, _)| *at);
         lines.dedup();
+        let is_new = self.told < Some((number, false));
+        if end.is_some() && lines.is_empty() && self.is_removed(number).await? {
+            self.has_lost_output = true;
+            // The later life has an exit to show too, and its last words.
+            if is_new {
+                return Ok(());
+            }
+        }
         let mut events = Vec::new();
-        if self.told < Some((number, false)) {
+        if is_new {
             // The output of a life that came and went unseen is lost.
-            let is_whole = self
-                .told
-                .map_or(number == 0 || started <= self.armed, |(told, _)| told + 1 == number);
+            let is_whole = !self.has_lost_output
+                && self
+                    .told
+                    .map_or(number == 0 || started <= self.armed, |(told, _)| told + 1 == number);
             events.push((started, Event::Started(v1::SubjectStarted { reports_output: is_whole })));
         }
         events.extend(lines.into_iter().map(|(at, line)| (at, Event::Output(line))));
         if let Some((ended, life)) = end {
+            let ended = self.after_time_zero(ended).await?;
             let reason =
                 life["reason"].as_str().filter(|reason| !matches!(*reason, "Error" | "Completed"));
             events.extend(

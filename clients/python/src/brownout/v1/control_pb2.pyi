@@ -175,7 +175,7 @@ class StatusResponse(_message.Message):
     def __init__(self, targets: _Optional[_Iterable[_Union[_event_pb2.Target, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[RunStatus, _Mapping]]] = ..., cursor: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class RunStatus(_message.Message):
-    __slots__ = ("id", "profile", "seed", "state", "elapsed", "rules", "waiting_for", "due", "armed_time")
+    __slots__ = ("id", "profile", "seed", "state", "elapsed", "rules", "waiting_for", "due", "armed_time", "start_time")
     ID_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
@@ -185,6 +185,7 @@ class RunStatus(_message.Message):
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
     DUE_FIELD_NUMBER: _ClassVar[int]
     ARMED_TIME_FIELD_NUMBER: _ClassVar[int]
+    START_TIME_FIELD_NUMBER: _ClassVar[int]
     id: int
     profile: str
     seed: int
@@ -194,7 +195,8 @@ class RunStatus(_message.Message):
     waiting_for: str
     due: _containers.RepeatedCompositeFieldContainer[_event_pb2.Task]
     armed_time: _timestamp_pb2.Timestamp
-    def __init__(self, id: _Optional[int] = ..., profile: _Optional[str] = ..., seed: _Optional[int] = ..., state: _Optional[_Union[RunState, str]] = ..., elapsed: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., rules: _Optional[_Iterable[_Union[RuleStatus, _Mapping]]] = ..., waiting_for: _Optional[str] = ..., due: _Optional[_Iterable[_Union[_event_pb2.Task, _Mapping]]] = ..., armed_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    start_time: _timestamp_pb2.Timestamp
+    def __init__(self, id: _Optional[int] = ..., profile: _Optional[str] = ..., seed: _Optional[int] = ..., state: _Optional[_Union[RunState, str]] = ..., elapsed: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., rules: _Optional[_Iterable[_Union[RuleStatus, _Mapping]]] = ..., waiting_for: _Optional[str] = ..., due: _Optional[_Iterable[_Union[_event_pb2.Task, _Mapping]]] = ..., armed_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class RuleStatus(_message.Message):
     __slots__ = ("name", "target", "inject", "active", "hits")
