@@ -120,11 +120,12 @@ class Lab(contextlib.ExitStack[bool | None]):
             f"kube-apiserver --etcd-servers http://{self.etcd()} --secure-port {port(address)}"
             " --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none"
             f" --tls-cert-file {self.crt} --tls-private-key-file {self.key} --token-auth-file {tokens}"
-            f" --service-account-key-file {self.key} --service-account-signing-key-file {self.key}"
-            " --service-account-issuer https://bench.test --authorization-mode RBAC",
+            f" --service-account-key-file {self.crt} --service-account-signing-key-file {self.key}"
+            " --service-account-issuer https://bench.test --authorization-mode RBAC"
+            " --service-cluster-ip-range 10.0.0.0/24",
             address,
         )
-        self.curl(address, "/api/v1/namespaces/default", "--retry 60 --retry-all-errors --retry-delay 1")
+        self.curl(address, "/api/v1/namespaces/default", "--retry 30 --retry-all-errors --retry-delay 1")
         return address
 
     def curl(self, address: str, path: str, flags: str) -> str:

@@ -1,9 +1,5 @@
 # Work for kube-scheduler: one pod, and a node that has room for it.
 apiVersion: v1
-kind: ServiceAccount
-metadata: {name: default}
----
-apiVersion: v1
 kind: Node
 metadata: {name: node}
 status:
