@@ -135,6 +135,23 @@ fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
 }
 
 #[test]
+fn a_failure_that_first_showed_in_another_way_is_still_a_finding() {
+    in_host(|| {
+        let (_nameserver, folder) = (nameserver("", "192.0.2.1"), Folder::new());
+        let script =
+            "getent hosts web.test || { mkdir failed-once || echo 'panic: no address'; false; }";
+        let mut explore = brownout(
+            "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
+        );
+        explore
+            .arg(script)
+            .current_dir(folder.path(""))
+            .feed("expect: [noPanic, succeeds]")
+            .exits(1, "1. nxdomain on look up web.test\n   noPanic");
+    });
+}
+
+#[test]
 fn without_a_reset_nothing_is_deleted_and_a_broken_subject_stops_it() {
     let ground = Ground::new();
     Cluster::shared().put(&ground.namespace, "kept");

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::cases::{Case, Family, RULE};
 use super::record::{Failure, Outcome};
 use super::runner::Runner;
+use crate::state::DIFFERENCE;
 
 const END_STATE: &str = "endState";
 /// Beyond the clean run's own time, for a first try. Only what fails then gets all of `--within`.
@@ -86,10 +87,12 @@ impl Trials<'_> {
         let profile = self.profile(case, within);
         let second = self.run(&profile, within).await?;
         let was_only_slow = !is_crash(&first) && second.seconds > short.as_secs_f64();
+        // A crash that comes after the first try's patience has run out needs a witness of its own.
+        let is_repeated = second.verdict == Verdict::Fail
+            && (failed(&first) == failed(&second)
+                || failed(&self.run(&profile, within).await?) == failed(&second));
         Ok(match (first.verdict, second.verdict) {
-            (Verdict::Fail, Verdict::Fail) if failed(&first) == failed(&second) => {
-                Outcome::Found(Box::new(self.shrink(case, profile, second).await?))
-            }
+            _ if is_repeated => Outcome::Found(Box::new(self.shrink(case, profile, second).await?)),
             (Verdict::Inconclusive, Verdict::Pass) => Outcome::Passed,
             (_, Verdict::Pass) if was_only_slow => Outcome::Passed,
             (Verdict::Fail, _) => Outcome::Flaky { detail: first.summary },
@@ -146,6 +149,10 @@ impl Trials<'_> {
                 }
             }
         }
+        // The command that compares end states is Brownout's own, and means nothing to the reader.
+        if let Some(start) = report.summary.find(DIFFERENCE) {
+            report.summary.replace_range(..start, &format!("{END_STATE}: "));
+        }
         Ok(Failure { cause: cause(case, &report), profile, report })
     }
 }
@@ -171,7 +178,7 @@ fn is_crash(report: &RunReport) -> bool {
 /// Failures with the same text here are one finding.
 fn cause(case: &Case, report: &RunReport) -> String {
     let (name, detail) = failure(report).unwrap_or_default();
-    match detail.split_once("unlike a clean run, ") {
+    match detail.split_once(DIFFERENCE) {
         _ if is_crash(report) => format!("{}: {name}", case.call),
         _ if case.family == Family::Hang => format!("{}: no timeout", case.call),
         Some((_, difference)) => format!("{}: {difference}", case.call),

@@ -18,6 +18,8 @@ use crate::args::State;
 use crate::{Status, files, output, targets};
 pub use compare::{EndState, Snapshot};
 
+/// What a difference is introduced with.
+pub const DIFFERENCE: &str = "unlike a clean run, ";
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A cluster that never rests is recorded as it is by then.
 const RESTLESS: u32 = 4;
@@ -138,7 +140,7 @@ impl Cluster {
                         String::new()
                     };
                     output::print(format!(
-                        "unlike a clean run, {}{more}",
+                        "{DIFFERENCE}{}{more}",
                         differences[..differences.len().min(3)].join("; ")
                     ));
                     return Ok(Status::Fail);

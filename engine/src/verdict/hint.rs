@@ -45,6 +45,9 @@ pub(super) fn usual_fix(expectation: &Expectation, detail: &str, facts: &Facts) 
         (_, Some(Fault::LoseResponse(_))) => {
             "A failed write may have happened. Use a fixed name and accept AlreadyExists, or look before trying again."
         }
+        (Expectation::Converges(_), _) if detail.contains("unlike a clean run, there are") => {
+            "A retry or a stale cache repeats a create. Use a fixed name and accept AlreadyExists."
+        }
         (_, Some(Fault::WatchExpire(_))) => {
             "After 410 Gone, list again and watch from the new resourceVersion."
         }
