@@ -180,7 +180,10 @@ fn cause(case: &Case, report: &RunReport) -> String {
     let (name, detail) = failure(report).unwrap_or_default();
     match detail.split_once(DIFFERENCE) {
         _ if is_crash(report) => format!("{}: {name}", case.call),
-        _ if case.family == Family::Hang => format!("{}: no timeout", case.call),
+        // A client that lacks a timeout lacks it on dozens of calls.
+        _ if case.family == Family::Hang => {
+            format!("{}: no timeout", report.faults.first().map_or("", |fault| &fault.target))
+        }
         Some((_, difference)) => format!("{}: {difference}", case.call),
         None => format!("{}: {name}", case.call),
     }
