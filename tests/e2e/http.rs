@@ -180,8 +180,8 @@ fn an_expectation_can_match_on_a_header_that_is_otherwise_not_recorded() {
     };
     let passed = judge(profile, &flags, &subject("X-Try: 2"));
     // The `armed` record holds the command line, and with it the subject's arguments.
-    let mut traffic =
-        passed.is("pass", "").journal.lines().filter(|line| !line.contains("\"armed\""));
+    let passed = passed.is("pass", "");
+    let mut traffic = passed.journal.lines().filter(|line| !line.contains("\"armed\""));
     assert_eq!(traffic.find(|line| line.contains("private")), None);
     judge(profile, &flags, &subject("X-Try: 1")).is("fail", "no matching request");
 }
