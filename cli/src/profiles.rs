@@ -39,6 +39,8 @@ pub fn profiles(command: Profiles) -> Result<Status, Error> {
 fn list() -> Result<String, Error> {
     let mut rows = vec![["NAME", "TARGETS", "DESCRIPTION"].map(String::from)];
     for (name, text) in library::ALL {
+        // These placeholders are invalid on purpose, so that a run cannot start without `--set`.
+        let text = text.replace("YOUR-GROUP", "apps").replace("YOUR-RESOURCE", "pods");
         let loaded = LoadedProfile::read(name, text.as_bytes(), &BTreeMap::new())?;
         rows.push([
             (*name).to_owned(),

@@ -25,7 +25,7 @@ fn a_wrong_flag_or_profile_is_exit_2() {
         (&format!("{etcd} -- echo {{target:etdc}}"), "did you mean `etcd`?"),
         (&format!("{etcd} -- echo {{kubeconfig}}"), "there is no cluster"),
         (&format!("{etcd} --timeout 5 -- true"), "has no unit"),
-        (&format!("{etcd} --report r.txt -- true"), "end the name with .json"),
+        (&format!("{etcd} --report r.txt -- true"), "end the name with .html, .json"),
         (&format!("{etcd} --report /nonexistent/r.json -- true"), "cannot write it"),
         (&format!("run {endless} --target name=t,upstream=a:1 -- true"), "never ends"),
         ("serve --target name=t,upstrem=a:1", "did you mean `upstream`?"),
@@ -163,7 +163,7 @@ fn the_schema_takes_what_brownout_takes() {
     let script = "import json, sys, jsonschema, yaml; jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
     let validate = |profile: &str| words("python3 -c").args([script, &schema]).feed(profile);
     let listed = brownout("profiles list").run().ok();
-    let built_ins = listed.lines().skip(1).map(|row| {
+    let built_ins = listed.lines().skip(1).take_while(|row| !row.is_empty()).map(|row| {
         brownout(&format!("profiles show {}", row.split(' ').next().unwrap())).run().ok()
     });
     let manual = std::fs::read_to_string(repository().join("docs/profiles.md")).unwrap();
@@ -172,7 +172,7 @@ fn the_schema_takes_what_brownout_takes() {
         .skip(1)
         .map(|block| block.split("```").next().unwrap().to_owned());
     let profiles: Vec<_> = built_ins.chain(examples).collect();
-    assert!(profiles.len() >= 6);
+    assert!(profiles.len() >= 25);
     for profile in profiles {
         let profile = profile.replace("YOUR-GROUP", "apps").replace("YOUR-RESOURCE", "pods");
         brownout("profiles check -").feed(&profile).ok();

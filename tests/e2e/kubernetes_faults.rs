@@ -35,7 +35,8 @@ fn each_request_fault_is_what_kubectl_sees() {
         assert_eq!(proxied.serve.hits(), 1, "{fault}");
     }
     proxied.serve.inject("inject: hang");
-    proxied.kubectl("get --raw /api --request-timeout 1s").run().fails("deadline exceeded");
+    // Two of kubectl's timers race, each with its own words.
+    proxied.kubectl("get --raw /api --request-timeout 1s").run().fails("exceeded");
 }
 
 #[test]
