@@ -25,7 +25,7 @@ pub struct Explore {
     /// Start no further case after this long
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     pub budget: Option<Duration>,
-    /// How many cases run at once [default: with --local-cluster four for each core, up to 8; otherwise 1]
+    /// How many cases run at once [default: with --local-cluster six for each core, up to 12; otherwise 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
     pub jobs: Option<u8>,
     /// Try only this share of the cases. I counts from 0

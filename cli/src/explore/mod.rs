@@ -26,13 +26,13 @@ use record::{Entry, Outcome};
 use runner::Runner;
 use trial::Trials;
 
-const MAX_JOBS: usize = 8;
+const MAX_JOBS: usize = 12;
 
 impl Explore {
     /// Most of a case is waiting. Without a cluster each, cases would meet each other's objects.
     fn jobs(&self) -> usize {
         let usual =
-            || (4 * std::thread::available_parallelism().map_or(1, usize::from)).min(MAX_JOBS);
+            || (6 * std::thread::available_parallelism().map_or(1, usize::from)).min(MAX_JOBS);
         self.jobs.map_or_else(
             || {
                 if self.setting.local_cluster && self.setting.publish.is_empty() {

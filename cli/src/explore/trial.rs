@@ -95,8 +95,8 @@ impl Trials<'_> {
             _ if is_repeated => Outcome::Found(Box::new(self.shrink(case, profile, second).await?)),
             (Verdict::Inconclusive, Verdict::Pass) => Outcome::Passed,
             (_, Verdict::Pass) if was_only_slow => Outcome::Passed,
-            (Verdict::Fail, _) => Outcome::Flaky { detail: first.summary },
-            (_, Verdict::Fail) => Outcome::Flaky { detail: second.summary },
+            (Verdict::Fail, _) => Outcome::Flaky { detail: summary(&first) },
+            (_, Verdict::Fail) => Outcome::Flaky { detail: summary(&second) },
             _ => Outcome::Inconclusive { detail: second.summary },
         })
     }
@@ -149,11 +149,16 @@ impl Trials<'_> {
                 }
             }
         }
-        // The command that compares end states is Brownout's own, and means nothing to the reader.
-        if let Some(start) = report.summary.find(DIFFERENCE) {
-            report.summary.replace_range(..start, &format!("{END_STATE}: "));
-        }
+        report.summary = summary(&report);
         Ok(Failure { cause: cause(case, &report), profile, report })
+    }
+}
+
+/// The command that compares end states is Brownout's own, and means nothing to the reader.
+fn summary(report: &RunReport) -> String {
+    match report.summary.split_once(DIFFERENCE) {
+        Some((_, difference)) => format!("{END_STATE}: {DIFFERENCE}{difference}"),
+        None => report.summary.clone(),
     }
 }
 
