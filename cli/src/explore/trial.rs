@@ -16,6 +16,7 @@ use crate::state::DIFFERENCE;
 const END_STATE: &str = "endState";
 /// Beyond the clean run's own time, for a first try. Only what fails then gets all of `--within`.
 const FIRST_PATIENCE: Duration = Duration::from_secs(10);
+const RACE_TRIES: usize = 4;
 const HOLD: Duration = Duration::from_secs(2);
 
 pub(super) struct Trials<'a> {
@@ -88,9 +89,17 @@ impl Trials<'_> {
         let second = self.run(&profile, within).await?;
         let was_only_slow = !is_crash(&first) && second.seconds > short.as_secs_f64();
         // A crash that comes after the first try's patience has run out needs a witness of its own.
-        let is_repeated = second.verdict == Verdict::Fail
+        let mut is_repeated = second.verdict == Verdict::Fail
             && (failed(&first) == failed(&second)
                 || failed(&self.run(&profile, within).await?) == failed(&second));
+        // A refusal also hits whichever calls come next, which is often a race in the subject.
+        if case.family == Family::Refuse && !case.is_write && !is_crash(&second) {
+            let brief = self.profile(case, short);
+            for _ in 0..RACE_TRIES {
+                is_repeated =
+                    is_repeated && self.run(&brief, short).await?.verdict == Verdict::Fail;
+            }
+        }
         Ok(match (first.verdict, second.verdict) {
             _ if is_repeated => Outcome::Found(Box::new(self.shrink(case, profile, second).await?)),
             (Verdict::Inconclusive, Verdict::Pass) => Outcome::Passed,
