@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::cases::{Case, Family};
 use crate::files;
+use crate::state::DIFFERENCE;
 
 /// A folder of its own, so that `--out` holds nothing but profiles.
 const FOLDER: &str = "exploration";
@@ -142,10 +143,20 @@ impl Exploration {
             let holds = |inner: &Case| {
                 case.family == Family::Patch && inner.call.starts_with(&format!("{}/", case.call))
             };
-            match findings
-                .iter_mut()
-                .find(|finding| finding.failure.cause == failure.cause || holds(finding.cases[0]))
-            {
+            // A refusal that starts at a read does its harm at a write that follows, if a race lets it.
+            let follows = |finding: &Finding<'_>| {
+                case.family == Family::Refuse
+                    && !case.is_write
+                    && finding.cases.iter().any(|c| c.family == Family::Refuse && c.is_write)
+                    && finding.failure.cause.strip_prefix(&finding.cases[0].call)
+                        == failure.cause.strip_prefix(&case.call)
+                    && failure.report.summary.contains(DIFFERENCE)
+            };
+            match findings.iter_mut().find(|finding| {
+                finding.failure.cause == failure.cause
+                    || holds(finding.cases[0])
+                    || follows(finding)
+            }) {
                 Some(finding) => finding.cases.push(case),
                 None => findings.push(Finding { failure, cases: vec![case] }),
             }
