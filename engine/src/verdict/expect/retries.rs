@@ -8,8 +8,8 @@ use brownout_profiles::expectations;
 
 use super::focus::{Focus, repeated_keys};
 use super::{Check, Facts, Moment, Standing, Turn};
-use crate::Call;
 use crate::verdict::{count, seconds};
+use crate::{Call, Event, FlowId};
 
 pub(super) struct Retries {
     focus: Focus,
@@ -21,6 +21,8 @@ pub(super) struct Retries {
     /// Attempts that have been repeated enough, and have not succeeded since.
     paid: BTreeSet<u64>,
     debts_paid: usize,
+    /// Hit, with no outcome yet. A rule is over at its last hit, a moment before that call fails.
+    undecided: BTreeSet<FlowId>,
 }
 
 struct Debt {
@@ -38,6 +40,7 @@ impl Retries {
             overdue: BTreeSet::new(),
             paid: BTreeSet::new(),
             debts_paid: 0,
+            undecided: BTreeSet::new(),
         }
     }
 
@@ -81,6 +84,13 @@ impl Retries {
 impl Check for Retries {
     fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
         let (attempt, turn) = moment.traffic?;
+        match moment.event {
+            Event::Hit { .. } if !attempt.call.is_route() && !attempt.established => {
+                self.undecided.insert(attempt.id);
+            }
+            Event::Response { .. } | Event::Closed { .. } => _ = self.undecided.remove(&attempt.id),
+            _ => {}
+        }
         match turn {
             Turn::Began | Turn::Succeeded => {
                 repeated_keys(attempt).for_each(|key| self.credit(key, *turn == Turn::Succeeded))
@@ -107,7 +117,7 @@ impl Check for Retries {
         }
         match (self.owing.values().next(), self.debts_paid) {
             (Some(debt), _) => Standing::Open(format!("{} to be tried again", debt.call)),
-            (None, 0) if facts.faults_over().is_none() => {
+            (None, 0) if facts.faults_over().is_none() || !self.undecided.is_empty() => {
                 Standing::Open("something to fail".into())
             }
             (None, 0) => Standing::Unknown("nothing failed that it could have tried again".into()),
