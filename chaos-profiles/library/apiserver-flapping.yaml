@@ -21,3 +21,4 @@ expect:
   - survives
   - noPanic
   - recovers: {within: $within}
+  - reconciles: {optional: true, within: $within}

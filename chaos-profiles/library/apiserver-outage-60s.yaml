@@ -17,3 +17,4 @@ expect:
   - survives
   - noPanic
   - recovers: {within: $within}
+  - reconciles: {optional: true, within: $within}

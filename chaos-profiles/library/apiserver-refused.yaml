@@ -19,3 +19,4 @@ expect:
   - noPanic
   - recovers: {within: $within}
   - backsOff: {maxRate: $maxRate}
+  - reconciles: {optional: true, within: $within}

@@ -35,3 +35,4 @@ expect:
   - survives
   - noPanic
   - recovers: {within: $within}
+  - reconciles: {optional: true, within: $within}

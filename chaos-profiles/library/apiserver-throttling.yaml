@@ -17,3 +17,4 @@ expect:
   - noPanic
   - recovers: {within: $within}
   - honorsRetryAfter
+  - reconciles: {optional: true, within: $within}

@@ -14,3 +14,4 @@ expect:
   - survives
   - noPanic
   - recovers: {within: $within}
+  - reconciles: {optional: true, within: $within}

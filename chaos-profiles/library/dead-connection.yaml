@@ -17,3 +17,4 @@ expect:
   - survives: {allow: [lostLeadership]}
   - noPanic
   - recovers: {within: $within}
+  - reconciles: {optional: true}

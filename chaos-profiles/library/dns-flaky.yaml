@@ -23,3 +23,4 @@ expect:
   - survives
   - noPanic
   - recovers: {within: $within}
+  - reconciles: {optional: true, within: $within}

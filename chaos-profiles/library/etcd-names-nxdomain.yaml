@@ -16,3 +16,4 @@ expect:
   - survives
   - noPanic
   - recovers: {match: {name: $names}, within: $within}
+  - reconciles: {optional: true, within: $within}

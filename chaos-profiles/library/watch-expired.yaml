@@ -19,3 +19,4 @@ expect:
   - noPanic
   - recovers: {within: $within}
   - sees: {name: listsAgain, match: {verb: list, resource: $resource}, within: $within}
+  - reconciles: {optional: true, within: $within}

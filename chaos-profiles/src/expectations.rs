@@ -155,6 +155,36 @@ options!(
     }
 );
 
+options!(
+    /// Once the faults are over, the subject acts on new work.
+    Reconciles {
+        /// Counts from when the work is given. Defaults to 75s.
+        within: TimeSpan,
+        /// The objects that the subject is meant to act on. Defaults to the run's work.
+        work: String,
+        /// The run may pass without it, where there is no work or the subject never acts on any.
+        optional: bool,
+    }
+);
+
+impl Reconciles {
+    pub fn is_optional(&self) -> bool {
+        self.optional == Some(true)
+    }
+}
+
+options!(
+    /// A command, polled against the real cluster, exits 0 every time, during the faults too.
+    Holds {
+        /// A shell command. Params are in its environment.
+        command: String,
+        /// The pause between two runs. Defaults to 1s.
+        every: TimeSpan,
+        /// When polling starts. Defaults to time zero.
+        from: Anchor,
+    }
+);
+
 macro_rules! expectations {
     ($($variant:ident $name:literal,)*) => {
         #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -188,6 +218,8 @@ expectations! {
     Sees "sees",
     Never "never",
     Converges "converges",
+    Reconciles "reconciles",
+    Holds "holds",
 }
 
 impl Expectation {
@@ -203,6 +235,8 @@ impl Expectation {
             Self::HonorsRetryAfter(options) => options.scope(),
             Self::Sees(options) => Scope { within: options.within, ..options.scope() },
             Self::Never(options) => Scope { before: options.before.as_ref(), ..options.scope() },
+            Self::Reconciles(options) => Scope { within: options.within, ..Scope::default() },
+            Self::Holds(options) => Scope { from: options.from.as_ref(), ..Scope::default() },
             Self::Converges(options) => {
                 Scope { within: options.within, from: options.from.as_ref(), ..Scope::default() }
             }

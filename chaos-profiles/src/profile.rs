@@ -8,7 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::expectations::{NoPanic, Recovers, Succeeds, Survives};
+use crate::expectations::{NoPanic, Reconciles, Recovers, Succeeds, Survives};
 use crate::values::written_as_text;
 use crate::{Clause, Expectation, Fault, Matcher, OneOrMany, TimeSpan};
 
@@ -43,7 +43,7 @@ pub struct Profile {
     /// The rules.
     #[serde(default)]
     pub faults: Vec<Rule>,
-    /// Defaults to survives, noPanic and, unless a rule is endless, recovers.
+    /// Defaults to survives, noPanic and, unless a rule is endless, recovers and an optional reconciles.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect: Option<OneOrMany<Expectation>>,
     /// How long to keep watching once everything is decided. Defaults to 10s.
@@ -68,6 +68,8 @@ impl Profile {
             ];
             if !self.faults.is_empty() && !self.has_endless_rule() {
                 defaults.push(Expectation::Recovers(Recovers::default()));
+                let optional = Reconciles { optional: Some(true), ..Reconciles::default() };
+                defaults.push(Expectation::Reconciles(optional));
             }
             defaults
         });
@@ -84,14 +86,14 @@ impl Profile {
         self.faults.iter().any(Rule::is_endless)
     }
 
-    /// Whether it has steps or `converges`.
+    /// Whether it has steps, `converges` or `holds`.
     pub fn has_commands(&self) -> bool {
         !self.steps.is_empty()
             || self
                 .expect
                 .iter()
                 .flat_map(|all| all.iter())
-                .any(|e| matches!(e, Expectation::Converges(_)))
+                .any(|e| matches!(e, Expectation::Converges(_) | Expectation::Holds(_)))
     }
 
     pub fn settle(&self) -> Duration {

@@ -218,7 +218,7 @@ fn defaults_depend_on_whether_the_rules_end() {
     };
     assert_eq!(
         kinds("inject: reset, times: 1", false),
-        ("survives noPanic recovers".into(), Duration::ZERO)
+        ("survives noPanic recovers reconciles".into(), Duration::ZERO)
     );
     assert_eq!(
         kinds("inject: reset, for: 1s, every: 2s", true),

@@ -91,6 +91,7 @@ impl Commands {
     fn script(&self, task: Task) -> Option<(String, Duration)> {
         match task {
             Task::Step(index) => Some((self.profile.steps.get(index)?.run.clone()?, Duration::MAX)),
+            Task::Holds(_) | Task::Reconciles(_) => None,
             Task::Converges(index) => match self.profile.expect.as_ref()?.get(index)? {
                 Expectation::Converges(converges) => {
                     Some((converges.command.clone()?, converges.within.unwrap_or(DEFAULT_WITHIN).0))

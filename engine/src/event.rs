@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_profiles::{Address, Outcome, Profile, Protocol, Release};
+use brownout_profiles::expectations::DEFAULT_WITHIN;
+use brownout_profiles::{Address, Expectation, Outcome, Profile, Protocol, Release};
 use serde::{Deserialize, Serialize};
 
 use crate::Call;
@@ -130,12 +131,27 @@ pub enum Event {
         #[serde(flatten)]
         exit: Exit,
     },
+    /// Its liveness probe failed for long enough. The next exit is the kill.
+    LivenessFailed {
+        run: RunId,
+        detail: String,
+    },
+    /// It was found before any fault that the subject cannot work.
+    Unfit {
+        run: RunId,
+        reason: String,
+    },
+    Work {
+        run: RunId,
+        #[serde(flatten)]
+        stage: WorkStage,
+    },
     /// A start, line or exit of the subject that was learned of afterwards.
     Late {
         happened_micros: u64,
         what: Box<Event>,
     },
-    /// A step, or one poll of `converges`, finished.
+    /// A step, or one poll of `converges` or `holds`, finished.
     Command {
         run: RunId,
         task: Task,
@@ -179,6 +195,9 @@ impl Event {
             | Self::SubjectOutput { run, .. }
             | Self::SubjectStopping { run }
             | Self::SubjectExited { run, .. }
+            | Self::LivenessFailed { run, .. }
+            | Self::Unfit { run, .. }
+            | Self::Work { run, .. }
             | Self::Command { run, .. }
             | Self::Control { run, .. } => Some(*run),
             _ => None,
@@ -264,12 +283,81 @@ pub enum EndReason {
     Interrupted,
 }
 
-/// A command of the profile, by its index in `steps` or in `expect`.
+/// What became of the new work of a `reconciles`, which is named by its index in the expectations.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "stage", rename_all = "camelCase")]
+pub enum WorkStage {
+    /// This run can give work.
+    Available,
+    /// Each one starts `within` anew.
+    Given {
+        expectation: usize,
+        what: String,
+    },
+    ActedOn {
+        expectation: usize,
+        call: String,
+    },
+    /// No work could be given.
+    Refused {
+        expectation: usize,
+        reason: String,
+    },
+    /// Whether the subject acted on the same work with no faults. It comes after the run's end.
+    Control {
+        expectation: usize,
+        reacted: bool,
+    },
+}
+
+/// Something that the profile asks of whoever leads the run, by its index in `steps` or in the expectations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Task {
     Step(usize),
     Converges(usize),
+    Holds(usize),
+    /// Give new work. It is due until some has been given or refused.
+    Reconciles(usize),
+}
+
+/// How to run a task that is a shell command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Script {
+    pub text: String,
+    /// How long one run may take.
+    pub limit: Duration,
+    /// The pause before it runs again, if it is polled.
+    pub pause: Option<Duration>,
+}
+
+impl Task {
+    /// `None` for a task that is no shell command.
+    pub fn script(self, profile: &Profile) -> Option<Script> {
+        const CONVERGES_PAUSE: Duration = Duration::from_millis(250);
+        const HOLDS_PAUSE: Duration = Duration::from_secs(1);
+        let index = match self {
+            Self::Step(index) => {
+                let text = profile.steps.get(index)?.run.clone()?;
+                return Some(Script { text, limit: Duration::MAX, pause: None });
+            }
+            Self::Converges(index) | Self::Holds(index) => index,
+            Self::Reconciles(_) => return None,
+        };
+        match profile.expect.as_ref()?.get(index)? {
+            Expectation::Converges(converges) => Some(Script {
+                text: converges.command.clone()?,
+                limit: converges.within.unwrap_or(DEFAULT_WITHIN).0,
+                pause: Some(CONVERGES_PAUSE),
+            }),
+            Expectation::Holds(holds) => Some(Script {
+                text: holds.command.clone()?,
+                limit: DEFAULT_WITHIN.0,
+                pause: Some(holds.every.map_or(HOLDS_PAUSE, |every| every.0)),
+            }),
+            _ => None,
+        }
+    }
 }
 
 /// How a process ended.

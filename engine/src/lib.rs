@@ -19,8 +19,8 @@ pub use call::{Call, Kind, RequestHead};
 pub use door::{Door, DoorState, Filter};
 pub use engine::{Clock, Engine, Gate, RuleChanges, RunPlan};
 pub use event::{
-    EndReason, Endpoint, Event, Exit, FlowId, Record, Reply, RuleRef, RunId, RunSetup, Task,
-    WatchedTarget,
+    EndReason, Endpoint, Event, Exit, FlowId, Record, Reply, RuleRef, RunId, RunSetup, Script,
+    Task, WatchedTarget, WorkStage,
 };
 pub use flow::{Flow, Offer};
 pub use window::{Hit, delay, finish_delays_with};

@@ -32,6 +32,15 @@ pub(super) fn check(profile: &Profile) -> Checked {
                 needs("match", scope.matcher.is_none())?
             }
             Expectation::Converges(converges) => needs("command", converges.command.is_none())?,
+            Expectation::Holds(holds) => {
+                needs("command", holds.command.is_none())?;
+                let never_pauses = holds.every.is_some_and(|every| every.0.is_zero());
+                forbid(never_pauses, &at("every"), "`every` is zero", "allow a pause")?;
+            }
+            Expectation::Reconciles(reconciles) => {
+                let is_empty = reconciles.work.as_ref().is_some_and(String::is_empty);
+                forbid(is_empty, &at("work"), "`work` is empty", "give a path, or leave it out")?;
+            }
             Expectation::Retries(retries) => {
                 forbid(
                     retries.at_least == Some(0),

@@ -1064,6 +1064,7 @@ type Task struct {
 	//
 	//	*Task_Step
 	//	*Task_Converges
+	//	*Task_Holds
 	Which         isTask_Which `protobuf_oneof:"which"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1124,6 +1125,15 @@ func (x *Task) GetConverges() uint32 {
 	return 0
 }
 
+func (x *Task) GetHolds() uint32 {
+	if x != nil {
+		if x, ok := x.Which.(*Task_Holds); ok {
+			return x.Holds
+		}
+	}
+	return 0
+}
+
 type isTask_Which interface {
 	isTask_Which()
 }
@@ -1138,11 +1148,18 @@ type Task_Converges struct {
 	Converges uint32 `protobuf:"varint,2,opt,name=converges,proto3,oneof"`
 }
 
+type Task_Holds struct {
+	// Its index in `expect`.
+	Holds uint32 `protobuf:"varint,3,opt,name=holds,proto3,oneof"`
+}
+
 func (*Task_Step) isTask_Which() {}
 
 func (*Task_Converges) isTask_Which() {}
 
-// A step, or one poll of `converges`, has finished.
+func (*Task_Holds) isTask_Which() {}
+
+// A step, or one poll of `converges` or `holds`, has finished.
 type CommandResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Task  *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -1267,10 +1284,11 @@ const file_brownout_v1_event_proto_rawDesc = "" +
 	"\x04Exit\x12\x14\n" +
 	"\x04code\x18\x01 \x01(\x05H\x00R\x04code\x12\x18\n" +
 	"\x06signal\x18\x02 \x01(\x05H\x00R\x06signalB\x05\n" +
-	"\x03how\"E\n" +
+	"\x03how\"]\n" +
 	"\x04Task\x12\x14\n" +
 	"\x04step\x18\x01 \x01(\rH\x00R\x04step\x12\x1e\n" +
-	"\tconverges\x18\x02 \x01(\rH\x00R\tconvergesB\a\n" +
+	"\tconverges\x18\x02 \x01(\rH\x00R\tconverges\x12\x16\n" +
+	"\x05holds\x18\x03 \x01(\rH\x00R\x05holdsB\a\n" +
 	"\x05which\"u\n" +
 	"\rCommandResult\x12%\n" +
 	"\x04task\x18\x01 \x01(\v2\x11.brownout.v1.TaskR\x04task\x12%\n" +
@@ -1392,6 +1410,7 @@ func file_brownout_v1_event_proto_init() {
 	file_brownout_v1_event_proto_msgTypes[8].OneofWrappers = []any{
 		(*Task_Step)(nil),
 		(*Task_Converges)(nil),
+		(*Task_Holds)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

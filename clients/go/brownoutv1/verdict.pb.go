@@ -75,6 +75,58 @@ func (Verdict) EnumDescriptor() ([]byte, []int) {
 	return file_brownout_v1_verdict_proto_rawDescGZIP(), []int{0}
 }
 
+// What a verdict rests on.
+type JudgedOn int32
+
+const (
+	JudgedOn_JUDGED_ON_UNSPECIFIED JudgedOn = 0
+	// Whether the subject did its job was decided.
+	JudgedOn_JUDGED_ON_WORK JudgedOn = 1
+	// Only its requests and its life were seen.
+	JudgedOn_JUDGED_ON_TRAFFIC JudgedOn = 2
+)
+
+// Enum value maps for JudgedOn.
+var (
+	JudgedOn_name = map[int32]string{
+		0: "JUDGED_ON_UNSPECIFIED",
+		1: "JUDGED_ON_WORK",
+		2: "JUDGED_ON_TRAFFIC",
+	}
+	JudgedOn_value = map[string]int32{
+		"JUDGED_ON_UNSPECIFIED": 0,
+		"JUDGED_ON_WORK":        1,
+		"JUDGED_ON_TRAFFIC":     2,
+	}
+)
+
+func (x JudgedOn) Enum() *JudgedOn {
+	p := new(JudgedOn)
+	*p = x
+	return p
+}
+
+func (x JudgedOn) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (JudgedOn) Descriptor() protoreflect.EnumDescriptor {
+	return file_brownout_v1_verdict_proto_enumTypes[1].Descriptor()
+}
+
+func (JudgedOn) Type() protoreflect.EnumType {
+	return &file_brownout_v1_verdict_proto_enumTypes[1]
+}
+
+func (x JudgedOn) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use JudgedOn.Descriptor instead.
+func (JudgedOn) EnumDescriptor() ([]byte, []int) {
+	return file_brownout_v1_verdict_proto_rawDescGZIP(), []int{1}
+}
+
 // The verdict on one applied profile.
 type RunReport struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -87,6 +139,7 @@ type RunReport struct {
 	Faults        []*FaultReport       `protobuf:"bytes,6,rep,name=faults,proto3" json:"faults,omitempty"`
 	Expectations  []*ExpectationReport `protobuf:"bytes,7,rep,name=expectations,proto3" json:"expectations,omitempty"`
 	Notes         []string             `protobuf:"bytes,8,rep,name=notes,proto3" json:"notes,omitempty"`
+	JudgedOn      JudgedOn             `protobuf:"varint,9,opt,name=judged_on,json=judgedOn,proto3,enum=brownout.v1.JudgedOn" json:"judged_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +228,13 @@ func (x *RunReport) GetNotes() []string {
 		return x.Notes
 	}
 	return nil
+}
+
+func (x *RunReport) GetJudgedOn() JudgedOn {
+	if x != nil {
+		return x.JudgedOn
+	}
+	return JudgedOn_JUDGED_ON_UNSPECIFIED
 }
 
 // What one rule did.
@@ -417,7 +477,7 @@ var File_brownout_v1_verdict_proto protoreflect.FileDescriptor
 
 const file_brownout_v1_verdict_proto_rawDesc = "" +
 	"\n" +
-	"\x19brownout/v1/verdict.proto\x12\vbrownout.v1\x1a\x1egoogle/protobuf/duration.proto\"\xc6\x02\n" +
+	"\x19brownout/v1/verdict.proto\x12\vbrownout.v1\x1a\x1egoogle/protobuf/duration.proto\"\xfa\x02\n" +
 	"\tRunReport\x12\x18\n" +
 	"\aprofile\x18\x01 \x01(\tR\aprofile\x12\x12\n" +
 	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12.\n" +
@@ -426,7 +486,8 @@ const file_brownout_v1_verdict_proto_rawDesc = "" +
 	"\bduration\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bduration\x120\n" +
 	"\x06faults\x18\x06 \x03(\v2\x18.brownout.v1.FaultReportR\x06faults\x12B\n" +
 	"\fexpectations\x18\a \x03(\v2\x1e.brownout.v1.ExpectationReportR\fexpectations\x12\x14\n" +
-	"\x05notes\x18\b \x03(\tR\x05notes\"\x9c\x01\n" +
+	"\x05notes\x18\b \x03(\tR\x05notes\x122\n" +
+	"\tjudged_on\x18\t \x01(\x0e2\x15.brownout.v1.JudgedOnR\bjudgedOn\"\x9c\x01\n" +
 	"\vFaultReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x16\n" +
@@ -451,7 +512,11 @@ const file_brownout_v1_verdict_proto_rawDesc = "" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fVERDICT_PASS\x10\x01\x12\x10\n" +
 	"\fVERDICT_FAIL\x10\x02\x12\x18\n" +
-	"\x14VERDICT_INCONCLUSIVE\x10\x03B&Z$brownout.example/brownout/brownoutv1b\x06proto3"
+	"\x14VERDICT_INCONCLUSIVE\x10\x03*P\n" +
+	"\bJudgedOn\x12\x19\n" +
+	"\x15JUDGED_ON_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eJUDGED_ON_WORK\x10\x01\x12\x15\n" +
+	"\x11JUDGED_ON_TRAFFIC\x10\x02B&Z$brownout.example/brownout/brownoutv1b\x06proto3"
 
 var (
 	file_brownout_v1_verdict_proto_rawDescOnce sync.Once
@@ -465,29 +530,31 @@ func file_brownout_v1_verdict_proto_rawDescGZIP() []byte {
 	return file_brownout_v1_verdict_proto_rawDescData
 }
 
-var file_brownout_v1_verdict_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_brownout_v1_verdict_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_brownout_v1_verdict_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_brownout_v1_verdict_proto_goTypes = []any{
 	(Verdict)(0),                // 0: brownout.v1.Verdict
-	(*RunReport)(nil),           // 1: brownout.v1.RunReport
-	(*FaultReport)(nil),         // 2: brownout.v1.FaultReport
-	(*ExpectationReport)(nil),   // 3: brownout.v1.ExpectationReport
-	(*Evidence)(nil),            // 4: brownout.v1.Evidence
-	(*durationpb.Duration)(nil), // 5: google.protobuf.Duration
+	(JudgedOn)(0),               // 1: brownout.v1.JudgedOn
+	(*RunReport)(nil),           // 2: brownout.v1.RunReport
+	(*FaultReport)(nil),         // 3: brownout.v1.FaultReport
+	(*ExpectationReport)(nil),   // 4: brownout.v1.ExpectationReport
+	(*Evidence)(nil),            // 5: brownout.v1.Evidence
+	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
 }
 var file_brownout_v1_verdict_proto_depIdxs = []int32{
 	0, // 0: brownout.v1.RunReport.verdict:type_name -> brownout.v1.Verdict
-	5, // 1: brownout.v1.RunReport.duration:type_name -> google.protobuf.Duration
-	2, // 2: brownout.v1.RunReport.faults:type_name -> brownout.v1.FaultReport
-	3, // 3: brownout.v1.RunReport.expectations:type_name -> brownout.v1.ExpectationReport
-	0, // 4: brownout.v1.ExpectationReport.verdict:type_name -> brownout.v1.Verdict
-	4, // 5: brownout.v1.ExpectationReport.evidence:type_name -> brownout.v1.Evidence
-	5, // 6: brownout.v1.Evidence.at:type_name -> google.protobuf.Duration
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6, // 1: brownout.v1.RunReport.duration:type_name -> google.protobuf.Duration
+	3, // 2: brownout.v1.RunReport.faults:type_name -> brownout.v1.FaultReport
+	4, // 3: brownout.v1.RunReport.expectations:type_name -> brownout.v1.ExpectationReport
+	1, // 4: brownout.v1.RunReport.judged_on:type_name -> brownout.v1.JudgedOn
+	0, // 5: brownout.v1.ExpectationReport.verdict:type_name -> brownout.v1.Verdict
+	5, // 6: brownout.v1.ExpectationReport.evidence:type_name -> brownout.v1.Evidence
+	6, // 7: brownout.v1.Evidence.at:type_name -> google.protobuf.Duration
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_brownout_v1_verdict_proto_init() }
@@ -501,7 +568,7 @@ func file_brownout_v1_verdict_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_brownout_v1_verdict_proto_rawDesc), len(file_brownout_v1_verdict_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -1,6 +1,6 @@
 //! What has happened in one run, for all its expectations to share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use brownout_profiles::{Anchor, Fault, Rule};
 
 use super::ledger::{Attempt, Ledger, Turn};
 use super::seconds;
-use crate::{Event, Exit, RuleRef, RunId, RunSetup, Task};
+use crate::{Event, Exit, RuleRef, RunId, RunSetup, Task, WorkStage};
 
 pub(super) struct Facts {
     pub run: RunId,
@@ -30,6 +30,11 @@ pub(super) struct Facts {
     pub uncaptured: usize,
     /// When the last rule that can end did.
     pub finite_rules_over: Option<Duration>,
+    /// Why the subject was found unable to work before any fault.
+    pub unfit: Option<String>,
+    pub work_available: bool,
+    /// For each `reconciles` that had a control run, whether the subject reacted in it.
+    pub work_controls: BTreeMap<usize, bool>,
 }
 
 #[derive(Default)]
@@ -92,6 +97,9 @@ impl Facts {
             ever_unreachable: BTreeSet::new(),
             uncaptured: 0,
             finite_rules_over: None,
+            unfit: None,
+            work_available: false,
+            work_controls: BTreeMap::new(),
         }
     }
 
@@ -161,6 +169,8 @@ impl Facts {
                     self.failed_step = Some(format!("step {} {exit}: {output}", index + 1));
                 }
             }
+            Event::Unfit { reason, .. } => drop(self.unfit.get_or_insert_with(|| reason.clone())),
+            Event::Work { stage: WorkStage::Available, .. } => self.work_available = true,
             Event::Gap { reason, .. } => drop(self.gap.get_or_insert_with(|| reason.clone())),
             Event::Armed { .. } | Event::Upstream { .. } => {
                 let watched = ledger.unreachable.iter().filter(|(target, _)| self.watches(target));
@@ -270,6 +280,18 @@ impl Facts {
             .copied()
             .or(self.zero)
             .filter(|_| self.steps.len() >= self.setup.profile.steps.len())
+    }
+
+    /// When the steps and the faults had all happened. An endless rule has once it hits.
+    pub fn calm_since(&self) -> Option<Duration> {
+        let faults = match self.subject.exit {
+            Some((at, exit)) if self.setup.job && exit.is_success() => at,
+            _ if self.setup.profile.has_endless_rule() => {
+                self.finite_rules_over?.max(self.first_hit()?)
+            }
+            _ => self.finite_rules_over?,
+        };
+        Some(faults.max(self.steps_over()?))
     }
 
     pub fn watches(&self, target: &str) -> bool {

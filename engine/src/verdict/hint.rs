@@ -17,6 +17,9 @@ pub(super) fn usual_fix(expectation: &Expectation, detail: &str, facts: &Facts) 
         _ if is_about_leases => {
             "Make the renew deadline outlast the outage; OpenShift uses 137 s, 107 s and 26 s for lease, deadline and retry. If the exit is by design, allow `lostLeadership`."
         }
+        (Expectation::Reconciles(_), _) => {
+            "Keep the worker alive through any error, and make the watch feed it again once it is back."
+        }
         (Expectation::BacksOff(_), _) => {
             "Wait between tries, and double the wait up to a cap, with jitter."
         }

@@ -11,8 +11,8 @@ use super::facts::Facts;
 use super::ledger::{Attempt, Ledger, Turn};
 use super::timeline::Recorder;
 use super::trail::Trail;
-use super::{Evidence, ExpectationReport, FaultReport, RunReport, Verdict};
-use crate::{EndReason, Event, Exit, RunId, RunSetup};
+use super::{Evidence, ExpectationReport, FaultReport, JudgedOn, RunReport, Verdict};
+use crate::{EndReason, Event, Exit, RunId, RunSetup, WorkStage};
 
 pub struct Judge {
     pub(super) facts: Facts,
@@ -42,6 +42,10 @@ impl Slot {
         self.settled
             .as_ref()
             .map_or_else(|| self.check.standing(facts), |(standing, _)| standing.clone())
+    }
+
+    fn reviewed(&self, facts: &Facts) -> Standing {
+        self.check.review(self.standing(facts), facts)
     }
 
     fn settle(&mut self, standing: Standing, facts: &Facts, trail: &Trail) {
@@ -137,6 +141,9 @@ impl Judge {
             Event::Control { exit, last_words, .. } => {
                 self.control = Some((*exit, last_words.clone()))
             }
+            Event::Work { stage: WorkStage::Control { expectation, reacted }, .. } => {
+                self.facts.work_controls.insert(*expectation, *reacted);
+            }
             _ if self.ended.is_some() => {}
             Event::Ended { reason, .. } => self.close(*reason),
             Event::Late { happened_micros, what } => {
@@ -211,12 +218,30 @@ impl Judge {
         self.facts.zero.map(|_| at.saturating_sub(self.facts.armed))
     }
 
+    /// Each `reconciles` whose work got no reaction, and that has had no control run.
+    pub fn unanswered_work(&self) -> Vec<usize> {
+        let is_unanswered = |(index, slot): &(usize, &Slot)| {
+            matches!(slot.expectation, Expectation::Reconciles(_))
+                && matches!(slot.settled, Some((Standing::Fail(_), _)))
+                && !self.facts.work_controls.contains_key(index)
+        };
+        self.slots.iter().enumerate().filter(is_unanswered).map(|(index, _)| index).collect()
+    }
+
     /// The verdict as things stand. Before the run has ended, it is never PASS.
     pub fn report(&self) -> RunReport {
         let facts = &self.facts;
         let broken = self.broken_subject();
-        let expectations: Vec<_> =
-            self.slots.iter().map(|slot| self.expectation_report(slot, broken.is_some())).collect();
+        let expectations: Vec<_> = self
+            .slots
+            .iter()
+            .filter_map(|slot| self.expectation_report(slot, broken.is_some()))
+            .collect();
+        let shows_work = self.slots.iter().any(|slot| {
+            use Expectation::{Converges, Fails, Reconciles, Succeeds};
+            matches!(slot.expectation, Reconciles(_) | Converges(_) | Succeeds(_) | Fails(_))
+                && matches!(slot.reviewed(facts), Standing::Pass(_) | Standing::Fail(_))
+        });
         let worst = |verdict| {
             expectations
                 .iter()
@@ -247,12 +272,17 @@ impl Judge {
             };
         let mut notes = self.diagnoses.notes(facts);
         notes.extend(self.control_note());
+        notes.extend(self.slots.iter().filter_map(|slot| match slot.reviewed(facts) {
+            Standing::Waived(note) => note,
+            _ => None,
+        }));
         RunReport {
             profile: facts.setup.profile.name.clone(),
             instance: None,
             seed: facts.setup.seed,
             verdict,
             summary,
+            judged_on: Some(if shows_work { JudgedOn::Work } else { JudgedOn::Traffic }),
             seconds: facts.elapsed(facts.now).as_secs_f64(),
             faults: self.rules().enumerate().map(fault_report).collect(),
             expectations,
@@ -272,8 +302,9 @@ impl Judge {
         })
     }
 
-    fn expectation_report(&self, slot: &Slot, subject_broken: bool) -> ExpectationReport {
-        let (verdict, detail) = match (slot.standing(&self.facts), &self.facts.gap) {
+    fn expectation_report(&self, slot: &Slot, subject_broken: bool) -> Option<ExpectationReport> {
+        let (verdict, detail) = match (slot.reviewed(&self.facts), &self.facts.gap) {
+            (Standing::Waived(_), _) => return None,
             (Standing::Pass(why) | Standing::Fail(why), _) if subject_broken => {
                 (Verdict::Inconclusive, why)
             }
@@ -288,15 +319,16 @@ impl Judge {
             }
         };
         let evidence = slot.settled.as_ref().and_then(|(_, evidence)| evidence.clone());
+        let evidence = evidence.filter(|_| verdict == Verdict::Fail || subject_broken);
         let hint = (verdict == Verdict::Fail)
             .then(|| super::hint::usual_fix(&slot.expectation, &detail, &self.facts).into());
-        ExpectationReport {
+        Some(ExpectationReport {
             name: slot.expectation.name().to_owned(),
             verdict,
             detail,
             evidence,
             hint,
-        }
+        })
     }
 
     /// Why the run cannot pass, whatever its expectations say.
@@ -330,6 +362,9 @@ impl Judge {
     }
 
     fn broken_subject(&self) -> Option<String> {
+        if self.facts.unfit.is_some() {
+            return self.facts.unfit.clone();
+        }
         let (_, exit) = self.facts.subject.exit?;
         if self.facts.zero.is_none() {
             return Some(format!("the subject {exit} before time zero, with no fault in place"));

@@ -19,7 +19,7 @@ use std::time::Duration;
 pub use judge::Judge;
 use ledger::Ledger;
 pub use pace::{Patience, Progress, longest_useful_run};
-pub use report::{Evidence, ExpectationReport, FaultReport, Report, RunReport, Verdict};
+pub use report::{Evidence, ExpectationReport, FaultReport, JudgedOn, Report, RunReport, Verdict};
 pub use text::{printable, shell_words};
 pub use timeline::{Lane, Life, Retry, Span, Tally, Timeline};
 

@@ -6,6 +6,7 @@ use brownout_profiles::expectations::DEFAULT_WITHIN;
 use brownout_profiles::{Expectation, Profile, Rule};
 
 use super::expect::Standing;
+use super::judge::Slot;
 use super::{Judge, Verdicts};
 use crate::{RunId, Task};
 
@@ -20,7 +21,7 @@ pub struct Progress {
     pub elapsed: Duration,
     /// What keeps the run going. `None` once it is over.
     pub waiting_for: Option<String>,
-    /// The profile's commands that should run now.
+    /// What the profile asks for right now.
     pub due: Vec<Task>,
     /// The subject exited in a way that the profile allows, and should be started again.
     pub restart_subject: bool,
@@ -40,7 +41,13 @@ pub fn longest_useful_run(profile: &Profile) -> Duration {
         .map(|e| e.scope().within.unwrap_or(DEFAULT_WITHIN).0)
         .max()
         .unwrap_or_default();
-    rules.max(profile.shortest_run()).saturating_add(steps + within + profile.settle() + SLACK)
+    // Work is given once the rest is decided, and may be given again in another form.
+    let work = expectations.iter().filter_map(|expectation| match expectation {
+        Expectation::Reconciles(options) => Some(options.within.unwrap_or(DEFAULT_WITHIN).0 * 2),
+        _ => None,
+    });
+    let waits = steps + within + work.max().unwrap_or_default() + profile.settle() + SLACK;
+    rules.max(profile.shortest_run()).saturating_add(waits)
 }
 
 /// What the one who asks for progress is prepared to wait for.
@@ -48,7 +55,7 @@ pub fn longest_useful_run(profile: &Profile) -> Duration {
 pub struct Patience {
     /// Replaces the profile's `settle`.
     pub settle: Option<Duration>,
-    /// Someone polls the commands of `converges`.
+    /// Someone polls the commands of `converges` and `holds`.
     pub polls: bool,
 }
 
@@ -66,29 +73,28 @@ impl Judge {
     fn progress(&mut self, patience: Patience) -> Progress {
         let facts = &self.facts;
         let mut open = None;
-        for slot in self
-            .slots
-            .iter_mut()
-            .filter(|slot| patience.polls || !matches!(slot.expectation, Expectation::Converges(_)))
-        {
+        let is_polled = |slot: &Slot| {
+            matches!(slot.expectation, Expectation::Converges(_) | Expectation::Holds(_))
+        };
+        let mut awaits_poll = false;
+        for slot in self.slots.iter_mut().filter(|slot| patience.polls || !is_polled(slot)) {
             if let Standing::Open(what) = slot.standing(facts) {
                 open.get_or_insert(what);
+                awaits_poll |= is_polled(slot) && slot.check.task(facts).is_some();
             } else {
                 slot.quiet_since.get_or_insert(facts.now);
             }
         }
-        let unsettled = || self.slots.iter().enumerate().filter(|(_, slot)| slot.settled.is_none());
+        let unsettled = || self.slots.iter().filter(|slot| slot.settled.is_none());
+        let work_waits =
+            self.failed_at().is_some() || unsettled().any(|slot| slot.check.holds_up_work(facts));
         let mut due: Vec<_> = unsettled()
-            .filter(|(_, slot)| slot.check.wants_poll(facts))
-            .map(|(index, _)| Task::Converges(index))
+            .filter_map(|slot| slot.check.task(facts))
+            .filter(|task| !(work_waits && matches!(task, Task::Reconciles(_))))
             .collect();
         let restart_subject =
-            facts.setup.supervised && unsettled().any(|(_, slot)| slot.check.wants_restart());
-        let waiting_for = self.waiting_for(
-            open,
-            (patience.polls && !due.is_empty()) || restart_subject,
-            patience,
-        );
+            facts.setup.supervised && unsettled().any(|slot| slot.check.wants_restart());
+        let waiting_for = self.waiting_for(open, awaits_poll || restart_subject, patience);
         due.extend(self.due_step());
         Progress {
             elapsed: facts.zero.map_or(Duration::ZERO, |zero| facts.now - zero),
@@ -96,6 +102,12 @@ impl Judge {
             due,
             restart_subject,
         }
+    }
+
+    fn failed_at(&self) -> Option<Duration> {
+        let failures =
+            self.slots.iter().filter(|slot| matches!(slot.settled, Some((Standing::Fail(_), _))));
+        failures.filter_map(|slot| slot.quiet_since).min()
     }
 
     fn due_step(&self) -> Option<Task> {
@@ -117,12 +129,10 @@ impl Judge {
         patience: Patience,
     ) -> Option<String> {
         let (facts, profile) = (&self.facts, &self.facts.setup.profile);
-        let failures =
-            self.slots.iter().filter(|slot| matches!(slot.settled, Some((Standing::Fail(_), _))));
-        if self.ended.is_some() || facts.failed_step.is_some() {
+        if self.ended.is_some() || facts.failed_step.is_some() || facts.unfit.is_some() {
             return None;
         }
-        if let Some(failed_at) = failures.filter_map(|slot| slot.quiet_since).min() {
+        if let Some(failed_at) = self.failed_at() {
             let running = facts.subject.starts > 0 && facts.subject.exit.is_none();
             return (running && facts.now < failed_at + LINGER)
                 .then(|| "the subject's last words".into());

@@ -62,6 +62,9 @@ pub struct RunReport {
     pub verdict: Verdict,
     /// The main reason for the verdict, in one line.
     pub summary: String,
+    /// Absent from reports that are older than the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judged_on: Option<JudgedOn>,
     pub seconds: f64,
     pub faults: Vec<FaultReport>,
     pub expectations: Vec<ExpectationReport>,
@@ -76,7 +79,23 @@ pub struct RunReport {
     pub timeline: Option<Timeline>,
 }
 
+/// What a verdict rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JudgedOn {
+    /// Whether the subject did its job was decided.
+    Work,
+    /// Only its requests and its life were seen.
+    Traffic,
+}
+
 impl RunReport {
+    /// What every format puts on the first line of a PASS that rests on traffic alone.
+    pub fn caveat(&self) -> Option<&'static str> {
+        (self.verdict == Verdict::Pass && self.judged_on == Some(JudgedOn::Traffic))
+            .then_some("on traffic only; --work PATH lets `reconciles` check that it does its job")
+    }
+
     /// For a run whose end is missing. Even a failure might have been excused by what came next.
     pub fn cut_off(self) -> Self {
         let so_far = if self.verdict == Verdict::Fail {

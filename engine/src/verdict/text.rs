@@ -46,7 +46,9 @@ impl RunReport {
     pub fn to_text(&self, paint: impl Fn(Verdict, String) -> String) -> String {
         let headline =
             printable(&format!("{} ({:.1} s, seed {})", self.title(), self.seconds, self.seed));
-        let mut text = format!("{}  {headline}\n", paint(self.verdict, self.verdict.to_string()));
+        let caveat = self.caveat().map(|caveat| format!(", {caveat}")).unwrap_or_default();
+        let word = paint(self.verdict, self.verdict.to_string());
+        let mut text = format!("{word}  {headline}{caveat}\n");
         let explained_below = self
             .expectations
             .iter()

@@ -8,3 +8,4 @@ mod properties;
 mod rig;
 mod timeline;
 mod traffic;
+mod work;

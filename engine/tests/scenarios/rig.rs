@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_engine::verdict::{Patience, Progress, RunReport, Verdict, Verdicts};
+use brownout_engine::verdict::{Judge, Patience, Progress, RunReport, Verdict, Verdicts};
 use brownout_engine::{
     Call, Door, DoorState, EndReason, Endpoint, Engine, Event, Exit, Flow, Gate, Hit, Kind, Record,
     Reply, RunId, RunPlan,
@@ -173,6 +173,11 @@ impl Rig {
             run: self.run,
             exit: Exit { code: Some(code), signal: None },
         });
+    }
+
+    pub fn judge(&mut self) -> &Judge {
+        self.catch_up();
+        self.verdicts.judge(self.run).unwrap()
     }
 
     pub fn progress(&mut self) -> Progress {

@@ -156,7 +156,7 @@ pub mod exit {
 /// A command of the profile.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Task {
-    #[prost(oneof = "task::Which", tags = "1, 2")]
+    #[prost(oneof = "task::Which", tags = "1, 2, 3")]
     pub which: ::core::option::Option<task::Which>,
 }
 /// Nested message and enum types in `Task`.
@@ -169,9 +169,12 @@ pub mod task {
         /// Its index in `expect`.
         #[prost(uint32, tag = "2")]
         Converges(u32),
+        /// Its index in `expect`.
+        #[prost(uint32, tag = "3")]
+        Holds(u32),
     }
 }
-/// A step, or one poll of `converges`, has finished.
+/// A step, or one poll of `converges` or `holds`, has finished.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct CommandResult {
     #[prost(message, optional, tag = "1")]
@@ -400,6 +403,8 @@ pub struct RunReport {
     pub expectations: ::prost::alloc::vec::Vec<ExpectationReport>,
     #[prost(string, repeated, tag = "8")]
     pub notes: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(enumeration = "JudgedOn", tag = "9")]
+    pub judged_on: i32,
 }
 /// What one rule did.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -477,6 +482,38 @@ impl Verdict {
             "VERDICT_PASS" => Some(Self::Pass),
             "VERDICT_FAIL" => Some(Self::Fail),
             "VERDICT_INCONCLUSIVE" => Some(Self::Inconclusive),
+            _ => None,
+        }
+    }
+}
+/// What a verdict rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum JudgedOn {
+    Unspecified = 0,
+    /// Whether the subject did its job was decided.
+    Work = 1,
+    /// Only its requests and its life were seen.
+    Traffic = 2,
+}
+impl JudgedOn {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "JUDGED_ON_UNSPECIFIED",
+            Self::Work => "JUDGED_ON_WORK",
+            Self::Traffic => "JUDGED_ON_TRAFFIC",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "JUDGED_ON_UNSPECIFIED" => Some(Self::Unspecified),
+            "JUDGED_ON_WORK" => Some(Self::Work),
+            "JUDGED_ON_TRAFFIC" => Some(Self::Traffic),
             _ => None,
         }
     }

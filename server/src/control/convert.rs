@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use brownout_engine::verdict::{Judge, Progress, RunReport, Verdict};
+use brownout_engine::verdict::{Judge, JudgedOn, Progress, RunReport, Verdict};
 use brownout_engine::{Call, Event, Exit, Kind, Reply, RunId, Task};
 use brownout_profiles::{Outcome, Protocol};
 use brownout_proto::v1::{self, EventKind, exit::How, subject_event, task::Which};
@@ -82,7 +82,7 @@ pub(super) fn run_status(
         elapsed: progress.elapsed.try_into().ok(),
         rules: rules.collect(),
         waiting_for: progress.waiting_for.unwrap_or_default(),
-        due: progress.due.into_iter().map(task).collect(),
+        due: progress.due.into_iter().filter_map(task).collect(),
     }
 }
 
@@ -124,6 +124,11 @@ pub(super) fn report(report: RunReport) -> v1::RunReport {
         faults: faults.collect(),
         expectations: expectations.collect(),
         notes: report.notes,
+        judged_on: i32::from(match report.judged_on {
+            Some(JudgedOn::Work) => v1::JudgedOn::Work,
+            Some(JudgedOn::Traffic) => v1::JudgedOn::Traffic,
+            None => v1::JudgedOn::Unspecified,
+        }),
     }
 }
 
@@ -148,6 +153,9 @@ pub(super) fn kind(event: &Event) -> EventKind {
         | Event::SubjectOutput { .. }
         | Event::SubjectStopping { .. }
         | Event::SubjectExited { .. }
+        | Event::LivenessFailed { .. }
+        | Event::Unfit { .. }
+        | Event::Work { .. }
         | Event::Command { .. }
         | Event::Late { .. }
         | Event::Control { .. } => EventKind::Subject,
@@ -225,18 +233,22 @@ fn reply(reply: &Reply) -> v1::Reply {
     }
 }
 
-fn task(task: Task) -> v1::Task {
+/// `None` for what a caller of the service cannot do.
+fn task(task: Task) -> Option<v1::Task> {
     let which = match task {
         Task::Step(index) => Which::Step(index as u32),
         Task::Converges(index) => Which::Converges(index as u32),
+        Task::Holds(index) => Which::Holds(index as u32),
+        Task::Reconciles(_) => return None,
     };
-    v1::Task { which: Some(which) }
+    Some(v1::Task { which: Some(which) })
 }
 
 pub fn from_task(task: v1::Task) -> Option<Task> {
     Some(match task.which? {
         Which::Step(index) => Task::Step(index as usize),
         Which::Converges(index) => Task::Converges(index as usize),
+        Which::Holds(index) => Task::Holds(index as usize),
     })
 }
 
@@ -253,7 +265,7 @@ pub fn to_subject_event(event: &Event) -> Option<v1::SubjectEvent> {
         Event::SubjectExited { exit, .. } => subject_event::Event::Exited(how(exit)),
         Event::Command { task: which, exit, output, .. } => {
             subject_event::Event::Command(v1::CommandResult {
-                task: Some(task(*which)),
+                task: task(*which),
                 exit: Some(how(exit)),
                 output: output.clone(),
             })

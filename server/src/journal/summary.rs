@@ -1,7 +1,7 @@
 //! A record in one line, for people.
 
 use brownout_engine::verdict::printable;
-use brownout_engine::{Event, Task};
+use brownout_engine::{Event, Task, WorkStage};
 
 use super::Entry;
 
@@ -42,6 +42,23 @@ impl Entry {
             Event::Command { task: Task::Step(index), exit, .. } => {
                 format!("step {} {exit}", index + 1)
             }
+            Event::Command { task: Task::Holds(_), exit, .. } => {
+                format!("the command of `holds` {exit}")
+            }
+            Event::LivenessFailed { detail, .. } => format!("liveness probe failed: {detail}"),
+            Event::Unfit { reason, .. } => format!("the subject cannot work: {reason}"),
+            Event::Work { stage, .. } => match stage {
+                WorkStage::Available => "there is work to give".into(),
+                WorkStage::Given { what, .. } => format!("new work: {what}"),
+                WorkStage::ActedOn { call, .. } => format!("the subject acted on it: {call}"),
+                WorkStage::Refused { reason, .. } => format!("no work could be given: {reason}"),
+                WorkStage::Control { reacted: true, .. } => {
+                    "with no faults, the subject acted on new work".into()
+                }
+                WorkStage::Control { reacted: false, .. } => {
+                    "with no faults, the subject ignored new work".into()
+                }
+            },
             Event::Command { exit, .. } => format!("the command of `converges` {exit}"),
             Event::Control { exit: Some(exit), .. } => {
                 format!("with no faults, the subject {exit}")

@@ -8,7 +8,7 @@ use crate::verdict::seconds;
 use crate::{Event, Task};
 
 /// What a shell exits with when it cannot run the command at all.
-const NOT_RUNNABLE: [i32; 2] = [126, 127];
+pub(super) const NOT_RUNNABLE: [i32; 2] = [126, 127];
 
 pub(super) struct Converges {
     focus: Focus,
@@ -24,17 +24,7 @@ impl Converges {
 
     /// Polling sooner could find the state from before the steps and faults, and pass on that.
     fn start(&self, facts: &Facts) -> Option<Duration> {
-        let faults_done = || match facts.subject.exit {
-            Some((at, exit)) if facts.setup.job && exit.is_success() => Some(at),
-            _ if facts.setup.profile.has_endless_rule() => {
-                Some(facts.finite_rules_over?.max(facts.first_hit()?))
-            }
-            _ => facts.finite_rules_over,
-        };
-        self.focus.start(
-            facts,
-            faults_done().zip(facts.steps_over()).map(|(faults, steps)| faults.max(steps)),
-        )
+        self.focus.start(facts, facts.calm_since())
     }
 }
 
@@ -79,7 +69,7 @@ impl Check for Converges {
         ))
     }
 
-    fn wants_poll(&self, facts: &Facts) -> bool {
-        self.start(facts).is_some()
+    fn task(&self, facts: &Facts) -> Option<Task> {
+        self.start(facts).map(|_| Task::Converges(self.index))
     }
 }

@@ -4,10 +4,12 @@ mod backs_off;
 mod converges;
 mod fails;
 mod focus;
+mod holds;
 mod honors_retry_after;
 mod never;
 mod no_panic;
 mod owed_watches;
+mod reconciles;
 mod recovers;
 mod retries;
 mod sees;
@@ -21,7 +23,7 @@ use brownout_profiles::Expectation;
 use super::diagnose::Diagnoses;
 use super::facts::Facts;
 use super::ledger::{Attempt, Ledger, Turn};
-use crate::Event;
+use crate::{Event, Task};
 
 const NO_SUBJECT: &str = "there was no subject to watch";
 
@@ -34,6 +36,8 @@ pub(super) enum Standing {
     Fail(String),
     /// The evidence is lacking.
     Unknown(String),
+    /// It is optional and could not be judged. The report leaves it out, but for this note.
+    Waived(Option<String>),
 }
 
 /// One record, with its context.
@@ -70,8 +74,19 @@ pub(super) trait Check: Send {
         true
     }
 
-    fn wants_poll(&self, _: &Facts) -> bool {
-        false
+    /// Where it stands in the light of what was learned after the run's end.
+    fn review(&self, standing: Standing, _: &Facts) -> Standing {
+        standing
+    }
+
+    /// What it asks of whoever leads the run, right now.
+    fn task(&self, _: &Facts) -> Option<Task> {
+        None
+    }
+
+    /// Whether new work must wait, because the traffic that it causes could pass for what is awaited.
+    fn holds_up_work(&self, facts: &Facts) -> bool {
+        matches!(self.standing(facts), Standing::Open(_))
     }
 
     fn wants_restart(&self) -> bool {
@@ -95,5 +110,9 @@ pub(super) fn check_for(index: usize, expectation: &Expectation) -> Box<dyn Chec
         Expectation::Sees(_) => Box::new(sees::Sees::new(focus)),
         Expectation::Never(options) => Box::new(never::Never::new(focus, options)),
         Expectation::Converges(_) => Box::new(converges::Converges::new(focus, index)),
+        Expectation::Holds(_) => Box::new(holds::Holds::new(focus, index)),
+        Expectation::Reconciles(options) => {
+            Box::new(reconciles::Reconciles::new(focus, index, options))
+        }
     }
 }

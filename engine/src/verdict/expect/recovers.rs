@@ -242,6 +242,11 @@ impl Check for Recovers {
         }
     }
 
+    /// An idle subject has no reason to send a request until it is given work.
+    fn holds_up_work(&self, facts: &Facts) -> bool {
+        matches!(self.standing(facts), Standing::Open(_)) && !self.is_unharmed(facts)
+    }
+
     fn closing(&self, facts: &Facts) -> Standing {
         match (self.standing(facts), facts.subject_gone()) {
             (Standing::Open(_), Some(exit))

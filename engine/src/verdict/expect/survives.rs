@@ -27,6 +27,9 @@ impl Check for Survives {
         let at = facts.clock();
         match moment.event {
             _ if facts.subject.stopping => None,
+            Event::LivenessFailed { detail, .. } => Some(Standing::Fail(format!(
+                "its liveness probe restarted the subject at {at}: {detail}"
+            ))),
             Event::SubjectStarted { .. }
                 if facts.subject.starts > 1 && !std::mem::take(&mut self.awaiting_restart) =>
             {

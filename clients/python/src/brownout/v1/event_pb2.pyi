@@ -214,12 +214,14 @@ class Exit(_message.Message):
     def __init__(self, code: _Optional[int] = ..., signal: _Optional[int] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("step", "converges")
+    __slots__ = ("step", "converges", "holds")
     STEP_FIELD_NUMBER: _ClassVar[int]
     CONVERGES_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
     step: int
     converges: int
-    def __init__(self, step: _Optional[int] = ..., converges: _Optional[int] = ...) -> None: ...
+    holds: int
+    def __init__(self, step: _Optional[int] = ..., converges: _Optional[int] = ..., holds: _Optional[int] = ...) -> None: ...
 
 class CommandResult(_message.Message):
     __slots__ = ("task", "exit", "output")

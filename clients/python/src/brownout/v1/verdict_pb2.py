@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62rownout/v1/verdict.proto\x12\x0b\x62rownout.v1\x1a\x1egoogle/protobuf/duration.proto\"\xfe\x01\n\tRunReport\x12\x0f\n\x07profile\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x04\x12%\n\x07verdict\x18\x03 \x01(\x0e\x32\x14.brownout.v1.Verdict\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12+\n\x08\x64uration\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x06\x66\x61ults\x18\x06 \x03(\x0b\x32\x18.brownout.v1.FaultReport\x12\x34\n\x0c\x65xpectations\x18\x07 \x03(\x0b\x32\x1e.brownout.v1.ExpectationReport\x12\r\n\x05notes\x18\x08 \x03(\t\"p\n\x0b\x46\x61ultReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x0e\n\x06inject\x18\x03 \x01(\t\x12\x11\n\x04hits\x18\x04 \x01(\x04H\x00\x88\x01\x01\x12\x17\n\x0fnearest_traffic\x18\x05 \x03(\tB\x07\n\x05_hits\"\x8f\x01\n\x11\x45xpectationReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x07verdict\x18\x02 \x01(\x0e\x32\x14.brownout.v1.Verdict\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\'\n\x08\x65vidence\x18\x04 \x01(\x0b\x32\x15.brownout.v1.Evidence\x12\x0c\n\x04hint\x18\x05 \x01(\t\"\x89\x01\n\x08\x45vidence\x12%\n\x02\x61t\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x15\n\ractive_faults\x18\x02 \x03(\t\x12\x14\n\x0c\x65nded_faults\x18\x03 \x03(\t\x12\x15\n\rlast_requests\x18\x04 \x03(\t\x12\x12\n\nlast_words\x18\x05 \x03(\t*`\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n\x0cVERDICT_PASS\x10\x01\x12\x10\n\x0cVERDICT_FAIL\x10\x02\x12\x18\n\x14VERDICT_INCONCLUSIVE\x10\x03\x42&Z$brownout.example/brownout/brownoutv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62rownout/v1/verdict.proto\x12\x0b\x62rownout.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa8\x02\n\tRunReport\x12\x0f\n\x07profile\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x04\x12%\n\x07verdict\x18\x03 \x01(\x0e\x32\x14.brownout.v1.Verdict\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12+\n\x08\x64uration\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x06\x66\x61ults\x18\x06 \x03(\x0b\x32\x18.brownout.v1.FaultReport\x12\x34\n\x0c\x65xpectations\x18\x07 \x03(\x0b\x32\x1e.brownout.v1.ExpectationReport\x12\r\n\x05notes\x18\x08 \x03(\t\x12(\n\tjudged_on\x18\t \x01(\x0e\x32\x15.brownout.v1.JudgedOn\"p\n\x0b\x46\x61ultReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x0e\n\x06inject\x18\x03 \x01(\t\x12\x11\n\x04hits\x18\x04 \x01(\x04H\x00\x88\x01\x01\x12\x17\n\x0fnearest_traffic\x18\x05 \x03(\tB\x07\n\x05_hits\"\x8f\x01\n\x11\x45xpectationReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x07verdict\x18\x02 \x01(\x0e\x32\x14.brownout.v1.Verdict\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\'\n\x08\x65vidence\x18\x04 \x01(\x0b\x32\x15.brownout.v1.Evidence\x12\x0c\n\x04hint\x18\x05 \x01(\t\"\x89\x01\n\x08\x45vidence\x12%\n\x02\x61t\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x15\n\ractive_faults\x18\x02 \x03(\t\x12\x14\n\x0c\x65nded_faults\x18\x03 \x03(\t\x12\x15\n\rlast_requests\x18\x04 \x03(\t\x12\x12\n\nlast_words\x18\x05 \x03(\t*`\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n\x0cVERDICT_PASS\x10\x01\x12\x10\n\x0cVERDICT_FAIL\x10\x02\x12\x18\n\x14VERDICT_INCONCLUSIVE\x10\x03*P\n\x08JudgedOn\x12\x19\n\x15JUDGED_ON_UNSPECIFIED\x10\x00\x12\x12\n\x0eJUDGED_ON_WORK\x10\x01\x12\x15\n\x11JUDGED_ON_TRAFFIC\x10\x02\x42&Z$brownout.example/brownout/brownoutv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,14 +33,16 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'brownout.v1.verdict_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z$brownout.example/brownout/brownoutv1'
-  _globals['_VERDICT']._serialized_start=731
-  _globals['_VERDICT']._serialized_end=827
+  _globals['_VERDICT']._serialized_start=773
+  _globals['_VERDICT']._serialized_end=869
+  _globals['_JUDGEDON']._serialized_start=871
+  _globals['_JUDGEDON']._serialized_end=951
   _globals['_RUNREPORT']._serialized_start=75
-  _globals['_RUNREPORT']._serialized_end=329
-  _globals['_FAULTREPORT']._serialized_start=331
-  _globals['_FAULTREPORT']._serialized_end=443
-  _globals['_EXPECTATIONREPORT']._serialized_start=446
-  _globals['_EXPECTATIONREPORT']._serialized_end=589
-  _globals['_EVIDENCE']._serialized_start=592
-  _globals['_EVIDENCE']._serialized_end=729
+  _globals['_RUNREPORT']._serialized_end=371
+  _globals['_FAULTREPORT']._serialized_start=373
+  _globals['_FAULTREPORT']._serialized_end=485
+  _globals['_EXPECTATIONREPORT']._serialized_start=488
+  _globals['_EXPECTATIONREPORT']._serialized_end=631
+  _globals['_EVIDENCE']._serialized_start=634
+  _globals['_EVIDENCE']._serialized_end=771
 # @@protoc_insertion_point(module_scope)

@@ -16,13 +16,22 @@ class Verdict(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     VERDICT_PASS: _ClassVar[Verdict]
     VERDICT_FAIL: _ClassVar[Verdict]
     VERDICT_INCONCLUSIVE: _ClassVar[Verdict]
+
+class JudgedOn(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    JUDGED_ON_UNSPECIFIED: _ClassVar[JudgedOn]
+    JUDGED_ON_WORK: _ClassVar[JudgedOn]
+    JUDGED_ON_TRAFFIC: _ClassVar[JudgedOn]
 VERDICT_UNSPECIFIED: Verdict
 VERDICT_PASS: Verdict
 VERDICT_FAIL: Verdict
 VERDICT_INCONCLUSIVE: Verdict
+JUDGED_ON_UNSPECIFIED: JudgedOn
+JUDGED_ON_WORK: JudgedOn
+JUDGED_ON_TRAFFIC: JudgedOn
 
 class RunReport(_message.Message):
-    __slots__ = ("profile", "seed", "verdict", "summary", "duration", "faults", "expectations", "notes")
+    __slots__ = ("profile", "seed", "verdict", "summary", "duration", "faults", "expectations", "notes", "judged_on")
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +40,7 @@ class RunReport(_message.Message):
     FAULTS_FIELD_NUMBER: _ClassVar[int]
     EXPECTATIONS_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
+    JUDGED_ON_FIELD_NUMBER: _ClassVar[int]
     profile: str
     seed: int
     verdict: Verdict
@@ -39,7 +49,8 @@ class RunReport(_message.Message):
     faults: _containers.RepeatedCompositeFieldContainer[FaultReport]
     expectations: _containers.RepeatedCompositeFieldContainer[ExpectationReport]
     notes: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, profile: _Optional[str] = ..., seed: _Optional[int] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., summary: _Optional[str] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., faults: _Optional[_Iterable[_Union[FaultReport, _Mapping]]] = ..., expectations: _Optional[_Iterable[_Union[ExpectationReport, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
+    judged_on: JudgedOn
+    def __init__(self, profile: _Optional[str] = ..., seed: _Optional[int] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., summary: _Optional[str] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., faults: _Optional[_Iterable[_Union[FaultReport, _Mapping]]] = ..., expectations: _Optional[_Iterable[_Union[ExpectationReport, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., judged_on: _Optional[_Union[JudgedOn, str]] = ...) -> None: ...
 
 class FaultReport(_message.Message):
     __slots__ = ("name", "target", "inject", "hits", "nearest_traffic")
