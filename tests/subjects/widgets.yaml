@@ -19,6 +19,7 @@ spec:
             spec:
               type: object
               properties:
+                replicas: {type: integer, minimum: 0, maximum: 9}
                 style:
                   type: object
                   properties:

@@ -23,12 +23,22 @@ const (
 	strictDiscovery  flaw = "strict-discovery"   // exits on any error of --discover
 	needsCRD         flaw = "needs-crd"          // panics if its CRD is not there at the start
 	leak             flaw = "leak"               // reports Ready before it deletes the Secret of --scratch
+	deadWorker       flaw = "dead-worker"        // reconciles nothing once a call has failed, although its watches come back
+	randomName       flaw = "random-name"        // exits if it cannot create a ConfigMap whose name is a UUID
+	secondCall       flaw = "second-call"        // gets its namespace twice, and guards only the first
+
+	// These need --parts.
+	appendsTwice   flaw = "appends-twice"   // appends its finalizer again after a lost response
+	finalizerFirst flaw = "finalizer-first" // drops its finalizer before the parts
+	trustsCache    flaw = "trusts-cache"    // deletes parts on the word of its cache
+	needsEvent     flaw = "needs-event"     // has no finalizer, and cleans up only on a DELETED event
 )
 
 var allFlaws = []flaw{
 	exitAtStartup, stuckAtStartup, hotLoop, ignoreRetryAfter, noTimeout,
 	swallowError, duplicate, nilPointer, readyTooSoon,
-	endlessError, strictDiscovery, needsCRD, leak,
+	endlessError, strictDiscovery, needsCRD, leak, deadWorker, randomName, secondCall,
+	appendsTwice, finalizerFirst, trustsCache, needsEvent,
 }
 
 // flaws is those that are planted.

@@ -7,15 +7,18 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes/scheme"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2/textlogger"
@@ -27,6 +30,7 @@ import (
 )
 
 var scratch = flag.Bool("scratch", false, "keep a Secret for as long as a Widget is being made")
+var parts = flag.Bool("parts", false, "keep a ConfigMap for each replica of a Widget, and clean up after it")
 
 func main() {
 	var planted flaws
@@ -49,7 +53,13 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	if !planted.has(noTimeout) {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impatient{next} })
 	}
+	if planted.has(deadWorker) {
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fatalToWorker{next} })
+	}
 	if err := awaitNamespace(ctx, config, planted, namespace); err != nil {
+		return err
+	}
+	if err := callUnguarded(ctx, config, planted, namespace); err != nil {
 		return err
 	}
 	addWidgets(scheme.Scheme)
@@ -79,10 +89,14 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	if err := awaitCRD(ctx, manager.GetRESTMapper(), planted); err != nil {
 		return err
 	}
-	err = ctrl.NewControllerManagedBy(manager).
-		For(&Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Owns(&corev1.ConfigMap{}).
-		Complete(&reconciler{Client: manager.GetClient(), flaw: planted, scratch: *scratch})
+	if *parts {
+		err = keepParts(manager, planted)
+	} else {
+		err = ctrl.NewControllerManagedBy(manager).
+			For(&Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+			Owns(&corev1.ConfigMap{}).
+			Complete(&reconciler{Client: manager.GetClient(), flaw: planted, scratch: *scratch})
+	}
 	if err != nil {
 		return err
 	}
@@ -122,6 +136,19 @@ func awaitNamespace(ctx context.Context, config *rest.Config, planted flaws, nam
 	}
 }
 
+// callUnguarded makes the start-up calls that only a flaw has.
+func callUnguarded(ctx context.Context, config *rest.Config, planted flaws, namespace string) (err error) {
+	core := typedcorev1.NewForConfigOrDie(config)
+	if planted.has(secondCall) {
+		_, err = core.Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	}
+	if err == nil && planted.has(randomName) {
+		registration := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: string(uuid.NewUUID())}}
+		_, err = core.ConfigMaps(namespace).Create(ctx, registration, metav1.CreateOptions{})
+	}
+	return err
+}
+
 func awaitCRD(ctx context.Context, mapper meta.RESTMapper, planted flaws) error {
 	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(context.Context) (bool, error) {
 		_, err := mapper.RESTMapping(groupVersion.WithKind("Widget").GroupKind(), groupVersion.Version)
@@ -152,4 +179,17 @@ func (i impatient) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(request.Context())
 	defer time.AfterFunc(4*time.Second, cancel).Stop()
 	return i.next.RoundTrip(request.WithContext(ctx))
+}
+
+// workerIsDead is set only under the flaw dead-worker.
+var workerIsDead atomic.Bool
+
+type fatalToWorker struct{ next http.RoundTripper }
+
+func (f fatalToWorker) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := f.next.RoundTrip(request)
+	if err != nil || response.StatusCode >= http.StatusInternalServerError {
+		workerIsDead.Store(true)
+	}
+	return response, err
 }

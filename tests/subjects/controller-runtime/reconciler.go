@@ -18,6 +18,9 @@ type reconciler struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	if workerIsDead.Load() {
+		return ctrl.Result{}, nil
+	}
 	widget := &Widget{}
 	if err := r.Get(ctx, request.NamespacedName, widget); err != nil || widget.Status.Ready {
 		return ctrl.Result{}, client.IgnoreNotFound(err)

@@ -17,7 +17,8 @@ type Widget struct {
 }
 
 type WidgetSpec struct {
-	Style *Style `json:"style,omitempty"`
+	Style    *Style `json:"style,omitempty"`
+	Replicas int    `json:"replicas,omitempty"`
 }
 
 type Style struct {
