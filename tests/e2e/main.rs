@@ -7,6 +7,7 @@ mod capture;
 mod capture_ending;
 mod capture_scope;
 mod clients;
+mod compatibility;
 mod control;
 mod control_load;
 mod dependability;
