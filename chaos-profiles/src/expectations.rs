@@ -185,6 +185,20 @@ options!(
     }
 );
 
+options!(
+    /// After each of `stages`, the cluster is as clean runs leave it.
+    EndState {
+        /// The states of clean runs, as `explore` or `record` wrote them.
+        file: String,
+        /// The time for each stage, from its start or the last hit. Defaults to 75s.
+        within: TimeSpan,
+        /// Ends a stage sooner, once the subject has done nothing for this long.
+        idle: TimeSpan,
+        /// Writes `file` instead of comparing with it.
+        record: bool,
+    }
+);
+
 macro_rules! expectations {
     ($($variant:ident $name:literal,)*) => {
         #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -218,6 +232,7 @@ expectations! {
     Sees "sees",
     Never "never",
     Converges "converges",
+    EndState "endState",
     Reconciles "reconciles",
     Holds "holds",
 }
@@ -237,6 +252,7 @@ impl Expectation {
             Self::Never(options) => Scope { before: options.before.as_ref(), ..options.scope() },
             Self::Reconciles(options) => Scope { within: options.within, ..Scope::default() },
             Self::Holds(options) => Scope { from: options.from.as_ref(), ..Scope::default() },
+            Self::EndState(options) => Scope { within: options.within, ..Scope::default() },
             Self::Converges(options) => {
                 Scope { within: options.within, from: options.from.as_ref(), ..Scope::default() }
             }

@@ -12,6 +12,7 @@ mod matcher;
 mod params;
 mod profile;
 mod schema;
+mod stage;
 mod table;
 mod values;
 
@@ -23,5 +24,6 @@ pub use load::{LoadedProfile, MAX_PROFILE_BYTES};
 pub use matcher::{Clause, Key, Matcher, Outcome};
 pub use profile::{Anchor, Profile, Release, Rule, Step};
 pub use schema::json_schema;
+pub use stage::{Stage, StageAction};
 pub use table::{Protocol, reference_tables};
 pub use values::{Globs, OneOrMany, Pattern, TimeSpan, is_valid_name, parse_duration, suggest};

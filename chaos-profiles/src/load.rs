@@ -95,6 +95,13 @@ impl LoadedProfile {
 
     /// Checks that the profile needs no subject to restart.
     pub fn check_no_restarts(&self) -> Result<(), DocumentError> {
+        if !self.profile.stages.is_empty() {
+            return Err(self.document.error_at(
+                "stages",
+                "only `brownout run` can lead a subject through stages",
+                "use `steps` and `converges`",
+            ));
+        }
         match self.profile.steps.iter().position(|step| step.restart) {
             Some(index) => Err(self.document.error_at(
                 &format!("steps/{index}/restart"),

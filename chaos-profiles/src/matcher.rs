@@ -86,6 +86,8 @@ clause! {
     Type "type" record_type: Globs,
     /// The DNS transport: udp or tcp.
     Transport "transport" transport: Globs,
+    /// The stage in which the request began.
+    Stage "stage" stage: Globs,
     /// In triggers and expectations: how it ended. `failed` includes `injected`.
     Outcome "outcome" outcome: OneOrMany<Outcome>,
     /// In triggers and expectations: the HTTP status, gRPC code or DNS response code.

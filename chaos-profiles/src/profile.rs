@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::expectations::{NoPanic, Reconciles, Recovers, Succeeds, Survives};
 use crate::values::written_as_text;
-use crate::{Clause, Expectation, Fault, Matcher, OneOrMany, TimeSpan};
+use crate::{Clause, Expectation, Fault, Matcher, OneOrMany, Stage, TimeSpan};
 
 pub(crate) const VERSION: u32 = 1;
 const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
@@ -40,6 +40,9 @@ pub struct Profile {
     /// Commands and restarts that give the subject work or disturb it, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
+    /// What happens to the work, one thing after the other. `endState` judges each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Stage>,
     /// The rules.
     #[serde(default)]
     pub faults: Vec<Rule>,
@@ -166,6 +169,9 @@ pub struct Rule {
     /// Starts this rule's clock at the first matching response, or at another rule's first hit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<Matcher>,
+    /// The stages through which the window is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub during: Option<OneOrMany<String>>,
     /// How long after time zero, or after the trigger, the window opens.
     #[serde(default)]
     pub after: TimeSpan,
@@ -207,7 +213,7 @@ impl Rule {
     }
 
     pub fn is_endless(&self) -> bool {
-        self.span().is_none() && self.times.is_none()
+        self.span().is_none() && self.times.is_none() && self.during.is_none()
     }
 }
 

@@ -77,6 +77,7 @@ impl Protocol {
                 Subresource,
                 Namespace,
                 Name,
+                Stage,
             ],
             Etcd => &[Client, Upstream, Method, EtcdKey],
             Dns => &[Client, Upstream, Name, Type, Transport],

@@ -70,6 +70,9 @@ pub struct Call {
     pub record_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transport: Option<String>,
+    /// The stage in which it began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Arc<str>>,
     /// Only the parameters that an armed expectation matches on.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub query: BTreeMap<String, Vec<String>>,
@@ -107,6 +110,7 @@ impl Call {
             keys: Vec::new(),
             record_type: None,
             transport: None,
+            stage: None,
             query: BTreeMap::new(),
             headers: BTreeMap::new(),
         }

@@ -172,6 +172,16 @@ impl Engine {
         self.state().start_primed(|id, _| id == run);
     }
 
+    /// Begins a stage, or with `None` ends the last. On return, the rules of `during` have followed.
+    pub fn enter_stage(&self, run: RunId, stage: Option<&str>) {
+        let mut state = self.state();
+        if let Some(stage) = stage {
+            state.record(Event::StageStarted { run, stage: stage.into() });
+        }
+        state.runs.entry(run).and_modify(|run| run.stage = stage.map(Into::into));
+        state.advance();
+    }
+
     /// It holds for a run that is no longer armed, too.
     pub fn has_started(&self, run: RunId) -> bool {
         self.state().runs.get(&run).is_none_or(|run| run.started)

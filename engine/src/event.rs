@@ -9,7 +9,7 @@ use brownout_profiles::expectations::DEFAULT_WITHIN;
 use brownout_profiles::{Address, Expectation, Outcome, Profile, Protocol, Release};
 use serde::{Deserialize, Serialize};
 
-use crate::Call;
+use crate::{Call, StageResult};
 
 /// One application of a profile.
 pub type RunId = u64;
@@ -159,6 +159,16 @@ pub enum Event {
         exit: Exit,
         output: String,
     },
+    StageStarted {
+        run: RunId,
+        stage: String,
+    },
+    StageEnded {
+        run: RunId,
+        stage: String,
+        #[serde(flatten)]
+        result: StageResult,
+    },
     /// How the subject fared when started again with no faults. With no exit, it kept running.
     Control {
         run: RunId,
@@ -199,6 +209,8 @@ impl Event {
             | Self::Unfit { run, .. }
             | Self::Work { run, .. }
             | Self::Command { run, .. }
+            | Self::StageStarted { run, .. }
+            | Self::StageEnded { run, .. }
             | Self::Control { run, .. } => Some(*run),
             _ => None,
         }

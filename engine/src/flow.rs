@@ -58,6 +58,7 @@ impl Gate {
     ) -> Flow {
         if let Some(head) = &head {
             let rules = self.rules.borrow().clone();
+            call.stage = rules.stage.clone();
             call.query =
                 rules.journaled_query.iter().map(|name| (name.clone(), head.query(name))).collect();
             call.headers = rules

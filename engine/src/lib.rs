@@ -11,6 +11,7 @@ mod flow;
 mod matching;
 mod queue;
 mod schedule;
+mod stage;
 mod state;
 pub mod verdict;
 mod window;
@@ -23,6 +24,7 @@ pub use event::{
     Task, WatchedTarget, WorkStage,
 };
 pub use flow::{Flow, Offer};
+pub use stage::{Difference, DifferenceKind, StageResult};
 pub use window::{Hit, delay, finish_delays_with};
 
 /// Locks a mutex even if a holder panicked: one broken task must not stop faults from being cleared.

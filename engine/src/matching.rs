@@ -92,6 +92,7 @@ impl<'a> Traffic<'a> {
             Key::EtcdKey => call.keys.iter().any(|key| exact(&clause.key, Some(key))),
             Key::Type => folded(&clause.record_type, call.record_type.as_deref()),
             Key::Transport => folded(&clause.transport, call.transport.as_deref()),
+            Key::Stage => exact(&clause.stage, call.stage.as_deref()),
             Key::Outcome => self.reply.is_some_and(|reply| {
                 let covers = |wanted: &Outcome| {
                     *wanted == reply.outcome

@@ -8,6 +8,8 @@ use brownout_profiles::Rule;
 pub(crate) struct Schedule {
     /// When the rule's clock started: time zero, or its trigger.
     origin: Option<Duration>,
+    /// When the last stage of its `during` ended.
+    stages_over: Option<Duration>,
     windows_opened: u32,
     is_open: bool,
     matches: u64,
@@ -28,9 +30,19 @@ impl Schedule {
         first
     }
 
+    /// Starts the clock in the first stage of `during`, and stops it after the last.
+    pub fn follow_stage(&mut self, rule: &Rule, stage: Option<&str>, now: Duration) {
+        let Some(during) = &rule.during else { return };
+        if during.iter().any(|name| Some(name.as_str()) == stage) {
+            self.start(now);
+        } else if self.is_started() {
+            self.stages_over.get_or_insert(now);
+        }
+    }
+
     /// Opens a window that is due at time zero before the clock starts. Its length counts from then.
     pub fn open_early(&mut self, rule: &Rule) -> bool {
-        let opens = self.windows_opened == 0 && rule.trigger.is_none() && rule.after.0.is_zero();
+        let opens = self.windows_opened == 0 && starts_at_zero(rule) && rule.after.0.is_zero();
         if opens {
             (self.is_open, self.windows_opened) = (true, 1);
         }
@@ -60,6 +72,7 @@ impl Schedule {
             )
         };
         match self.is_open {
+            true if rule.during.is_some() => self.stages_over,
             true => Some(start_of(self.windows_opened - 1)? + rule.length?.0),
             false if self.is_over(rule) => None,
             false => start_of(self.windows_opened),
@@ -94,6 +107,10 @@ impl Schedule {
         self.hits += 1;
         Some(mix(draw))
     }
+}
+
+pub(crate) fn starts_at_zero(rule: &Rule) -> bool {
+    rule.trigger.is_none() && rule.during.is_none()
 }
 
 /// SplitMix64. Written out because a seed must give the same decisions in every release.

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use crate::entrance::Entrance;
 use crate::matching::Traffic;
 use crate::queue::Queue;
-use crate::schedule::{Schedule, Transition};
+use crate::schedule::{Schedule, Transition, starts_at_zero};
 use crate::window::{Snapshot, Window};
 use crate::{Event, FlowId, Hit, RuleRef, RunId, RunSetup};
 
@@ -41,6 +41,8 @@ pub(crate) struct Run {
     pub started: bool,
     /// The faults due at zero are in place, and the first call will start the clock.
     pub primed: bool,
+    /// Of the workload's life.
+    pub stage: Option<Arc<str>>,
     pub start_at: Option<Duration>,
     pub clear_at: Option<Duration>,
     pub cleared: CancellationToken,
@@ -67,6 +69,7 @@ impl Run {
             rules,
             started: false,
             primed: false,
+            stage: None,
             start_at: None,
             clear_at: None,
             cleared: CancellationToken::new(),
@@ -150,8 +153,13 @@ impl State {
             if run.start_at.take_if(|at| *at <= now).is_some() {
                 (run.started, run.primed) = (true, false);
                 events.push(Event::Started { run: id });
-                for live in run.rules.iter_mut().filter(|live| live.rule.trigger.is_none()) {
+                for live in run.rules.iter_mut().filter(|live| starts_at_zero(&live.rule)) {
                     live.schedule.start(now);
+                }
+            }
+            if run.started {
+                for live in &mut run.rules {
+                    live.schedule.follow_stage(&live.rule, run.stage.as_deref(), now);
                 }
             }
             for (index, live) in run.rules.iter_mut().enumerate() {
@@ -303,6 +311,7 @@ impl State {
 fn snapshot_of<'a>(target: &str, runs: impl Iterator<Item = &'a Run>, version: u64) -> Snapshot {
     let mut snapshot = Snapshot { version, ..Snapshot::default() };
     for run in runs {
+        snapshot.stage = snapshot.stage.or_else(|| run.stage.clone());
         for live in run.rules.iter().filter(|live| !live.schedule.is_over(&live.rule)) {
             snapshot.has_triggers |= live.rule.trigger.is_some() && !live.schedule.is_started();
             if live.rule.target == target {

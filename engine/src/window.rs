@@ -33,6 +33,7 @@ pub(crate) struct Snapshot {
     /// Rules that are active now or may be later.
     pub armed: Vec<Arc<Rule>>,
     pub has_triggers: bool,
+    pub stage: Option<Arc<str>>,
     pub journaled_query: BTreeSet<String>,
     pub journaled_headers: BTreeSet<String>,
 }

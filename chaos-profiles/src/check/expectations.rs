@@ -41,6 +41,7 @@ pub(super) fn check(profile: &Profile) -> Checked {
                 let is_empty = reconciles.work.as_ref().is_some_and(String::is_empty);
                 forbid(is_empty, &at("work"), "`work` is empty", "give a path, or leave it out")?;
             }
+            Expectation::EndState(end_state) => needs("file", end_state.file.is_none())?,
             Expectation::Retries(retries) => {
                 forbid(
                     retries.at_least == Some(0),

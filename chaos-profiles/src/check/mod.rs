@@ -3,6 +3,7 @@
 mod clauses;
 mod expectations;
 mod rules;
+mod stages;
 mod targets;
 
 pub use targets::{Certificates, TargetShape};
@@ -49,7 +50,10 @@ pub(crate) fn size(profile: &Profile) -> Checked {
             "split the profile",
         )?;
     }
-    let empty = profile.faults.is_empty() && profile.steps.is_empty() && expectations == 0;
+    let empty = profile.faults.is_empty()
+        && profile.steps.is_empty()
+        && expectations == 0
+        && profile.settle.is_none();
     forbid(
         empty,
         "faults",
@@ -72,6 +76,7 @@ pub(crate) fn alone(profile: &Profile) -> Checked {
         anchor(profile, &step.from, &format!("{path}/from"))?;
     }
     expectations::check(profile)?;
+    stages::check(profile)?;
     targets::check(profile, None)
 }
 

@@ -238,9 +238,11 @@ impl Judge {
             .filter_map(|slot| self.expectation_report(slot, broken.is_some()))
             .collect();
         let shows_work = self.slots.iter().any(|slot| {
-            use Expectation::{Converges, Fails, Reconciles, Succeeds};
-            matches!(slot.expectation, Reconciles(_) | Converges(_) | Succeeds(_) | Fails(_))
-                && matches!(slot.reviewed(facts), Standing::Pass(_) | Standing::Fail(_))
+            use Expectation::{Converges, EndState, Fails, Reconciles, Succeeds};
+            matches!(
+                slot.expectation,
+                Reconciles(_) | Converges(_) | EndState(_) | Succeeds(_) | Fails(_)
+            ) && matches!(slot.reviewed(facts), Standing::Pass(_) | Standing::Fail(_))
         });
         let worst = |verdict| {
             expectations

@@ -46,7 +46,8 @@ pub fn longest_useful_run(profile: &Profile) -> Duration {
         Expectation::Reconciles(options) => Some(options.within.unwrap_or(DEFAULT_WITHIN).0 * 2),
         _ => None,
     });
-    let waits = steps + within + work.max().unwrap_or_default() + profile.settle() + SLACK;
+    let stages = (within + profile.settle()) * 2 * profile.stages.len() as u32;
+    let waits = steps + stages + within + work.max().unwrap_or_default() + profile.settle() + SLACK;
     rules.max(profile.shortest_run()).saturating_add(waits)
 }
 
@@ -81,6 +82,9 @@ impl Judge {
             if let Standing::Open(what) = slot.standing(facts) {
                 open.get_or_insert(what);
                 awaits_poll |= is_polled(slot) && slot.check.task(facts).is_some();
+                // What a job has left behind is looked at after its exit.
+                awaits_poll |=
+                    facts.setup.job && matches!(slot.expectation, Expectation::EndState(_));
             } else {
                 slot.quiet_since.get_or_insert(facts.now);
             }
@@ -145,7 +149,7 @@ impl Judge {
             let event = match state.started {
                 None if rule.trigger.is_some() => "be triggered",
                 None => "start",
-                Some(_) if rule.span().is_none() => "hit",
+                Some(_) if rule.span().is_none() && rule.times.is_some() => "hit",
                 Some(_) => "end",
             };
             return Some(format!("`{}` to {event}", rule.name));

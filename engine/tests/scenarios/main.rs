@@ -6,6 +6,7 @@ mod crashes;
 mod lifecycle;
 mod properties;
 mod rig;
+mod stages;
 mod timeline;
 mod traffic;
 mod work;

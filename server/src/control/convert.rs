@@ -157,6 +157,8 @@ pub(super) fn kind(event: &Event) -> EventKind {
         | Event::Unfit { .. }
         | Event::Work { .. }
         | Event::Command { .. }
+        | Event::StageStarted { .. }
+        | Event::StageEnded { .. }
         | Event::Late { .. }
         | Event::Control { .. } => EventKind::Subject,
         Event::Gap { .. } => EventKind::Gap,

@@ -64,6 +64,8 @@ impl Entry {
                 format!("with no faults, the subject {exit}")
             }
             Event::Control { exit: None, .. } => "with no faults, the subject kept running".into(),
+            Event::StageStarted { stage, .. } => format!("stage `{stage}` started"),
+            Event::StageEnded { stage, .. } => format!("stage `{stage}` ended"),
             Event::Gap { reason, .. } => format!("gap: {reason}"),
         })
     }

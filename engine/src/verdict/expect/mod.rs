@@ -2,6 +2,7 @@
 
 mod backs_off;
 mod converges;
+mod end_state;
 mod fails;
 mod focus;
 mod holds;
@@ -109,6 +110,7 @@ pub(super) fn check_for(index: usize, expectation: &Expectation) -> Box<dyn Chec
         }
         Expectation::Sees(_) => Box::new(sees::Sees::new(focus)),
         Expectation::Never(options) => Box::new(never::Never::new(focus, options)),
+        Expectation::EndState(options) => Box::new(end_state::EndState::new(options)),
         Expectation::Converges(_) => Box::new(converges::Converges::new(focus, index)),
         Expectation::Holds(_) => Box::new(holds::Holds::new(focus, index)),
         Expectation::Reconciles(options) => {
