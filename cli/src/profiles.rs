@@ -2,34 +2,37 @@
 
 use std::collections::BTreeMap;
 
+use brownout_host::profiles::{self, Found};
+use brownout_host::targets::Targets;
 use brownout_profiles::{LoadedProfile, TargetShape, json_schema, library};
+use brownout_report::terminal;
 use brownout_server::{Error, TargetPlan};
 
 use crate::args::Profiles;
-use crate::sources::Found;
-use crate::{Status, output, sources, targets};
+use crate::exit::Status;
 
 pub fn profiles(command: Profiles) -> Result<Status, Error> {
     match command {
-        Profiles::List => output::print(list()?),
-        Profiles::Show { name } if name.starts_with(library::SUITE_PREFIX) => {
-            output::print(sources::suite(&name[library::SUITE_PREFIX.len()..])?.profiles.join("\n"))
-        }
+        Profiles::List => terminal::print(list()?),
+        Profiles::Show { name } if name.starts_with(library::SUITE_PREFIX) => terminal::print(
+            profiles::suite(&name[library::SUITE_PREFIX.len()..])?.profiles.join("\n"),
+        ),
         Profiles::Show { name } => {
             let unknown =
                 |hint| Error::invalid(format!("there is no built-in profile named `{name}`"), hint);
-            output::print(library::find(&name).map_err(unknown)?.trim_end())
+            terminal::print(library::find(&name).map_err(unknown)?.trim_end())
         }
-        Profiles::Schema => output::print(format!("{:#}", json_schema())),
+        Profiles::Schema => terminal::print(format!("{:#}", json_schema())),
         Profiles::Check { profiles, tuning, target, config } => {
-            let shapes: Vec<_> = targets::plan_specs(&target, config.as_deref())?
+            let shapes: Vec<_> = Targets { endpoints: target, config, ..Targets::default() }
+                .plan()?
                 .iter()
                 .map(TargetPlan::shape)
                 .collect();
-            let results = sources::load_each(&profiles, &tuning.params())?
+            let results = profiles::load_each(&profiles, &tuning.params())?
                 .into_iter()
                 .map(|found| check(&found?, &shapes));
-            let failures = results.filter_map(Result::err).inspect(output::error).count();
+            let failures = results.filter_map(Result::err).inspect(terminal::error).count();
             return Ok(if failures == 0 { Status::Pass } else { Status::Usage });
         }
     };
@@ -52,7 +55,7 @@ fn list() -> Result<String, Error> {
         .iter()
         .map(|suite| [format!("{}{}", library::SUITE_PREFIX, suite.name), suite.description.into()])
         .collect();
-    Ok(format!("{}\n\n{}", output::table(&rows), output::table(&suites)))
+    Ok(format!("{}\n\n{}", terminal::table(&rows), terminal::table(&suites)))
 }
 
 /// Says what the profile was read as, so that a misreading shows.
@@ -75,10 +78,8 @@ fn check(found: &Found, shapes: &[TargetShape]) -> Result<(), Error> {
             .into_iter()
             .filter_map(|(key, value)| Some(format!(", {key} {}", value?)))
             .collect();
-        let (triggered, endless) = (
-            if rule.trigger.is_some() { ", triggered" } else { "" },
-            if rule.is_endless() { ", endless" } else { "" },
-        );
+        let triggered = if rule.trigger.is_some() { ", triggered" } else { "" };
+        let endless = if rule.is_endless() { ", endless" } else { "" };
         [
             "  fault".to_owned(),
             format!(
@@ -100,6 +101,6 @@ fn check(found: &Found, shapes: &[TargetShape]) -> Result<(), Error> {
         .chain(profile.faults.iter().map(rule))
         .chain([["  expect".into(), expectations.join(", ")]])
         .collect();
-    output::print(output::table(&rows));
+    terminal::print(terminal::table(&rows));
     Ok(())
 }

@@ -6,6 +6,7 @@ mod de;
 mod decode;
 mod error;
 pub(crate) mod tree;
+mod write;
 
 use std::io::Read;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub use decode::read_text;
 pub use error::DocumentError;
 use error::Problem;
 use tree::Node;
+pub use write::to_yaml;
 
 /// How one kind of file is read.
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,8 @@
-//! The flags that reach into the host's network: capture and isolation.
+//! The flags that reach into the host's network.
 
-use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
-use std::str::FromStr;
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 
 #[derive(Args)]
 #[command(next_help_heading = "Capture")]
@@ -53,35 +50,5 @@ pub struct Host {
 pub enum Internal {
     Guard { root: PathBuf, nft: PathBuf, listeners: Vec<u16> },
     Hold { files: Vec<PathBuf> },
-    Enter { holder: u32, program: OsString, arguments: Vec<OsString> },
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Isolate {
-    #[default]
-    Auto,
-    Always,
-    Never,
-}
-
-#[derive(Clone, Copy)]
-pub struct Publish {
-    pub outside: SocketAddr,
-    pub port: u16,
-}
-
-impl FromStr for Publish {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (outside, port) = text.rsplit_once(':').unwrap_or((text, text));
-        let outside = outside
-            .parse()
-            .ok()
-            .or_else(|| Some((Ipv4Addr::LOCALHOST, outside.parse().ok()?).into()));
-        let publish = outside.zip(port.parse().ok()).map(|(outside, port)| Self { outside, port });
-        publish
-            .filter(|publish| publish.port != 0 && publish.outside.port() != 0)
-            .ok_or("write it like 9443, 8443:9443 or 0.0.0.0:8443:9443")
-    }
+    Enter { holder: u32, program: std::ffi::OsString, arguments: Vec<std::ffi::OsString> },
 }

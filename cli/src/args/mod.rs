@@ -3,6 +3,7 @@
 mod explore;
 mod host;
 mod pods;
+mod setting;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,18 +11,17 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brownout_profiles::{Pattern, parse_duration};
-use brownout_server::{TargetSpec, parse_listen};
+use brownout_profiles::parse_duration;
+use brownout_report::ReportFiles;
+use brownout_server::{Error, TargetSpec, parse_listen};
 use clap::{Args, Parser, Subcommand};
 
 pub use explore::{Explore, State};
-pub use host::{Capturing, Host, Internal, Isolate, Publish};
+pub use host::{Capturing, Host, Internal};
 pub use pods::{Inject, Pods, Sidecar};
+pub use setting::Setting;
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 fail, 2 bad usage or profile, 3 inconclusive, 4 the environment is at fault.";
-
-pub const CAPTURE_FOLDER: &str = "/run/brownout";
-pub const CAPTURE_CONTROL: &str = "unix:/run/brownout/control.sock";
 
 /// Injects kube-apiserver, etcd and DNS faults, and judges whether a program retries or crashes, hangs or hammers.
 #[derive(Parser)]
@@ -89,34 +89,6 @@ pub struct Run {
     pub records: Records,
     #[command(flatten)]
     pub setting: Setting,
-}
-
-/// The subject, and what it runs against.
-#[derive(Args)]
-pub struct Setting {
-    #[command(flatten)]
-    pub targets: Targets,
-    /// Start a throwaway etcd and kube-apiserver, found in KUBEBUILDER_ASSETS or on PATH
-    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
-    pub local_cluster: bool,
-    /// Apply this manifest, or folder of them, to the local cluster first
-    #[arg(long, value_name = "PATH", requires = "local_cluster")]
-    pub apply: Vec<PathBuf>,
-    /// The subject is one-shot, and should exit 0
-    #[arg(long)]
-    pub job: bool,
-    /// Time zero is when the subject prints a matching line
-    #[arg(long, value_name = "REGEX")]
-    pub start_when: Option<Pattern>,
-    /// Give the subject a private network. `auto` does when a profile needs the system's DNS or counted dials
-    #[arg(long, value_enum, default_value_t, value_name = "WHEN")]
-    pub isolate: Isolate,
-    /// Let the host reach a TCP port of an isolated subject: PORT, HOST_PORT:PORT or IP:HOST_PORT:PORT
-    #[arg(long, value_name = "PORT")]
-    pub publish: Vec<Publish>,
-    /// The subject. {kubeconfig} and {target:NAME} are replaced
-    #[arg(last = true, required = true, value_name = "CMD")]
-    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -267,8 +239,8 @@ pub enum Profiles {
         #[command(flatten)]
         tuning: Tuning,
         /// Check against these targets too
-        #[arg(long, value_name = "SPEC")]
-        target: Vec<TargetSpec>,
+        #[arg(long, value_name = "SPEC", value_parser = check_target)]
+        target: Vec<String>,
         /// Check against the targets of this config file too
         #[arg(long, value_name = "F")]
         config: Option<PathBuf>,
@@ -311,11 +283,22 @@ pub struct Targets {
     #[arg(long, value_name = "C")]
     pub context: Option<String>,
     /// Proxy a dependency: name=NAME,upstream=HOST:PORT[,listen=ADDR][,protocol=tcp|http|kubernetes|etcd|dns]
-    #[arg(long, value_name = "SPEC")]
-    pub target: Vec<TargetSpec>,
+    #[arg(long, value_name = "SPEC", value_parser = check_target)]
+    pub target: Vec<String>,
     /// Read targets from a YAML file
     #[arg(long, value_name = "F")]
     pub config: Option<PathBuf>,
+}
+
+impl Targets {
+    pub fn spec(&self) -> brownout_host::targets::Targets {
+        brownout_host::targets::Targets {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            endpoints: self.target.clone(),
+            config: self.config.clone(),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -345,6 +328,16 @@ pub struct Reports {
     /// Write the verdict to this .html, .json, .xml (JUnit) or .md file
     #[arg(long, value_name = "F")]
     pub report: Vec<PathBuf>,
+}
+
+impl Reports {
+    pub fn files(&self) -> Result<ReportFiles, Error> {
+        ReportFiles::new(&self.report)
+    }
+}
+
+fn check_target(text: &str) -> Result<String, String> {
+    text.parse::<TargetSpec>().map(|_| text.into())
 }
 
 fn parse_pair(text: &str) -> Result<(String, String), String> {

@@ -50,7 +50,7 @@ pub struct Sidecar {
 
 #[derive(Args)]
 pub struct Pods {
-    /// Reach this pod's sidecar with kubectl: NS/NAME, or a label selector as NS/KEY=VALUE
+    /// Reach this pod's sidecar: NS/NAME, or a label selector as NS/KEY=VALUE
     #[arg(long, global = true, value_name = "NS/NAME")]
     pub pod: Vec<String>,
     /// For --pod [default: kubectl's own]

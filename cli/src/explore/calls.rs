@@ -107,7 +107,7 @@ impl Known {
 /// In the order that they were first made. Only those that got through count.
 pub(super) fn read(journal: &Path) -> Result<Vec<Known>, Error> {
     let lines =
-        std::io::BufReader::new(crate::sources::open(journal)?).lines().map_while(Result::ok);
+        std::io::BufReader::new(brownout_host::files::open(journal)?).lines().map_while(Result::ok);
     let (mut calls, mut open, mut places, mut indirect) =
         (Vec::<Known>::new(), HashMap::new(), HashMap::new(), Vec::new());
     let records = lines.filter_map(|line| serde_json::from_str::<Record>(&line).ok());

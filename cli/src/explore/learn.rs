@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use super::calls::{self, Known};
 use super::cases::{self, Case};
 use super::runner::Runner;
-use crate::process::Scratch;
 use crate::state::{EndState, Recording};
-use crate::{files, output};
+use brownout_host::files;
+use brownout_host::process::Scratch;
+use brownout_report::terminal;
 
 pub(super) struct Lessons {
     pub cases: Vec<Case>,
@@ -28,7 +29,7 @@ pub(super) async fn learn(
     end_state: &Path,
 ) -> Result<Lessons, Error> {
     let (args, quiet) = (runner.args, base.settle());
-    output::note("learning the subject's calls, with no faults");
+    terminal::note("learning the subject's calls, with no faults");
     let mut calls = clean_run(runner, base, None).await?;
     if calls.is_empty() {
         return Err(Error::environment(
@@ -77,7 +78,7 @@ pub(super) async fn learn(
             },
         ))
     };
-    output::note(format!(
+    terminal::note(format!(
         "found {}; running it twice more, to see what varies",
         count(calls.len(), "call", "calls")
     ));
@@ -132,7 +133,7 @@ async fn clean_run(
     }
     let ran = runner.run(&profile, None).await?;
     if ran.report.verdict != Verdict::Pass {
-        output::note(ran.report.to_text(|_, word| word));
+        terminal::note(ran.report.to_text(|_, word| word));
         return Err(Error::environment(
             format!("the clean run did not pass: {}", ran.report.summary),
             "make the subject work with no faults first",

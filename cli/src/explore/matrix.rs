@@ -7,7 +7,10 @@ use brownout_engine::verdict::{count, printable};
 
 use super::cases::Case;
 use super::record::{Entry, Exploration, Outcome};
-use crate::reports::html::{badge, document, section, text};
+use crate::Status;
+use brownout_engine::verdict::Verdict;
+use brownout_report::html::Section;
+use brownout_report::{Format, ReportFiles, junit, markdown};
 
 const CALL_CHARS: usize = 70;
 
@@ -154,9 +157,26 @@ impl Exploration {
         body.extend(self.doubts().map(|doubt| format!("<p>{}</p>", text(&doubt))));
         for (index, (mut run, finding)) in report.runs.into_iter().zip(&findings).enumerate() {
             run.profile = format!("{}. {}", index + 1, finding.cases[0].title());
-            body += &section(index, &run, "h2");
+            body += &Section { index, run: &run, level: 2 }.to_string();
         }
         document(&format!("{}: Brownout exploration", report.verdict), &body)
+    }
+
+    pub fn write_reports(&self, files: &ReportFiles) -> Result<Status, brownout_server::Error> {
+        let report = self.report();
+        files.write_with(|format| match format {
+            Format::Json => {
+                let mut json = brownout_report::json(&report);
+                json["cases"] = self.cases();
+                format!("{json:#}\n")
+            }
+            Format::Html => self.to_html(),
+            Format::Junit => junit::cases(self.results()),
+            Format::Markdown => {
+                format!("# Brownout: {}\n\n{}", report.verdict, markdown::fenced(&self.to_text()))
+            }
+        })?;
+        Ok(report.verdict.into())
     }
 
     /// Each case as its verdict, title and detail.
@@ -168,4 +188,35 @@ impl Exploration {
             (outcome.verdict(), case.title(), format!("{} {}", outcome.word(), outcome.detail()))
         })
     }
+}
+
+/// The only way for outside text into the page.
+fn text(raw: &str) -> String {
+    printable(raw)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+}
+
+fn badge(verdict: Verdict) -> String {
+    let sign = match verdict {
+        Verdict::Pass => '✓',
+        Verdict::Fail => '✗',
+        Verdict::Inconclusive => '?',
+    };
+    format!(r#"<span class="verdict {verdict}">{sign} {verdict}</span>"#)
+}
+
+fn document(title: &str, body: &str) -> String {
+    format!(
+        r#"<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{}</title><style>{}</style></head>
+<body>{body}</body></html>
+"#,
+        text(title),
+        include_str!("../../../report/templates/page.css")
+    )
 }

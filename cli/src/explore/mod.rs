@@ -18,8 +18,11 @@ use brownout_server::Error;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
+use crate::Status;
 use crate::args::Explore;
-use crate::{Status, files, output, repeat, signals, sources, yaml};
+use brownout_host::{files, profiles, signals};
+use brownout_profiles::document::to_yaml;
+use brownout_report::terminal;
 pub use cases::Family;
 pub use record::Exploration;
 use record::{Entry, Outcome};
@@ -46,7 +49,7 @@ impl Explore {
     }
 
     fn base(&self) -> Result<Profile, Error> {
-        let mut found = sources::load_together(self.profile.as_slice(), &self.tuning.params())?;
+        let mut found = profiles::load_together(self.profile.as_slice(), &self.tuning.params())?;
         match (found.pop(), found.is_empty()) {
             (None, _) => {
                 let plain =
@@ -64,9 +67,9 @@ impl Explore {
     }
 }
 
-pub async fn explore(args: Explore) -> Result<Status, Error> {
+pub async fn explore(args: Explore, traffic: tokio::runtime::Handle) -> Result<Status, Error> {
     let (start, base, setting) = (Instant::now(), args.base()?, &args.setting);
-    args.reports.check()?;
+    let files = args.reports.files()?;
     if !setting.local_cluster
         && setting.targets.kubeconfig.is_none()
         && setting.targets.target.is_empty()
@@ -92,12 +95,12 @@ pub async fn explore(args: Explore) -> Result<Status, Error> {
     let end_state =
         std::path::absolute(Exploration::file(&args.out, "end-state.json")).map_err(unwritable)?;
     end_state.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unwritable)?;
-    let (runner, stop) = (Runner::new(&args), signals::stop_requests()?);
+    let (runner, stop) = (Runner::new(&args, traffic)?, signals::stop_requests()?);
     let Some(exploration) = stop.run_until_cancelled(open(&runner, &base, &end_state)).await else {
         return Ok(Status::Inconclusive);
     };
     let mut exploration = exploration?;
-    exploration.notes.iter().for_each(output::note);
+    exploration.notes.iter().for_each(terminal::note);
 
     let busy = Duration::try_from_secs_f64(exploration.busy_seconds)
         .unwrap_or_default()
@@ -109,20 +112,20 @@ pub async fn explore(args: Explore) -> Result<Status, Error> {
         busy,
     };
     let tried = stop.run_until_cancelled(try_all(&trials, &mut exploration, start)).await;
-    output::clear_progress();
+    terminal::clear_progress();
     write_findings(&runner, &mut exploration)?;
-    output::print(exploration.to_text());
+    terminal::print(exploration.to_text());
     if exploration.entries.iter().any(|entry| matches!(entry.outcome, Outcome::Untried)) {
-        output::note("the same command goes on with the untried cases");
+        terminal::note("the same command goes on with the untried cases");
     }
-    let status = args.reports.finish_exploration(&exploration);
+    let status = exploration.write_reports(&files);
     tried.unwrap_or(Ok(())).and(status)
 }
 
 /// Resumes the exploration in `--out`, or begins one.
 async fn open(runner: &Runner<'_>, base: &Profile, end_state: &Path) -> Result<Exploration, Error> {
     let args = runner.args;
-    let started_with = json!({"options": repeat::masked(runner.options.clone()), "profile": base, "faults": args.faults, "shard": args.shard, "within": args.within.as_secs_f64()});
+    let started_with = json!({"options": runner.spec.command_line("", &runner.spec.params)[3..], "profile": base, "faults": args.faults, "shard": args.shard, "within": args.within.as_secs_f64()});
     if Exploration::file(&args.out, "cases.json").exists() {
         let earlier = Exploration::load(&args.out)?;
         if earlier.started_with != started_with {
@@ -131,7 +134,7 @@ async fn open(runner: &Runner<'_>, base: &Profile, end_state: &Path) -> Result<E
                 "remove it, or name another folder with --out",
             ));
         }
-        output::note(format!(
+        terminal::note(format!(
             "resuming the exploration in {}; remove that folder if the subject has changed",
             args.out.display()
         ));
@@ -173,7 +176,7 @@ async fn try_all(
         .enumerate()
         .filter(|(_, entry)| matches!(entry.outcome, Outcome::Untried));
     let cases: Vec<_> = untried.map(|(index, entry)| (index, entry.case.clone())).collect();
-    output::note(format!(
+    terminal::note(format!(
         "trying {}, {} at a time",
         count(cases.len(), "case", "cases"),
         args.jobs()
@@ -197,7 +200,7 @@ async fn try_all(
         } else {
             console::style(word).for_stderr().bold().to_string()
         };
-        output::note(format!(
+        terminal::note(format!(
             "[{done:>3}/{}, about {:>2} min left]  {word}  {}",
             cases.len(),
             left.as_secs().div_ceil(60),
@@ -222,7 +225,7 @@ fn write_findings(runner: &Runner<'_>, exploration: &mut Exploration) -> Result<
             .chain(&report.command)
             .map(|line| format!("# {}\n", printable(line)))
             .collect();
-        files::write_whole(&path, &(comments + &yaml::document(&finding.failure.profile)), true)
+        files::write_whole(&path, &(comments + &to_yaml(&finding.failure.profile)), true)
             .map_err(|error| files::unwritten(&path, error))?;
         // Before a resume, another of them may have been the first.
         finding.cases[1..].iter().for_each(|case| _ = std::fs::remove_file(file(case)));

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::cases::{Case, Family};
-use crate::files;
 use crate::state::DIFFERENCE;
+use brownout_host::files;
 
 /// A folder of its own, so that `--out` holds nothing but profiles.
 const FOLDER: &str = "exploration";

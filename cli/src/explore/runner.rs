@@ -8,19 +8,21 @@ use brownout_engine::verdict::{RunReport, shell_words};
 use brownout_server::Error;
 use serde_json::Value;
 use tokio::process::Command;
+use tokio::runtime::Handle;
 
 use crate::args::Explore;
-use crate::process::{Group, Scratch};
-use crate::{repeat, targets, yaml};
+use brownout_harness::{Narration, RunSpec, Session};
+use brownout_host::process::{Group, Scratch};
+use brownout_host::profiles::Source;
+use brownout_host::targets;
 
-const OWN_FLAGS: [&str; 7] =
-    ["--faults", "--out", "--budget", "--jobs", "--shard", "--reset", "--within"];
 const LAST_LINES: usize = 6;
 
 pub(super) struct Runner<'a> {
     pub args: &'a Explore,
-    /// What `run` shares with `explore`, and then the subject.
-    pub options: Vec<String>,
+    /// With no profile.
+    pub spec: RunSpec,
+    traffic: Handle,
 }
 
 pub(super) struct Ran {
@@ -30,37 +32,39 @@ pub(super) struct Ran {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(args: &'a Explore) -> Self {
-        Self { args, options: repeat::options(&OWN_FLAGS) }
+    pub fn new(args: &'a Explore, traffic: Handle) -> Result<Self, Error> {
+        let spec =
+            RunSpec { seed: args.tuning.seed, setting: args.setting.spec()?, ..RunSpec::default() };
+        Ok(Self { args, spec, traffic })
     }
 
-    /// For people, and so without credentials.
     pub fn command_for(&self, profile: &Path) -> String {
-        shell_words(&repeat::masked(
-            [&["brownout".into(), "run".into(), profile.display().to_string()], &self.options[..]]
-                .concat(),
-        ))
+        shell_words(&self.spec.command_line(&profile.display().to_string(), &self.spec.params))
     }
 
     /// A run that ends with no verdict, or with a broken subject, is an error.
     pub async fn run(&self, profile: &Value, timeout: Option<Duration>) -> Result<Ran, Error> {
         self.reset().await?;
         let folder = Scratch::new()?;
-        let (file, journal) =
-            (folder.write("case.yaml", &yaml::document(profile))?, folder.path().join("journal"));
-        let mut run = Command::new(std::env::current_exe().map_err(crate::cannot_start)?);
-        run.arg("run").arg(file).args(["--no-control", "--quiet", "--journal"]).arg(&journal);
-        run.args(timeout.map(|timeout| format!("--timeout={}s", timeout.as_secs())));
-        run.args(self.options.iter().take_while(|word| *word != "--"))
-            .arg("--")
-            .args(&self.args.setting.command);
-        let (exit, said) = finish(run).await?;
-        let report =
-            brownout_server::replay(&journal).ok().and_then(|mut report| report.runs.pop());
-        match (exit, report) {
-            (Some(0 | 1 | 3), Some(report)) => Ok(Ran { report, folder }),
-            (Some(2), _) => Err(Error::Invalid(cause(&said))),
-            _ => Err(Error::Environment(cause(&said))),
+        let spec = RunSpec {
+            profiles: vec![Source { name: "case".into(), text: profile.to_string() }],
+            no_control: true,
+            quiet: true,
+            journal: Some(folder.path().join("journal")),
+            ..self.spec.clone()
+        };
+        let loaded =
+            brownout_host::profiles::load_sources(&spec.profiles, &spec.params)?.remove(0).loaded;
+        let mut session =
+            Session::open(spec, self.traffic.clone(), Default::default(), Narration::Silent)
+                .await?;
+        let report = session.run(&loaded, timeout).await;
+        session.close().await?;
+        match report? {
+            Some(report) if !report.subject_broken => Ok(Ran { report, folder }),
+            report => {
+                Err(Error::Environment(report.map(|report| report.summary).unwrap_or_default()))
+            }
         }
     }
 
@@ -86,12 +90,8 @@ impl<'a> Runner<'a> {
 }
 
 async fn finish(command: Command) -> Result<(Option<i32>, Vec<String>), Error> {
-    let (mut group, lines) = Group::spawn(command).await.map_err(crate::cannot_start)?;
+    let (mut group, lines) =
+        Group::spawn(command).await.map_err(brownout_host::process::cannot_start)?;
     let (exit, said) = tokio::join!(group.wait(), lines.tail(LAST_LINES));
     Ok((exit.code, said))
-}
-
-fn cause(said: &[String]) -> String {
-    let said = said.join("\n");
-    said.split_once("error: ").map_or(said.as_str(), |(_, cause)| cause).into()
 }

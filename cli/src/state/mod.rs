@@ -14,8 +14,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use crate::Status;
 use crate::args::State;
-use crate::{Status, files, output, targets};
+use brownout_host::{files, targets};
+use brownout_report::terminal;
 pub use compare::{EndState, Snapshot};
 
 /// What a difference is introduced with.
@@ -139,7 +141,7 @@ impl Cluster {
                     } else {
                         String::new()
                     };
-                    output::print(format!(
+                    terminal::print(format!(
                         "{DIFFERENCE}{}{more}",
                         differences[..differences.len().min(3)].join("; ")
                     ));

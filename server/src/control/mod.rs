@@ -26,6 +26,7 @@ use socket::Socket;
 /// Room for a profile or a kubeconfig of the largest size.
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
+#[derive(Clone)]
 pub struct Options {
     /// `HOST:PORT` or `unix:PATH`.
     pub address: String,

@@ -1,0 +1,65 @@
+//! `brownout doctor` and `cleanup`, and the helper processes that Brownout starts from its own executable.
+
+use brownout_report::terminal;
+use brownout_server::Error;
+use brownout_standalone::CAPTURE_FOLDER;
+use tokio::runtime::Handle;
+
+use crate::args::{Host, Internal};
+use crate::exit::Status;
+
+pub async fn doctor(host: Host, traffic: Handle) -> Result<Status, Error> {
+    let diagnosis = brownout_standalone::diagnose(&host.host_root, &traffic);
+    terminal::print("yes  every fault, on clients that are pointed at Brownout");
+    for (what, ability) in diagnosis.abilities {
+        terminal::print(match ability {
+            Ok(()) => format!("yes  {what}"),
+            Err(error) => format!("no   {what}: {}", error.to_string().replace("\n  ", "\n     ")),
+        });
+    }
+    if diagnosis.has_leftovers {
+        terminal::print(format!(
+            "\nAn earlier capture left files in {CAPTURE_FOLDER}; `brownout cleanup` removes them."
+        ));
+    }
+    Ok(Status::Pass)
+}
+
+pub fn cleanup(host: &Host) -> Result<Status, Error> {
+    let removed = brownout_standalone::cleanup(&host.host_root)?;
+    removed.iter().for_each(|what| _ = terminal::print(format!("removed {what}")));
+    if removed.is_empty() {
+        terminal::print("nothing was left over");
+    }
+    Ok(Status::Pass)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn internal(_: Internal) -> Result<Status, Error> {
+    Err(Error::environment("this needs Linux", "point the clients at Brownout instead"))
+}
+
+#[cfg(target_os = "linux")]
+pub fn internal(command: Internal) -> Result<Status, Error> {
+    match command {
+        Internal::Guard { root, nft, listeners } => {
+            or_exit(1, brownout_net::capture::guard(&root, &nft, &listeners))
+        }
+        Internal::Hold { files } => {
+            let pairs = files.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone()));
+            or_exit(1, brownout_net::sandbox::hold(&pairs.collect::<Vec<_>>()))
+        }
+        Internal::Enter { holder, program, arguments } => {
+            or_exit(126, brownout_net::sandbox::enter(holder, &program, &arguments))
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn or_exit(code: i32, done: std::io::Result<()>) -> Result<Status, Error> {
+    if let Err(error) = done {
+        terminal::note(format!("Error: {error}"));
+        std::process::exit(code);
+    }
+    Ok(Status::Pass)
+}

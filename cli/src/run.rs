@@ -1,0 +1,58 @@
+//! `brownout run` and `brownout report`.
+
+use brownout_engine::verdict::Report;
+use brownout_harness::{RunOutcome, RunSpec};
+use brownout_host::profiles;
+use brownout_report::{ReportFiles, terminal};
+use brownout_server::Error;
+use tokio::runtime::Handle;
+
+use crate::args;
+use crate::exit::Status;
+use crate::explore::Exploration;
+
+pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
+    let files = args.records.reports.files()?;
+    let spec = RunSpec {
+        profiles: profiles::find_all(&args.profiles)?,
+        params: args.tuning.params(),
+        seed: args.tuning.seed,
+        timeout: args.timeout,
+        no_control: args.no_control,
+        quiet: args.quiet,
+        journal: args.records.journal,
+        setting: args.setting.spec()?,
+    };
+    let RunOutcome { report, error } = brownout_harness::run(spec, traffic).await?;
+    let status = conclude(&report, &files);
+    error.map_or(status, Err)
+}
+
+/// For a report whose runs have been printed.
+pub fn conclude(report: &Report, files: &ReportFiles) -> Result<Status, Error> {
+    terminal::overview(report);
+    files.write(report).map(|()| report.into())
+}
+
+pub fn replay(args: &args::Report) -> Result<Status, Error> {
+    let files = args.reports.files()?;
+    let report = match args.sources.as_slice() {
+        [journal] if !journal.is_dir() => brownout_server::replay(journal)?,
+        folders if folders.iter().all(|folder| folder.is_dir()) => {
+            let exploration = Exploration::merge(folders)?;
+            terminal::print(exploration.to_text());
+            return exploration.write_reports(&files);
+        }
+        _ => {
+            return Err(Error::invalid(
+                "only explorations can be merged",
+                "name one journal, or only the --out folders of `explore`",
+            ));
+        }
+    };
+    if report.runs.is_empty() {
+        terminal::note("The journal holds no run of a profile.");
+    }
+    report.runs.iter().for_each(terminal::verdict);
+    conclude(&report, &files)
+}

@@ -1,0 +1,339 @@
+//! Brownout's own calls to an API server. They meet no fault, and are not journaled.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use brownout_engine::lock;
+use brownout_server::Error;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, stream};
+use http::Method;
+use kube::api::WatchEvent;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::Fields;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const WATCH_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub struct Client {
+    kube: kube::Client,
+    /// By API version and kind.
+    discovered: Arc<Mutex<HashMap<(String, String), Resource>>>,
+}
+
+#[derive(Clone)]
+struct Resource {
+    plural: String,
+    is_namespaced: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("the cluster has no kind {kind} in {api_version}")]
+    UnknownKind { api_version: String, kind: String },
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => {
+                Self::Refused { code: status.code, message: status.message }
+            }
+            other => Self::Unanswered(other.to_string()),
+        }
+    }
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        Self::environment(
+            format!("a call of Brownout's own to the cluster failed: {error}"),
+            "check the cluster, and the kubeconfig's rights",
+        )
+    }
+}
+
+/// The objects of one resource, in one namespace or in all.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Collection(String);
+
+impl Collection {
+    /// An empty `namespace` means all of them, or that the resource has none.
+    pub fn new(api_version: &str, plural: &str, namespace: &str) -> Self {
+        let scope = match namespace {
+            "" => String::new(),
+            namespace => format!("/namespaces/{}", escaped(namespace)),
+        };
+        Self(format!("{}{scope}/{}", api_path(api_version), escaped(plural)))
+    }
+
+    pub fn path(&self) -> &str {
+        &self.0
+    }
+
+    pub fn object(&self, name: &str) -> String {
+        format!("{}/{}", self.0, escaped(name))
+    }
+
+    /// The path that lists those with such labels.
+    pub fn labelled(&self, selector: &str) -> String {
+        format!("{}?labelSelector={}", self.0, escaped(selector))
+    }
+}
+
+fn api_path(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", escaped(group), escaped(version)),
+        None => format!("/api/{}", escaped(api_version)),
+    }
+}
+
+fn escaped(step: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-');
+    utf8_percent_encode(step, ESCAPED).to_string()
+}
+
+#[derive(Clone, Copy)]
+pub enum Patch {
+    Merge,
+    StrategicMerge,
+}
+
+pub enum Change {
+    /// It was there when the watch began, or has been added or changed since.
+    Present(Value),
+    Deleted(Value),
+}
+
+impl Change {
+    fn of(event: WatchEvent<Value>) -> Option<Self> {
+        match event {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(Self::Present(object)),
+            WatchEvent::Deleted(object) => Some(Self::Deleted(object)),
+            WatchEvent::Bookmark(_) | WatchEvent::Error(_) => None,
+        }
+    }
+}
+
+impl Client {
+    /// `kubeconfig` is a path or a list of them. Without one, it is kubectl's own.
+    pub async fn new(kubeconfig: Option<&OsStr>, context: Option<&str>) -> Result<Self, Error> {
+        let unusable = |error: &dyn std::fmt::Display| {
+            Error::environment(
+                format!("cannot use the kubeconfig: {error}"),
+                "check that `kubectl get pods` works; --kubeconfig and --context choose the cluster",
+            )
+        };
+        let read = kubeconfig.map_or_else(Kubeconfig::read, read_kubeconfigs);
+        let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+        let mut config =
+            kube::Config::from_custom_kubeconfig(read.map_err(|error| unusable(&error))?, &options)
+                .await
+                .map_err(|error| unusable(&error))?;
+        // As in kubectl, HTTPS_PROXY is not for loopback.
+        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+            config.proxy_url = None;
+        }
+        let kube = config.try_into().map_err(|error| unusable(&error))?;
+        Ok(Self { kube, discovered: Arc::default() })
+    }
+
+    /// The context's.
+    pub fn default_namespace(&self) -> &str {
+        self.kube.default_namespace()
+    }
+
+    /// Where an object belongs. One that needs a namespace and names none goes to the context's.
+    pub async fn collection_of(&self, object: &Value) -> Result<Collection, ApiError> {
+        let api_version = object.text("/apiVersion");
+        let resource = self.discover(api_version, object.kind()).await?;
+        let namespace = match object.namespace() {
+            _ if !resource.is_namespaced => "",
+            "" => self.default_namespace(),
+            namespace => namespace,
+        };
+        Ok(Collection::new(api_version, &resource.plural, namespace))
+    }
+
+    async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource, ApiError> {
+        let key = (api_version.to_owned(), kind.to_owned());
+        if let Some(known) = lock(&self.discovered).get(&key) {
+            return Ok(known.clone());
+        }
+        let served = self.get(&api_path(api_version)).await?.unwrap_or_default();
+        let entry = served
+            .items("/resources")
+            .iter()
+            .find(|entry| entry.kind() == kind && !entry.text("/name").contains('/'))
+            .ok_or_else(|| ApiError::UnknownKind {
+                api_version: api_version.into(),
+                kind: kind.into(),
+            })?;
+        let resource = Resource {
+            plural: entry.text("/name").into(),
+            is_namespaced: entry["namespaced"] == true,
+        };
+        lock(&self.discovered).insert(key, resource.clone());
+        Ok(resource)
+    }
+
+    /// An object or a list, unless there is no such thing.
+    pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        if_found(self.send(Method::GET, path, JSON, &Value::Null).await)
+    }
+
+    /// What is not JSON, such as a log.
+    pub async fn get_text(&self, path: &str) -> Result<String, ApiError> {
+        let request = request(Method::GET, path, JSON, &Value::Null)?;
+        let reply = in_time(async {
+            let mut bytes = Vec::new();
+            let mut body = std::pin::pin!(self.kube.request_stream(request).await?);
+            let read = futures_util::AsyncReadExt::read_to_end(&mut body, &mut bytes).await;
+            read.map(|_| bytes).map_err(kube::Error::ReadEvents)
+        });
+        Ok(String::from_utf8_lossy(&reply.await?).into_owned())
+    }
+
+    pub async fn post(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        self.send(Method::POST, path, JSON, object).await
+    }
+
+    /// Server-side apply, which takes over the fields of other managers.
+    pub async fn apply(&self, object: &Value) -> Result<Value, ApiError> {
+        let path = self.collection_of(object).await?.object(object.name());
+        let path = format!("{path}?fieldManager=brownout&force=true");
+        self.send(Method::PATCH, &path, "application/apply-patch+yaml", object).await
+    }
+
+    pub async fn patch(&self, path: &str, how: Patch, patch: &Value) -> Result<Value, ApiError> {
+        let content_type = match how {
+            Patch::Merge => "application/merge-patch+json",
+            Patch::StrategicMerge => "application/strategic-merge-patch+json",
+        };
+        self.send(Method::PATCH, path, content_type, patch).await
+    }
+
+    /// What is gone already is no error. `options` are DeleteOptions.
+    pub async fn delete(&self, path: &str, options: Option<Value>) -> Result<(), ApiError> {
+        let options = options.unwrap_or_else(|| json!({"propagationPolicy": "Background"}));
+        if_found(self.send(Method::DELETE, path, JSON, &options).await).map(drop)
+    }
+
+    /// Each object, and then each change, for ever. After a break it gives each object again.
+    pub fn watch(&self, collection: &Collection) -> BoxStream<'static, Change> {
+        let kube = self.kube.clone();
+        let path = format!("{}?watch=true", collection.path());
+        let watches = stream::iter(0u64..).then(move |earlier| {
+            let kube = kube.clone();
+            let request = request(Method::GET, &path, JSON, &Value::Null);
+            async move {
+                if earlier > 0 {
+                    tokio::time::sleep(WATCH_PAUSE).await;
+                }
+                let events = kube.request_events::<Value>(request?).await?;
+                Ok::<_, ApiError>(events.map(|event| event.ok().and_then(Change::of)).boxed())
+            }
+        });
+        let events = watches.filter_map(async |watch| watch.ok()).flatten();
+        events.filter_map(async |change| change).boxed()
+    }
+
+    /// Waits for an object of the collection that is as `wanted`.
+    pub async fn wait_for(
+        &self,
+        collection: &Collection,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> Value {
+        let mut changes = self.watch(collection);
+        loop {
+            if let Some(Change::Present(object)) = changes.next().await
+                && wanted(&object)
+            {
+                return object;
+            }
+        }
+    }
+
+    /// One connection to a port of a pod's loopback.
+    pub async fn dial_pod(
+        &self,
+        namespace: &str,
+        name: &str,
+        port: u16,
+    ) -> Result<impl AsyncRead + AsyncWrite + Unpin + use<>, ApiError> {
+        let pods: kube::Api<k8s_openapi::api::core::v1::Pod> =
+            kube::Api::namespaced(self.kube.clone(), namespace);
+        let mut forward = in_time(pods.portforward(name, &[port])).await?;
+        forward.take_stream(port).ok_or_else(|| ApiError::Unanswered("the port is closed".into()))
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<Value, ApiError> {
+        in_time(self.kube.request(request(method, path, content_type, body)?)).await
+    }
+}
+
+const JSON: &str = "application/json";
+
+fn request(
+    method: Method,
+    path: &str,
+    content_type: &str,
+    body: &Value,
+) -> Result<http::Request<Vec<u8>>, ApiError> {
+    http::Request::builder()
+        .method(method)
+        .uri(path)
+        .header("content-type", content_type)
+        .header("user-agent", "brownout")
+        .body(if body.is_null() { Vec::new() } else { body.to_string().into() })
+        .map_err(|error| ApiError::Unanswered(format!("cannot ask for {path}: {error}")))
+}
+
+async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    let late = |_| ApiError::Unanswered(format!("no answer in {} s", REQUEST_TIMEOUT.as_secs()));
+    Ok(tokio::time::timeout(REQUEST_TIMEOUT, call).await.map_err(late)??)
+}
+
+fn if_found(reply: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+    match reply {
+        Err(error) if error.code() == Some(404) => Ok(None),
+        reply => reply.map(Some),
+    }
+}
+
+/// In a list, missing files are passed over.
+fn read_kubeconfigs(list: &OsStr) -> Result<Kubeconfig, kube::config::KubeconfigError> {
+    let present: Vec<PathBuf> = std::env::split_paths(list).filter(|path| path.exists()).collect();
+    if present.is_empty() || Path::new(list).exists() {
+        return Kubeconfig::read_from(list);
+    }
+    present
+        .iter()
+        .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
+}

@@ -1,0 +1,267 @@
+//! `--local-cluster`: a throwaway etcd and kube-apiserver, with the target `etcd` between them.
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brownout_host::process::{Group, Scratch, find_program};
+use brownout_host::targets::{APISERVER, plan_cluster};
+use brownout_net::Network;
+use brownout_profiles::{Certificates, Protocol, TargetShape};
+use brownout_proxy::fetch;
+use brownout_proxy::tls::{Authority, signing_key_pair};
+use brownout_server::{Error, Server, TargetPlan, TargetSpec};
+use serde_json::json;
+use tokio::process::Command;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::{Client, Manifests};
+
+pub const ETCD: &str = "etcd";
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// A port that was free can be taken before the server binds it.
+const PORT_TRIES: usize = 3;
+const LAST_LINES: usize = 5;
+
+pub struct Binaries {
+    etcd: PathBuf,
+    apiserver: PathBuf,
+}
+
+impl Binaries {
+    pub fn find() -> Result<Self, Error> {
+        let find = |name: &str| {
+            let found = find_program(name.as_ref(), assets_folder())
+                .and_then(|path| std::path::absolute(path).ok());
+            let hint = "install it, or set KUBEBUILDER_ASSETS to the folder that `setup-envtest use -p path` or Brownout's `scripts/tools` prints";
+            found.ok_or_else(|| Error::environment(format!("--local-cluster needs `{name}`, which is not in KUBEBUILDER_ASSETS or on PATH"), hint))
+        };
+        Ok(Self { etcd: find("etcd")?, apiserver: find("kube-apiserver")? })
+    }
+}
+
+pub fn assets_folder() -> Option<PathBuf> {
+    std::env::var_os("KUBEBUILDER_ASSETS").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+/// What its targets will be like, so that profiles can be checked before it starts.
+pub fn shapes() -> [TargetShape; 2] {
+    [
+        TargetShape::foreseen(APISERVER, Protocol::Kubernetes, Certificates::Issued),
+        TargetShape::foreseen(ETCD, Protocol::Etcd, Certificates::None),
+    ]
+}
+
+pub struct LocalCluster {
+    /// An administrator's, which leads straight to the API server.
+    pub kubeconfig: OsString,
+    /// Each ends with an account of how its server died. Dropping them kills the servers.
+    servers: JoinSet<String>,
+    folder: Scratch,
+}
+
+impl LocalCluster {
+    /// Adds the targets `etcd` and `apiserver` to `server`. The latter listens in the subject's `network`.
+    pub async fn start(
+        binaries: &Binaries,
+        manifests: &Manifests,
+        server: &Server,
+        network: &Network,
+    ) -> Result<Self, Error> {
+        let mut tries = 1;
+        loop {
+            let mut cluster = Self {
+                kubeconfig: OsString::new(),
+                servers: JoinSet::new(),
+                folder: Scratch::new()?,
+            };
+            let Err(error) = cluster.boot(binaries, manifests, server, network).await else {
+                return Ok(cluster);
+            };
+            cluster.stop(server).await;
+            if tries == PORT_TRIES || !error.to_string().contains("address already in use") {
+                return Err(error);
+            }
+            tries += 1;
+        }
+    }
+
+    async fn boot(
+        &mut self,
+        binaries: &Binaries,
+        manifests: &Manifests,
+        server: &Server,
+        network: &Network,
+    ) -> Result<(), Error> {
+        let etcd = self.start_etcd(binaries).await?;
+        let etcd = server.add_target(etcd)?;
+        let etcd_urls: Vec<_> =
+            etcd.endpoints.iter().map(|endpoint| format!("http://{}", endpoint.listen)).collect();
+        let mut apiserver = self.start_apiserver(binaries, &etcd_urls.join(",")).await?;
+        manifests.apply(&self.client().await?).await?;
+        apiserver.move_into(network);
+        server.add_target(apiserver).map(drop)
+    }
+
+    async fn start_etcd(&mut self, binaries: &Binaries) -> Result<TargetPlan, Error> {
+        let address = free_address()?;
+        let mut etcd = Command::new(&binaries.etcd);
+        // etcd refuses to start when a variable shadows a flag.
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ETCD_"))
+        {
+            etcd.env_remove(name);
+        }
+        etcd.env("ETCD_UNSAFE_NO_FSYNC", "true")
+            .args(["--data-dir=etcd", "--listen-peer-urls=http://127.0.0.1:0"]);
+        etcd.args([
+            format!("--listen-client-urls=http://{address}"),
+            format!("--advertise-client-urls=http://{address}"),
+        ]);
+        let spec = format!("name={ETCD},upstream={address},protocol=etcd")
+            .parse::<TargetSpec>()
+            .map_err(Error::Invalid)?;
+        let plan = TargetSpec::plan_all(&[spec])?.remove(0);
+        let is_healthy = async || {
+            let request = http::Request::get("/health").body(bytes::Bytes::new());
+            let Some((route, request)) = plan.route().zip(request.ok()) else { return false };
+            fetch(route, request).await.is_ok_and(|response| response.status().is_success())
+        };
+        self.launch("etcd", etcd, is_healthy).await?;
+        Ok(plan)
+    }
+
+    async fn start_apiserver(
+        &mut self,
+        binaries: &Binaries,
+        etcd_urls: &str,
+    ) -> Result<TargetPlan, Error> {
+        let address = free_address()?;
+        self.write_credentials(address)?;
+        let mut apiserver = Command::new(&binaries.apiserver);
+        apiserver
+            .args([
+                format!("--etcd-servers={etcd_urls}"),
+                format!("--secure-port={}", address.port()),
+            ])
+            .args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.0.0.0/24",
+                "--authorization-mode=RBAC",
+                "--allow-privileged",
+                // No controller runs to create the accounts that it would ask for.
+                "--disable-admission-plugins=ServiceAccount",
+                "--client-ca-file=ca.crt",
+                "--tls-cert-file=server.crt",
+                "--tls-private-key-file=server.key",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                "--service-account-key-file=tokens.pub",
+                "--service-account-signing-key-file=tokens.key",
+            ]);
+        let client = self.client().await?;
+        let is_ready = async || {
+            client.get_text("/readyz").await.is_ok()
+                && matches!(client.get("/api/v1/namespaces/default").await, Ok(Some(_)))
+        };
+        self.launch("kube-apiserver", apiserver, is_ready).await?;
+        plan_cluster(&self.kubeconfig, None, None).await
+    }
+
+    fn write_credentials(&mut self, address: SocketAddr) -> Result<(), Error> {
+        let issue = || {
+            let authority = Authority::new("Brownout's local cluster")?;
+            let server = authority.issue_server(&[address.ip().to_string()])?;
+            let admin = authority.issue_client("admin", Some("system:masters"))?;
+            Ok((authority.certificate_pem(), server, admin, signing_key_pair()?))
+        };
+        let (authority, server, admin, (public, private)) = issue().map_err(Error::Environment)?;
+        let files = [
+            ("ca.crt", authority),
+            ("server.crt", server.certificate),
+            ("server.key", server.key),
+            ("admin.crt", admin.certificate),
+            ("admin.key", admin.key),
+            ("tokens.pub", public),
+            ("tokens.key", private),
+        ];
+        files.iter().try_for_each(|(name, text)| self.folder.write(name, text).map(drop))?;
+        let path = |name: &str| self.folder.path().join(name).display().to_string();
+        let kubeconfig = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "local",
+            "clusters": [{"name": "local", "cluster": {"server": format!("https://{address}"), "certificate-authority": path("ca.crt")}}],
+            "users": [{"name": "admin", "user": {"client-certificate": path("admin.crt"), "client-key": path("admin.key")}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin"}}],
+        });
+        self.kubeconfig = self.folder.write("kubeconfig", &kubeconfig.to_string())?.into();
+        Ok(())
+    }
+
+    /// Starts a server, and waits until it is ready.
+    async fn launch(
+        &mut self,
+        name: &'static str,
+        mut command: Command,
+        is_ready: impl AsyncFn() -> bool,
+    ) -> Result<(), Error> {
+        let failed = |cause: String| {
+            Error::environment(
+                cause,
+                "check that etcd and kube-apiserver run on this machine, and are of matching versions",
+            )
+        };
+        command.current_dir(self.folder.path());
+        let (mut group, lines) = Group::spawn(command)
+            .await
+            .map_err(|error| failed(format!("cannot start {name}: {error}")))?;
+        self.servers.spawn(async move {
+            let (exit, last_lines) = tokio::join!(group.wait(), lines.tail(LAST_LINES));
+            format!("the local cluster's {name} {exit}:\n    {}", last_lines.join("\n    "))
+        });
+        let ready = async {
+            while !is_ready().await {
+                sleep(LOOK_EVERY).await;
+            }
+        };
+        tokio::select! {
+            ready = timeout(START_TIMEOUT, ready) => ready.map_err(|_| failed(format!("{name} was not ready after {} s", START_TIMEOUT.as_secs()))),
+            death = self.death() => Err(failed(death)),
+        }
+    }
+
+    /// An administrator's.
+    pub async fn client(&self) -> Result<Client, Error> {
+        Client::new(Some(&self.kubeconfig), None).await
+    }
+
+    /// Waits for a server to die.
+    pub async fn death(&mut self) -> String {
+        match self.servers.join_next().await {
+            Some(Ok(account)) => account,
+            _ => std::future::pending().await,
+        }
+    }
+
+    pub async fn stop(mut self, server: &Server) {
+        for target in [APISERVER, ETCD] {
+            // After a failed start, a target may be missing.
+            let _ = server.remove_target(target).await;
+        }
+        self.servers.shutdown().await;
+    }
+}
+
+fn free_address() -> Result<SocketAddr, Error> {
+    let address =
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
+    address.map_err(|error| {
+        Error::environment(
+            format!("cannot listen on loopback: {error}"),
+            "bring the loopback interface up",
+        )
+    })
+}

@@ -1,0 +1,38 @@
+//! Reads Kubernetes objects, which are plain JSON here. What is absent reads as empty.
+
+use serde_json::Value;
+
+pub trait Fields {
+    /// The string at a JSON Pointer.
+    fn text(&self, pointer: &str) -> &str;
+
+    /// The list at a JSON Pointer.
+    fn items(&self, pointer: &str) -> &[Value];
+
+    fn kind(&self) -> &str {
+        self.text("/kind")
+    }
+
+    fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+
+    fn namespace(&self) -> &str {
+        self.text("/metadata/namespace")
+    }
+
+    /// The item of a list of containers, volumes or the like that has this `name`, or null.
+    fn named(&self, pointer: &str, name: &str) -> &Value {
+        self.items(pointer).iter().find(|item| item["name"] == name).unwrap_or(&Value::Null)
+    }
+}
+
+impl Fields for Value {
+    fn text(&self, pointer: &str) -> &str {
+        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn items(&self, pointer: &str) -> &[Value] {
+        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,119 @@
+//! Decides whether the subject gets a private network, and moves its targets there.
+
+use brownout_host::resolver::{DNS, MAX_NAMESERVERS, ResolvConf};
+use brownout_net::DialCounter;
+use brownout_profiles::{Expectation, LoadedProfile, Profile, Protocol};
+use brownout_server::{Error, TargetPlan};
+use tokio::runtime::Handle;
+
+use crate::{Isolate, Isolation, Narration, Setting};
+
+pub(crate) struct IsolationNeed {
+    /// The subject's ordinary resolver must reach the target `dns`.
+    for_dns: bool,
+    for_dials: bool,
+    /// The target `dns` is there only so that names resolve inside.
+    pub dns_is_incidental: bool,
+}
+
+impl IsolationNeed {
+    /// Adds the system's nameservers as the target `dns`, where that is missing and will be needed.
+    pub fn new(
+        setting: &Setting,
+        profiles: &[LoadedProfile],
+        plans: &mut Vec<TargetPlan>,
+    ) -> Result<Option<Self>, Error> {
+        let names_dns =
+            profiles.iter().any(|loaded| loaded.profile().target_names().contains(&DNS));
+        let given = plans.iter().find(|plan| plan.shape().name == DNS);
+        let is_pointed = given.is_some_and(|plan| {
+            plan.listen_addresses().iter().any(|address| address.port() != 0)
+                || plan.shape().protocol != Protocol::Dns
+        }) || setting.command.iter().any(|word| {
+            ["{target:dns}", "BROWNOUT_TARGET_DNS"]
+                .iter()
+                .any(|name| word.to_string_lossy().contains(name))
+        });
+        let need = Self {
+            for_dns: names_dns && !is_pointed,
+            for_dials: !DialCounter::is_available()
+                && profiles.iter().any(|loaded| judges_dials(loaded.profile())),
+            dns_is_incidental: !names_dns && given.is_none(),
+        };
+        match setting.isolate {
+            Isolate::Never if !setting.publish.is_empty() => {
+                return Err(Error::invalid(
+                    "--publish has no use with --isolate never",
+                    "leave one of them out",
+                ));
+            }
+            Isolate::Never => return Ok(None),
+            Isolate::Auto if !need.for_dns && !need.for_dials => return Ok(None),
+            _ => {}
+        }
+        if given.is_none() {
+            plans.push(ResolvConf::of_system().plan()?);
+        }
+        Ok(Some(need))
+    }
+
+    pub fn meet(
+        &self,
+        setting: &Setting,
+        plans: &mut [TargetPlan],
+        traffic: &Handle,
+        narration: Narration,
+    ) -> Result<Option<Isolation>, Error> {
+        let is_resolver =
+            |plan: &TargetPlan| plan.shape().name == DNS && plan.shape().protocol == Protocol::Dns;
+        let nameservers = plans
+            .iter()
+            .find(|plan| is_resolver(plan))
+            .map(TargetPlan::nameserver_addresses)
+            .unwrap_or_default();
+        let resolv_conf = ResolvConf::of_system()
+            .with_nameservers(&nameservers[..nameservers.len().min(MAX_NAMESERVERS)]);
+        let said = |dns: &'static str, dials| {
+            [self.for_dns.then_some(dns), self.for_dials.then_some(dials)]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(", and ")
+        };
+        let isolation = match Isolation::start(&resolv_conf, traffic) {
+            Err(error) if setting.isolate == Isolate::Auto => {
+                narration.note(format!(
+                    "{error}\ngoing on without it: {}",
+                    said(
+                        "DNS faults reach only a subject that asks $BROWNOUT_TARGET_DNS",
+                        "refused dials are not counted"
+                    )
+                ));
+                return Ok(None);
+            }
+            isolation => isolation?,
+        };
+        if setting.isolate == Isolate::Auto {
+            narration.note(format!(
+                "the subject gets a private network, so that {}",
+                said("DNS faults reach its resolver", "its refused dials are counted")
+            ));
+        }
+        setting.publish.iter().try_for_each(|publish| isolation.publish(*publish, traffic))?;
+        for plan in plans {
+            if is_resolver(plan) {
+                plan.listen_as_nameservers();
+            }
+            plan.move_into(isolation.network());
+        }
+        Ok(Some(isolation))
+    }
+}
+
+fn judges_dials(profile: &Profile) -> bool {
+    profile.faults.iter().any(|rule| rule.inject.closes_endpoint())
+        && profile
+            .expectations(false)
+            .iter()
+            .any(|e| matches!(e, Expectation::Retries(_) | Expectation::BacksOff(_)))
+}

@@ -1,0 +1,89 @@
+//! What to run, and what came of it. Flags, the project file and `explore` all make the same spec.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use brownout_engine::verdict::Report;
+use brownout_host::profiles::Source;
+use brownout_host::targets::Targets;
+use brownout_profiles::Pattern;
+use brownout_server::Error;
+use serde::Serialize;
+
+#[derive(Clone, Debug, Default)]
+pub struct RunSpec {
+    /// Each meets a fresh subject.
+    pub profiles: Vec<Source>,
+    pub params: BTreeMap<String, String>,
+    pub seed: Option<u64>,
+    /// By default, as long as each profile can need.
+    pub timeout: Option<Duration>,
+    /// No failure is checked against a run without faults.
+    pub no_control: bool,
+    /// The subject's output is not echoed.
+    pub quiet: bool,
+    pub journal: Option<PathBuf>,
+    pub setting: Setting,
+}
+
+/// The subject, and what it runs against.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Setting {
+    pub command: Vec<OsString>,
+    pub targets: Targets,
+    pub local_cluster: bool,
+    pub apply: Vec<PathBuf>,
+    /// The subject is one-shot.
+    pub job: bool,
+    pub start_when: Option<Pattern>,
+    pub isolate: Isolate,
+    pub publish: Vec<Publish>,
+}
+
+/// An error loses none of the verdicts that came before it.
+pub struct RunOutcome {
+    pub report: Report,
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolate {
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Publish {
+    pub outside: SocketAddr,
+    pub port: u16,
+}
+
+impl FromStr for Publish {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (outside, port) = text.rsplit_once(':').unwrap_or((text, text));
+        let outside = outside
+            .parse()
+            .ok()
+            .or_else(|| Some((Ipv4Addr::LOCALHOST, outside.parse().ok()?).into()));
+        let publish = outside.zip(port.parse().ok()).map(|(outside, port)| Self { outside, port });
+        publish
+            .filter(|publish| publish.port != 0 && publish.outside.port() != 0)
+            .ok_or("write it like 9443, 8443:9443 or 0.0.0.0:8443:9443")
+    }
+}
+
+impl fmt::Display for Publish {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.outside, self.port)
+    }
+}

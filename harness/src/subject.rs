@@ -1,0 +1,72 @@
+//! One life of the subject.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_engine::Exit;
+use brownout_host::process::Group;
+use brownout_server::{Error, Server};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::launch::{Launch, cannot_start};
+
+const STOP_GRACE: Duration = Duration::from_secs(5);
+/// A process that has left the group may keep the pipe open.
+const LAST_WORDS_TIME: Duration = Duration::from_secs(1);
+
+pub(crate) enum Sign {
+    Line(String),
+    Exit(Exit),
+}
+
+/// Dropping it kills the subject.
+pub(crate) struct Subject {
+    stop: CancellationToken,
+    life: AbortOnDropHandle<()>,
+}
+
+impl Subject {
+    /// `report` gets every line, redacted, and then the exit.
+    pub async fn start(
+        launch: &Launch,
+        server: Arc<Server>,
+        mut report: impl FnMut(Sign) + Send + 'static,
+    ) -> Result<Self, Error> {
+        let (mut group, mut lines) = Group::spawn(launch.command())
+            .await
+            .map_err(|error| cannot_start(&launch.program(), error))?;
+        let stop = CancellationToken::new();
+        let stopped = stop.clone();
+        let life = tokio::spawn(async move {
+            let exit = {
+                let mut relay = std::pin::pin!(futures_util::future::maybe_done(async {
+                    while let Some(line) = lines.next().await {
+                        report(Sign::Line(server.redact(&line)));
+                        server.room_for_output().await;
+                    }
+                }));
+                let mut ending = std::pin::pin!(async {
+                    match stopped.run_until_cancelled(group.wait()).await {
+                        Some(exit) => exit,
+                        None => group.stop(STOP_GRACE).await,
+                    }
+                });
+                let exit = tokio::select! {
+                    exit = &mut ending => exit,
+                    () = &mut relay => ending.await,
+                };
+                let _ = timeout(LAST_WORDS_TIME, relay).await;
+                exit
+            };
+            report(Sign::Exit(exit));
+        });
+        Ok(Self { stop, life: AbortOnDropHandle::new(life) })
+    }
+
+    pub async fn stop(self) {
+        self.stop.cancel();
+        let _ = self.life.await;
+    }
+}

@@ -1,0 +1,216 @@
+//! Tells a sidecar what the kubelet knows of its subject: starts, exits and logs, each with its own time.
+//!
+//! The kubelet keeps only the last two lives, and times their starts and ends to the second.
+
+use std::time::{Duration, SystemTime};
+
+use brownout_cluster::Fields;
+use brownout_proto::v1::{self, exit::How, subject_event::Event};
+use brownout_server::Error;
+use serde_json::Value;
+
+use crate::Instance;
+use crate::pod::Pod;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+const SECOND: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(1);
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// Lines of the greatest length still fit in one message.
+const BATCH: usize = 50;
+
+pub(crate) struct Lives<'a> {
+    instance: &'a Instance,
+    pod: &'a Pod,
+    id: u64,
+    armed: SystemTime,
+    /// The time of the last thing that was reported.
+    cursor: SystemTime,
+    /// The last life that was reported, by its number, and whether it has ended.
+    told: Option<(u64, bool)>,
+    has_lost_output: bool,
+}
+
+fn time(text: &str) -> Option<SystemTime> {
+    let (local, offset) = text
+        .strip_suffix('Z')
+        .map(|local| (local, "+00:00"))
+        .or_else(|| text.split_at_checked(text.len().checked_sub(6)?))?;
+    let shift = Duration::from_secs(
+        offset.get(1..3)?.parse::<u64>().ok()? * 3600 + offset.get(4..)?.parse::<u64>().ok()? * 60,
+    );
+    let local = humantime::parse_rfc3339_weak(local).ok()?;
+    if offset.starts_with('-') { local.checked_add(shift) } else { local.checked_sub(shift) }
+}
+
+impl<'a> Lives<'a> {
+    pub async fn new(instance: &'a Instance, pod: &'a Pod, id: u64) -> Result<Self, Error> {
+        let armed = instance
+            .status(id)
+            .await?
+            .runs
+            .pop()
+            .and_then(|run| run.armed_time?.try_into().ok())
+            .unwrap_or(SystemTime::UNIX_EPOCH);
+        Ok(Self { instance, pod, id, armed, cursor: armed, told: None, has_lost_output: false })
+    }
+
+    pub async fn follow(&mut self) -> Error {
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            if let Err(error) = self.catch_up().await {
+                return error;
+            }
+        }
+    }
+
+    /// What the kubelet has, each with its number.
+    async fn lives(&self) -> Result<Vec<(u64, Value)>, Error> {
+        let pod = self.pod.client.get(&self.pod.path()).await?.ok_or_else(|| {
+            Error::environment(
+                format!("the pod {} is gone", self.pod.title()),
+                "keep it until the verdict is in",
+            )
+        })?;
+        let status = pod.named("/status/containerStatuses", &self.pod.subject);
+        let restarts = status["restartCount"].as_u64().unwrap_or(0);
+        let last = status["lastState"]["terminated"].clone();
+        let now = &status["state"];
+        let present =
+            [&now["running"], &now["terminated"]].into_iter().find(|state| state.is_object());
+        Ok(match present {
+            Some(present) => vec![(restarts.saturating_sub(1), last), (restarts, present.clone())],
+            None => vec![(restarts, last)],
+        })
+    }
+
+    /// The kubelet removes a life's log as soon as a later life ends.
+    async fn is_removed(&self, number: u64) -> Result<bool, Error> {
+        let lives = self.lives().await?;
+        Ok(lives.iter().any(|(later, life)| *later > number && life["finishedAt"].is_string()))
+    }
+
+    /// An exit in the very second of time zero is taken to have come after it.
+    async fn after_time_zero(&self, ended: SystemTime) -> Result<SystemTime, Error> {
+        let run = self.instance.status(self.id).await?.runs.pop();
+        let zero = run.and_then(|run| SystemTime::try_from(run.start_time?).ok());
+        Ok(zero
+            .map(|zero| zero + TICK)
+            .filter(|at| (ended..ended + SECOND).contains(at))
+            .unwrap_or(ended))
+    }
+
+    pub async fn catch_up(&mut self) -> Result<(), Error> {
+        for (number, life) in &self.lives().await? {
+            let number = *number;
+            let at = |key: &str| life[key].as_str().and_then(time);
+            let (Some(started), ended) = (at("startedAt"), at("finishedAt")) else { continue };
+            // An exit in the very second of arming is taken to have come after it.
+            if self.told < Some((number, true))
+                && ended.is_none_or(|ended| ended + SECOND > self.armed)
+            {
+                self.tell(number, started, ended.map(|ended| (ended, life))).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn tell(
+        &mut self,
+        number: u64,
+        started: SystemTime,
+        end: Option<(SystemTime, &Value)>,
+    ) -> Result<(), Error> {
+        let mut lines = self.logs(false).await?;
+        // Which of the two is its log depends on whether it has been started again.
+        if end.is_some() {
+            lines.extend(self.logs(true).await?);
+        }
+        lines.retain(|(at, _)| {
+            *at > self.cursor && *at >= started && end.is_none_or(|(ended, _)| *at < ended + SECOND)
+        });
+        lines.sort_by_key(|(at, _)| *at);
+        lines.dedup();
+        let is_new = self.told < Some((number, false));
+        if end.is_some() && lines.is_empty() && self.is_removed(number).await? {
+            self.has_lost_output = true;
+            // The later life has an exit to show too, and its last words.
+            if is_new {
+                return Ok(());
+            }
+        }
+        let mut events = Vec::new();
+        if is_new {
+            // The output of a life that came and went unseen is lost.
+            let is_whole = !self.has_lost_output
+                && self
+                    .told
+                    .map_or(number == 0 || started <= self.armed, |(told, _)| told + 1 == number);
+            events.push((started, Event::Started(v1::SubjectStarted { reports_output: is_whole })));
+        }
+        events.extend(lines.into_iter().map(|(at, line)| (at, Event::Output(line))));
+        if let Some((ended, life)) = end {
+            let ended = self.after_time_zero(ended).await?;
+            let reason =
+                life["reason"].as_str().filter(|reason| !matches!(*reason, "Error" | "Completed"));
+            events.extend(
+                reason
+                    .map(|reason| (ended, Event::Output(format!("(the kubelet says: {reason})")))),
+            );
+            events.push((
+                ended,
+                Event::Exited(v1::Exit {
+                    how: Some(How::Code(life["exitCode"].as_i64().unwrap_or(-1) as i32)),
+                }),
+            ));
+        }
+        self.told = Some((number, end.is_some()));
+        let in_order = events.into_iter().map(|(at, event)| {
+            self.cursor = self.cursor.max(at);
+            v1::SubjectEvent { event: Some(event), time: Some(self.cursor.into()) }
+        });
+        for batch in in_order.collect::<Vec<_>>().chunks(BATCH) {
+            self.instance.report_events(self.id, batch.to_vec()).await?;
+        }
+        Ok(())
+    }
+
+    async fn logs(&self, previous: bool) -> Result<Vec<(SystemTime, String)>, Error> {
+        let path = format!(
+            "{}/log?timestamps=true&previous={previous}&container={}&sinceTime={}",
+            self.pod.path(),
+            self.pod.subject,
+            humantime::format_rfc3339_seconds(self.cursor)
+        );
+        let stamped = |line: &str| {
+            let (stamp, text) = line.split_once(' ')?;
+            Some((time(stamp)?, text[..text.floor_char_boundary(MAX_LINE_BYTES)].to_owned()))
+        };
+        match self.pod.client.get_text(&path).await {
+            Ok(log) => Ok(log.lines().filter_map(stamped).collect()),
+            // The kubelet's answer for a life that it does not have.
+            Err(error) if error.code() == Some(400) => Ok(Vec::new()),
+            Err(error) => Err(Error::environment(
+                format!("cannot read the log of {}: {error}", self.pod.title()),
+                "you need the right to get pods/log",
+            )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn log_times_may_be_in_the_nodes_zone() {
+        let utc = super::time("2026-01-01T00:30:00.5Z");
+        assert!(utc.is_some());
+        assert_eq!(
+            [
+                super::time("2026-01-01T06:00:00.500+05:30"),
+                super::time("2025-12-31T19:30:00.5-05:00"),
+                super::time("é+1")
+            ],
+            [utc, utc, None]
+        );
+    }
+}

@@ -1,0 +1,120 @@
+//! `ctl verify`: one verdict, merged from every server's.
+
+use std::time::Duration;
+
+use brownout_engine::Task;
+use brownout_engine::verdict::{Report, RunReport};
+use brownout_harness::{Attended, Commands, Finished};
+use brownout_host::profiles::Found;
+use brownout_profiles::Profile;
+use brownout_proto::v1;
+use brownout_report::terminal;
+use brownout_server::Error;
+use brownout_server::control::convert::from_task;
+use futures_util::future::{OptionFuture, try_join_all};
+
+use crate::Instance;
+use crate::lives::Lives;
+
+/// For an exit to show in the pod's status, and be read from there.
+const KUBELET_LAG: Duration = Duration::from_secs(4);
+
+pub struct VerifySpec {
+    /// As they were applied, for their commands. With none, the last that was applied is verified.
+    pub profiles: Vec<Found>,
+    pub id: Option<u64>,
+    pub timeout: Option<Duration>,
+    pub settle: Option<Duration>,
+}
+
+pub async fn verify(instances: &[Instance], spec: &VerifySpec) -> Result<Report, Error> {
+    let found = &spec.profiles;
+    let profiles: Vec<_> = if found.is_empty() {
+        vec![None]
+    } else {
+        found.iter().map(|found| Some(found.loaded.profile())).collect()
+    };
+    if spec.id.is_some() && instances.len() * profiles.len() > 1 {
+        return Err(Error::invalid(
+            "--id stands for one profile on one server",
+            "leave it out to verify the last that was applied",
+        ));
+    }
+    let pairs = profiles
+        .iter()
+        .flat_map(|profile| instances.iter().map(move |instance| (instance, *profile)));
+    let runs = pairs.map(|(instance, profile)| verify_one(instance, profile, spec));
+    try_join_all(runs).await.map(Report::new)
+}
+
+async fn verify_one(
+    instance: &Instance,
+    profile: Option<&Profile>,
+    spec: &VerifySpec,
+) -> Result<RunReport, Error> {
+    let id = match spec.id {
+        Some(id) => id,
+        None => instance
+            .ids_of(profile.map(|profile| profile.name.as_str()))
+            .await?
+            .pop()
+            .unwrap_or_default(),
+    };
+    let convert =
+        |duration: Option<Duration>| duration.and_then(|duration| duration.try_into().ok());
+    let request = v1::VerifyRequest {
+        id,
+        timeout: convert(spec.timeout),
+        settle: convert(spec.settle),
+        caller_polls: profile.is_some(),
+        grace: convert(instance.pod.as_ref().map(|_| KUBELET_LAG)),
+    };
+    let mut lives =
+        OptionFuture::from(instance.pod.as_ref().map(|(pod, _)| Lives::new(instance, pod, id)))
+            .await
+            .transpose()?;
+    OptionFuture::from(lives.as_mut().map(Lives::catch_up)).await.transpose()?;
+    let mut control = instance.control();
+    let verified = tokio::select! {
+        verified = control.verify(request) => verified.map_err(|status| instance.failure(status))?.into_inner(),
+        Some(error) = OptionFuture::from(lives.as_mut().map(Lives::follow)) => return Err(error),
+        Err(error) = attend(instance, id, profile) => return Err(error),
+    };
+    let unreadable = |error| {
+        Error::environment(
+            format!("cannot read the verdict of {}: {error}", instance.address),
+            "use a `brownout` as new as the server",
+        )
+    };
+    let report: RunReport = serde_json::from_str(&verified.json).map_err(unreadable)?;
+    Ok(RunReport {
+        instance: (!instance.prefix.is_empty()).then(|| instance.address.clone()),
+        ..report
+    })
+}
+
+/// Shows what the verdict waits for, and polls the commands of `converges` meanwhile.
+async fn attend(instance: &Instance, id: u64, profile: Option<&Profile>) -> Result<(), Error> {
+    let mut commands =
+        profile.map_or_else(Commands::default, |profile| Commands::new(profile, Vec::new()));
+    commands.attend(&mut Awaited { instance, id }).await
+}
+
+struct Awaited<'a> {
+    instance: &'a Instance,
+    id: u64,
+}
+
+impl Attended for Awaited<'_> {
+    async fn due(&mut self) -> Result<Option<Vec<Task>>, Error> {
+        let run = self.instance.status(self.id).await?.runs.pop();
+        let Some(run) = run.filter(|run| !run.waiting_for.is_empty()) else { return Ok(None) };
+        terminal::progress(&format!("{}waiting for {}", self.instance.prefix, run.waiting_for));
+        let due = run.due.into_iter().filter_map(from_task);
+        Ok(Some(due.filter(|task| !matches!(task, Task::Step(_))).collect()))
+    }
+
+    async fn report(&mut self, finished: Finished) -> Result<(), Error> {
+        self.instance.report(self.id, &finished).await
+    }
+}
