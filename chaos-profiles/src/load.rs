@@ -102,9 +102,9 @@ impl LoadedProfile {
                 "use `steps` and `converges`",
             ));
         }
-        match self.profile.steps.iter().position(|step| step.restart) {
+        match self.profile.steps.iter().position(|step| step.run.is_none()) {
             Some(index) => Err(self.document.error_at(
-                &format!("steps/{index}/restart"),
+                &format!("steps/{index}"),
                 "only `brownout run` has a subject to restart",
                 "use `run:` with a command that restarts it",
             )),

@@ -227,7 +227,7 @@ pub enum Release {
     Never,
 }
 
-/// A command, or a restart of the subject.
+/// A command, or a restart or a crash of the subject.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
@@ -237,6 +237,9 @@ pub struct Step {
     /// Stops the subject and starts it again.
     #[serde(default)]
     pub restart: bool,
+    /// Kills the subject with SIGKILL and starts it again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub crash: bool,
     /// How long after `from` the step is due.
     #[serde(default)]
     pub after: TimeSpan,

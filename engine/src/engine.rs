@@ -37,6 +37,7 @@ pub struct RunPlan {
     pub indirect: Vec<String>,
     pub command: Vec<String>,
     pub runs_after: usize,
+    pub is_control: bool,
 }
 
 impl Engine {
@@ -140,6 +141,7 @@ impl Engine {
             supervised: plan.supervised,
             command: plan.command,
             runs_after: plan.runs_after,
+            is_control: plan.is_control,
             targets,
         });
         state.last_run += 1;

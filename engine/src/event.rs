@@ -268,6 +268,9 @@ pub struct RunSetup {
     /// How many more runs are planned after this one.
     #[serde(default)]
     pub runs_after: usize,
+    /// A run with no faults, for others to be measured against. No report lists it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_control: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

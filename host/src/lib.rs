@@ -3,6 +3,7 @@
 pub mod files;
 pub mod process;
 pub mod profiles;
+pub mod project;
 pub mod resolver;
 pub mod signals;
 pub mod targets;

@@ -8,6 +8,7 @@ use brownout_server::{Error, Kubeconfig, TargetInfo, TargetPlan, TargetSpec};
 use serde::Serialize;
 
 use crate::process::Scratch;
+use crate::project::Project;
 
 pub const APISERVER: &str = "apiserver";
 
@@ -27,8 +28,8 @@ pub struct Targets {
 impl Targets {
     /// All but the kubeconfig's.
     pub fn plan(&self) -> Result<Vec<TargetPlan>, Error> {
-        let configured = self.config.as_deref().map(TargetSpec::read_config);
-        let mut specs = configured.transpose()?.unwrap_or_default();
+        let configured = self.config.as_deref().map(Project::read);
+        let mut specs = configured.transpose()?.unwrap_or_default().targets;
         for endpoint in &self.endpoints {
             specs.push(endpoint.parse().map_err(Error::Invalid)?);
         }

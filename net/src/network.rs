@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use socket2::{Domain, Protocol, Socket, Type};
+use tokio::net::{TcpSocket, TcpStream};
 
 type Maker = dyn Fn(Domain, Type, Option<Protocol>) -> io::Result<Socket> + Send + Sync;
 
@@ -18,6 +19,18 @@ pub struct Network(pub(crate) Option<Arc<Maker>>);
 impl Network {
     pub fn is_private(&self) -> bool {
         self.0.is_some()
+    }
+
+    pub async fn dial(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let socket = self.dialer(address, Type::STREAM)?;
+        let stream = TcpSocket::from_std_stream(socket.into()).connect(address).await?;
+        // Dialing a closed local port can end up connected to itself, and would keep the server from its port.
+        if stream.local_addr()? == address {
+            crate::reset_on_close(&stream);
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        stream.set_nodelay(true)?;
+        Ok(stream)
     }
 
     pub(crate) fn socket(

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 use std::time::Duration;
 
 use socket2::Type;
-use tokio::net::{TcpSocket, TcpStream, UdpSocket};
+use tokio::net::{TcpStream, UdpSocket};
 
 use crate::Network;
 
@@ -43,7 +43,7 @@ impl Upstream {
         let each_in_turn = async {
             let mut result = Err(io::ErrorKind::NotFound.into());
             for address in self.addresses().await? {
-                result = dial(&Network::default(), address).await;
+                result = Network::default().dial(address).await;
                 if result.is_ok() {
                     break;
                 }
@@ -69,19 +69,6 @@ impl Upstream {
         socket.connect(&address.into())?;
         UdpSocket::from_std(socket.into())
     }
-}
-
-pub(crate) async fn dial(network: &Network, address: SocketAddr) -> io::Result<TcpStream> {
-    let stream = TcpSocket::from_std_stream(network.dialer(address, Type::STREAM)?.into())
-        .connect(address)
-        .await?;
-    // Dialing a closed local port can end up connected to itself, and would keep the server from its port.
-    if stream.local_addr()? == address {
-        crate::reset_on_close(&stream);
-        return Err(io::ErrorKind::ConnectionRefused.into());
-    }
-    stream.set_nodelay(true)?;
-    Ok(stream)
 }
 
 /// The zone of a link-local address, as people write it.

@@ -17,5 +17,6 @@ pub use error::Error;
 pub use journal::{Entry, Journal, replay};
 pub use kubeconfig::Kubeconfig;
 pub use metrics::serve_metrics;
+pub use redact::is_secret_param;
 pub use server::{Arming, Server, TargetInfo};
 pub use targets::{TargetPlan, TargetSpec, parse_listen};

@@ -24,7 +24,7 @@ pub struct Server {
     journal: Arc<Journal>,
     traffic: Handle,
     targets: Mutex<BTreeMap<String, Target>>,
-    redactor: Mutex<Redactor>,
+    redactor: Arc<Mutex<Redactor>>,
     _timer: AbortOnDropHandle<()>,
 }
 
@@ -52,6 +52,8 @@ pub struct Arming {
     pub command: Vec<String>,
     /// How many more runs are planned after this one.
     pub runs_after: usize,
+    /// A run with no faults, which no report lists.
+    pub is_control: bool,
 }
 
 impl Server {
@@ -59,14 +61,15 @@ impl Server {
     pub fn start(traffic: Handle, journal_file: Option<&Path>) -> Result<Arc<Self>, Error> {
         let origin = Instant::now();
         let engine = Engine::new(Box::new(move || origin.elapsed()));
-        let journal = Journal::start(engine.clone(), journal_file)?;
+        let redactor = Arc::<Mutex<Redactor>>::default();
+        let journal = Journal::start(engine.clone(), journal_file, redactor.clone())?;
         let timer = AbortOnDropHandle::new(tokio::spawn(keep_time(engine.clone(), origin)));
         Ok(Arc::new(Self {
             engine,
             journal,
             traffic,
             targets: Mutex::default(),
-            redactor: Mutex::default(),
+            redactor,
             _timer: timer,
         }))
     }
@@ -179,7 +182,8 @@ impl Server {
         let watched = watched.cloned().collect();
         // Small enough to type, and for JSON readers that hold numbers as doubles.
         let seed = arming.seed.unwrap_or_else(|| fastrand::u32(..).into());
-        let Arming { job, supervised, indirect, command, runs_after, .. } = arming;
+        let Arming { job, supervised, indirect, command, runs_after, is_control, .. } = arming;
+        lock(&self.redactor).learn_params(profile);
         let command = command.iter().map(|word| self.redact(word)).collect();
         let run = self.engine.arm(RunPlan {
             profile: profile.clone(),
@@ -190,6 +194,7 @@ impl Server {
             indirect,
             command,
             runs_after,
+            is_control,
         });
         // The file lacks this run too.
         self.journal
@@ -203,6 +208,11 @@ impl Server {
     pub fn end(&self, run: RunId, reason: EndReason) {
         self.engine.record(Event::Ended { run, reason });
         self.engine.clear(Some(run));
+    }
+
+    /// Keeps further credentials out of the subject's output.
+    pub fn learn_secrets(&self, secrets: &[String]) {
+        lock(&self.redactor).learn("", secrets);
     }
 
     /// A line of a program's output, without the credentials that Brownout knows.

@@ -68,10 +68,10 @@ pub(crate) fn alone(profile: &Profile) -> Checked {
     for (index, step) in profile.steps.iter().enumerate() {
         let path = format!("steps/{index}");
         forbid(
-            step.run.is_some() == step.restart,
+            [step.run.is_some(), step.restart, step.crash].iter().filter(|is| **is).count() != 1,
             &path,
             "a step does one thing",
-            "give it `run: COMMAND` or `restart: true`",
+            "give it one of `run: COMMAND`, `restart: true` and `crash: true`",
         )?;
         anchor(profile, &step.from, &format!("{path}/from"))?;
     }

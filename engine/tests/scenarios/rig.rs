@@ -79,6 +79,7 @@ impl Setup {
             indirect: Vec::new(),
             command: Vec::new(),
             runs_after: 0,
+            is_control: false,
         });
         engine.start(run, Duration::ZERO, None);
         if supervised {

@@ -131,7 +131,7 @@ impl Origination {
         self.loan.as_ref().map(|loan| &loan.identity)
     }
 
-    pub(crate) async fn connect(
+    pub async fn connect(
         &self,
         socket: TcpStream,
         protocols: &[&[u8]],

@@ -128,12 +128,11 @@ pub fn replay(path: &Path) -> Result<Report, Error> {
             "give a file that --journal wrote",
         ));
     }
-    let runs: Vec<_> = verdicts
-        .judges()
+    let judges = || verdicts.judges().filter(|(_, judge)| !judge.setup().is_control);
+    let runs: Vec<_> = judges()
         .map(|(_, judge)| if judge.has_ended() { judge.report() } else { judge.report().cut_off() })
         .collect();
-    let planned = runs
-        .len()
-        .saturating_add(verdicts.judges().last().map_or(0, |(_, judge)| judge.setup().runs_after));
+    let planned =
+        runs.len().saturating_add(judges().last().map_or(0, |(_, judge)| judge.setup().runs_after));
     Ok(Report::new(runs).of_planned(planned))
 }

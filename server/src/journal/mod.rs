@@ -19,6 +19,7 @@ use recent::Recent;
 
 use crate::Error;
 use crate::metrics::Metrics;
+use crate::redact::Redactor;
 
 /// Of runs that are no longer armed, this many can still be verified.
 const FINISHED_RUNS_KEPT: usize = 256;
@@ -31,6 +32,7 @@ const IDLE_CHECK: Duration = Duration::from_secs(1);
 pub struct Journal {
     engine: Engine,
     began: SystemTime,
+    redactor: Arc<Mutex<Redactor>>,
     state: Mutex<State>,
     latest: watch::Sender<u64>,
     failure: OnceLock<String>,
@@ -47,13 +49,18 @@ struct State {
 }
 
 impl Journal {
-    pub(crate) fn start(engine: Engine, path: Option<&Path>) -> Result<Arc<Self>, Error> {
+    pub(crate) fn start(
+        engine: Engine,
+        path: Option<&Path>,
+        redactor: Arc<Mutex<Redactor>>,
+    ) -> Result<Arc<Self>, Error> {
         let began = SystemTime::now();
         let file = path.map(|path| JournalFile::create(path, began)).transpose()?;
         let state = Mutex::new(State { file, ..State::default() });
         let journal = Arc::new(Self {
             engine: engine.clone(),
             began,
+            redactor,
             state,
             latest: watch::Sender::new(0),
             failure: OnceLock::new(),
@@ -78,7 +85,8 @@ impl Journal {
     /// Every reader first takes in what has been recorded, so it sees its own doing.
     fn caught_up(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
-        let (records, now) = self.engine.take_records();
+        let (mut records, now) = self.engine.take_records();
+        lock(&self.redactor).mask_params(&mut records);
         if let Some(Err(failure)) = state.file.as_mut().map(|file| file.append(&records)) {
             tracing::error!("{failure}");
             self.engine.record(Event::Gap { target: None, reason: failure.clone() });

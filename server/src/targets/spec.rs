@@ -4,7 +4,6 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use brownout_profiles::document::{Document, DocumentError, Format};
 use brownout_profiles::{Protocol, suggest};
 use serde::Deserialize;
 
@@ -28,12 +27,13 @@ const KEYS: [&str; 13] = [
 ];
 
 /// One endpoint of a target.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct TargetSpec {
     name: String,
     upstream: String,
     listen: Option<String>,
+    #[schemars(with = "Option<String>", extend("enum" = Protocol::ALL))]
     protocol: Option<Protocol>,
     cert: Option<PathBuf>,
     key: Option<PathBuf>,
@@ -111,39 +111,9 @@ impl TargetSpec {
         Ok(())
     }
 
-    /// Reads the targets of a config file. Relative paths in it start from its folder.
-    pub fn read_config(path: &Path) -> Result<Vec<Self>, Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Config {
-            version: Option<u32>,
-            targets: Vec<TargetSpec>,
-        }
-        let name = path.display().to_string();
-        let file =
-            std::fs::File::open(path).map_err(|error| DocumentError::unreadable(&name, &error))?;
-        let document = Document::read(
-            &name,
-            file,
-            Format { max_bytes: 1 << 20, secret: false, strict: true },
-        )?;
-        let config: Config = document.deserialize()?;
-        if config.version.is_some_and(|version| version != 1) {
-            return Err(document
-                .error_at(
-                    "version",
-                    "this Brownout reads config files of version 1",
-                    "write `version: 1`, or upgrade Brownout",
-                )
-                .into());
-        }
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let placed = |(index, spec)| Self {
-            place: document.place_of(&format!("targets/{index}")),
-            folder: folder.to_owned(),
-            ..spec
-        };
-        Ok(config.targets.into_iter().enumerate().map(placed).collect())
+    /// For one from a file: what errors call it, and what its relative paths start from.
+    pub fn written_at(self, place: String, folder: &Path) -> Self {
+        Self { place, folder: folder.to_owned(), ..self }
     }
 
     /// Reads the files that `specs` name, and makes one target of those that share a name.

@@ -11,7 +11,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use super::routes;
 use crate::linux::{anywhere, original_destination, socket_table};
-use crate::{Listener, Network, Relay, close_write, lock, reset_on_close, upstream::dial};
+use crate::{Listener, Network, Relay, close_write, lock, reset_on_close};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -115,7 +115,7 @@ async fn forward(
         };
         let (address, network) = (onward(&client), network.clone());
         tokio::spawn(async move {
-            let Some(Ok(server)) = (async { Some(dial(&network, address?).await) }).await else {
+            let Some(Ok(server)) = (async { Some(network.dial(address?).await) }).await else {
                 return reset_on_close(&client);
             };
             if tokio::try_join!(pump(&client, &server), pump(&server, &client)).is_err() {
