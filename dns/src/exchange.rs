@@ -64,7 +64,8 @@ impl Exchange {
         if self.over_udp && bytes.len() > usize::from(query.max_payload()) {
             bytes = reply.truncate().to_vec().ok()?;
         }
-        let outcome = Reply { code: message::outcome(&bytes).code, ..hit.reply() };
+        let Reply { code, no_records, .. } = message::outcome(&bytes);
+        let outcome = Reply { code, no_records, ..hit.reply() };
         Some(Plan::Answer(bytes, outcome))
     }
 

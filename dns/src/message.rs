@@ -10,6 +10,7 @@ use hickory_proto::rr::RecordType;
 use hickory_proto::serialize::binary::{BinDecodable, BinDecoder};
 
 pub(crate) const HEADER_BYTES: usize = 12;
+const ANSWER_COUNT: std::ops::Range<usize> = 6..8;
 const EDNS_PAYLOAD: u16 = 1232;
 
 /// Whether `packet` could be a query. Answering a response could start a loop.
@@ -64,12 +65,11 @@ pub(crate) fn describe(mut call: Call, question: Option<&Query>, transport: &str
 pub(crate) fn outcome(packet: &[u8]) -> Reply {
     let code = packet.get(3).map_or(0, |flags| flags & 0x0f);
     let names = ["NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED"];
-    Reply::answer(
-        code == 0,
-        names
-            .get(usize::from(code))
-            .map_or_else(|| format!("RCODE{code}"), |name| (*name).to_owned()),
-    )
+    let name = names
+        .get(usize::from(code))
+        .map_or_else(|| format!("RCODE{code}"), |name| (*name).to_owned());
+    let no_records = code == 0 && packet.get(ANSWER_COUNT) == Some(&[0, 0]);
+    Reply { no_records, ..Reply::answer(code == 0, name) }
 }
 
 /// The whole query, if a fault can answer it.

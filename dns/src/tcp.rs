@@ -76,7 +76,7 @@ pub async fn serve_stream(
 }
 
 fn client_gone() -> StreamEnd {
-    StreamEnd::Close(Reply::OK.with_detail("closed by the client"))
+    StreamEnd::Close(Reply::closed_by_client())
 }
 
 /// Each message has a two-byte length before it.

@@ -23,6 +23,24 @@ pub enum Kind {
     Query,
 }
 
+/// What a Kubernetes client asks for in place of whole objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Representation {
+    Metadata,
+    Table,
+}
+
+/// What a write says of a Lease. A patch may leave either part as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeaseClaim {
+    /// Empty when the Lease is given up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u32>,
+}
+
 /// The parts of a request that are too sensitive to journal unless a profile asks for them.
 pub trait RequestHead: Send + Sync {
     fn query(&self, name: &str) -> Vec<String>;
@@ -64,6 +82,35 @@ pub struct Call {
     /// The watch stands for a list too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub initial_events: bool,
+    /// It starts to read every object: a list's first page, or a watch that sends them all first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole_state: bool,
+    /// A later page of a list.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continues: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field_selector: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub representation: Option<Representation>,
+    /// The version that a read asks for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource_version: Option<String>,
+    /// When the server is asked to end a watch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<u64>,
+    /// Of a create that leaves the name to the server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generate_name: Option<String>,
+    /// A write that stores nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    /// A write that holds only for one version or UID of its object.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub conditional: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseClaim>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
@@ -107,6 +154,17 @@ impl Call {
             namespace: None,
             name: None,
             initial_events: false,
+            whole_state: false,
+            continues: false,
+            label_selector: None,
+            field_selector: None,
+            representation: None,
+            resource_version: None,
+            timeout_seconds: None,
+            generate_name: None,
+            dry_run: false,
+            conditional: false,
+            lease: None,
             keys: Vec::new(),
             record_type: None,
             transport: None,
@@ -137,6 +195,11 @@ impl Call {
     /// Whether its success shows that the client got work done. On `tcp`, connections are all there is.
     pub fn is_work(&self) -> bool {
         !self.is_route() || self.protocol == Protocol::Tcp
+    }
+
+    /// Whether a Kubernetes API server could answer it with 409, whatever other clients do.
+    pub fn could_conflict(&self) -> bool {
+        self.conditional || self.verb.as_deref() == Some("create")
     }
 
     /// Leases, events, discovery and health checks, which go on while the real work is stuck.
@@ -177,6 +240,7 @@ impl Call {
             .map(|verb| if verb == "watch" { "list" } else { verb });
         let path = self.path.as_ref().filter(|_| self.resource.is_none());
         let object = (&self.group, &self.resource, &self.subresource, &self.namespace, &self.name);
+        let selection = (&self.label_selector, &self.field_selector, self.representation);
         hash((
             &self.target,
             self.client.ip(),
@@ -184,6 +248,9 @@ impl Call {
             verb,
             path,
             object,
+            selection,
+            &self.generate_name,
+            self.dry_run,
             &self.keys,
             &self.record_type,
         ))
@@ -222,7 +289,19 @@ impl fmt::Display for Call {
                     part("/", &self.subresource, "")
                 )?;
                 match text(&self.name) {
-                    "" => f.write_str(&part(" in ", &self.namespace, "")),
+                    "" if self.generate_name.is_some() => {
+                        write!(
+                            f,
+                            " {}{}*",
+                            part("", &self.namespace, "/"),
+                            text(&self.generate_name)
+                        )
+                    }
+                    "" => {
+                        f.write_str(&part(" in ", &self.namespace, ""))?;
+                        f.write_str(&part(" with ", &self.label_selector, ""))?;
+                        f.write_str(&part(" where ", &self.field_selector, ""))
+                    }
                     name if resource == "namespaces" => write!(f, " {name}"),
                     name => write!(f, " {}{name}", part("", &self.namespace, "/")),
                 }

@@ -402,6 +402,17 @@ impl fmt::Display for Exit {
     }
 }
 
+/// Why a Kubernetes API server turned a request down, where the cluster's set-up is the cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Rejection {
+    /// The authorizer's 403, as opposed to one from admission.
+    MissingPermission,
+    /// A 404 for the kind of object, as opposed to one for an object.
+    UnknownResource,
+    MissingNamespace,
+}
+
 /// What the client got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -414,6 +425,17 @@ pub struct Reply {
     pub retry_after_seconds: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// The reason of a Kubernetes Status, whose message is in `detail`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejection: Option<Rejection>,
+    /// A DNS answer with no error and no records.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_records: bool,
+    /// The client ended it, by closing it or by giving up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_client: bool,
     /// The rule that made this outcome.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fault: Option<RuleRef>,
@@ -425,8 +447,17 @@ impl Reply {
         code: None,
         retry_after_seconds: None,
         detail: None,
+        reason: None,
+        rejection: None,
+        no_records: false,
+        by_client: false,
         fault: None,
     };
+
+    /// A stream or a connection that the client had no more use for.
+    pub fn closed_by_client() -> Self {
+        Self { by_client: true, ..Self::OK }.with_detail("closed by the client")
+    }
 
     pub fn failed(detail: impl fmt::Display) -> Self {
         Self { outcome: Outcome::Failed, ..Self::OK }.with_detail(detail)

@@ -226,11 +226,9 @@ impl Flow {
         let progress = lock(&self.progress);
         match (fate, progress.delayed_by.as_ref().or(connection_delayed_by.as_ref())) {
             (Some(fate), _) => fate,
-            _ if progress.is_open || self.call.is_route() => {
-                Reply::OK.with_detail("closed by the client")
-            }
-            (None, Some(hit)) => hit.reply().with_detail(GAVE_UP),
-            (None, None) => Reply::failed(GAVE_UP),
+            _ if progress.is_open || self.call.is_route() => Reply::closed_by_client(),
+            (None, Some(hit)) => Reply { by_client: true, ..hit.reply().with_detail(GAVE_UP) },
+            (None, None) => Reply { by_client: true, ..Reply::failed(GAVE_UP) },
         }
     }
 }

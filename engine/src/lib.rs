@@ -16,12 +16,12 @@ mod state;
 pub mod verdict;
 mod window;
 
-pub use call::{Call, Kind, RequestHead};
+pub use call::{Call, Kind, LeaseClaim, Representation, RequestHead};
 pub use door::{Door, DoorState, Filter};
 pub use engine::{Clock, Engine, Gate, RuleChanges, RunPlan};
 pub use event::{
-    EndReason, Endpoint, Event, Exit, FlowId, Record, Reply, RuleRef, RunId, RunSetup, Script,
-    Task, WatchedTarget, WorkStage,
+    EndReason, Endpoint, Event, Exit, FlowId, Record, Rejection, Reply, RuleRef, RunId, RunSetup,
+    Script, Task, WatchedTarget, WorkStage,
 };
 pub use flow::{Flow, Offer};
 pub use stage::{Difference, DifferenceKind, StageResult};

@@ -43,8 +43,9 @@ impl Framed {
 const WEBSOCKET_FINAL: u8 = 0x80;
 const WEBSOCKET_TEXT: u8 = WEBSOCKET_FINAL | 1;
 const WEBSOCKET_BINARY: u8 = WEBSOCKET_FINAL | 2;
+pub(crate) const WEBSOCKET_CLOSE: u8 = WEBSOCKET_FINAL | 8;
 /// A close frame with the status "normal".
-pub(crate) const WEBSOCKET_GOODBYE: Bytes = Bytes::from_static(&[0x88, 2, 0x03, 0xe8]);
+pub(crate) const WEBSOCKET_GOODBYE: Bytes = Bytes::from_static(&[WEBSOCKET_CLOSE, 2, 0x03, 0xe8]);
 
 impl Framer {
     pub fn new(framing: Framing) -> Self {

@@ -5,6 +5,7 @@ use brownout_profiles::Protocol;
 
 use crate::framing::{Framer, Framing};
 use crate::http::head::Head;
+use crate::kubernetes::events::Encoding;
 use crate::{etcd, kubernetes};
 
 /// The input is a method, a target and a body, with a space between them.
@@ -41,7 +42,10 @@ pub fn framing(input: &[u8]) {
         framer.push(piece);
         while let Some(framed) = framer.next() {
             framed.payload().inspect(|event| {
-                _ = [true, false].map(|in_protobuf| kubernetes::type_of(event, in_protobuf))
+                for encoding in [Encoding::Json, Encoding::Protobuf] {
+                    encoding.summary(event);
+                    encoding.error_in(event);
+                }
             });
             passed.extend_from_slice(&framed.wire);
         }
@@ -53,6 +57,6 @@ pub fn framing(input: &[u8]) {
 pub fn etcd_keys(message: &[u8]) {
     ["Range", "Watch", "Txn"]
         .into_iter()
-        .filter_map(etcd::key_reader)
+        .filter_map(etcd::messages::key_reader)
         .for_each(|read| _ = read(message));
 }

@@ -1,6 +1,9 @@
 //! The TCP, TLS, HTTP, Kubernetes and etcd data planes.
 //!
 //! [`serve_endpoint`] owns connections and their faults. A [`Plane`] speaks the protocol inside.
+//!
+//! Each folder uses only those after it: `planes`, `faults`, `kubernetes` and `etcd`, `http`,
+//! `connection` and `tls`.
 
 mod connection;
 mod etcd;
@@ -10,11 +13,11 @@ mod framing;
 pub mod fuzzing;
 mod http;
 mod kubernetes;
-mod tcp;
+mod planes;
 pub mod tls;
 
-pub use crate::http::{HttpPlane, HttpRoute, NodePlane, fetch};
+pub use crate::http::{HttpRoute, fetch};
 pub use connection::{
     Ending, Link, Plane, Route, Wire, interrupts, serve_connections, serve_endpoint,
 };
-pub use tcp::TcpPlane;
+pub use planes::{HttpPlane, NodePlane, TcpPlane};

@@ -1,5 +1,6 @@
 //! A client's socket, together with the faults that shape its bytes.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,11 +14,21 @@ pub struct Link {
     flow: Arc<Flow>,
     /// The hits that shape this connection, as of a version of the rules.
     shapers: Mutex<(u64, Vec<Hit>)>,
+    /// The last write had to wait, for a fault or for the client to read.
+    pub(super) backed_up: AtomicBool,
+    /// A fault keeps the connection from being read or written.
+    pub(super) held: AtomicBool,
 }
 
 impl Link {
     pub(super) fn new(socket: TcpStream, flow: Flow) -> Self {
-        Self { socket, flow: Arc::new(flow), shapers: Mutex::default() }
+        Self {
+            socket,
+            flow: Arc::new(flow),
+            shapers: Mutex::default(),
+            backed_up: AtomicBool::default(),
+            held: AtomicBool::default(),
+        }
     }
 
     pub fn flow(&self) -> &Arc<Flow> {
@@ -42,6 +53,18 @@ impl Link {
         }
         hits.retain(|hit| !hit.is_over());
         hits.clone()
+    }
+
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.backed_up.load(Ordering::Relaxed)
+    }
+
+    /// Whether bytes that are sent now may reach the client late, or never.
+    pub(crate) fn is_impaired(&self) -> bool {
+        self.is_backed_up()
+            || self.held.load(Ordering::Relaxed)
+            || !self.shapers().is_empty()
+            || self.flow.is_facing(|fault| matches!(fault, Fault::Refuse(_) | Fault::Blackhole(_)))
     }
 
     /// Sends the FIN, as late as `slowClose` says.

@@ -33,7 +33,7 @@ pub enum Ending {
 
 impl Ending {
     pub(crate) fn client_left() -> Self {
-        Self::Close(Reply::OK.with_detail("closed by the client"))
+        Self::Close(Reply::closed_by_client())
     }
 
     /// Passes a failure of the real server on as it was, rather than as an answer made up for it.
@@ -55,10 +55,10 @@ pub async fn serve_endpoint(
     upstream: Upstream,
     plane: impl Plane,
 ) {
-    let door = listener.clone();
+    let refusing = listener.clone();
     let route = Arc::new(Route::new(
         gate.clone(),
-        move |down| door.set_upstream_down(down),
+        move |down| refusing.set_upstream_down(down),
         address,
         upstream,
     ));

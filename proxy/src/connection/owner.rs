@@ -2,6 +2,7 @@
 //! connections. All reads and writes happen in this task, so holding a connection is not polling it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use brownout_engine::{Hit, Offer};
@@ -38,11 +39,13 @@ pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plan
         }
         holds.follow();
         let is_held = !holds.hits.is_empty();
+        link.held.store(is_held, Ordering::Relaxed);
+        let release = OptionFuture::from(is_held.then(|| Box::pin(holds.next_release())));
         tokio::select! {
-        biased;
-        () = changes.next() => {}
-        Some(released) = OptionFuture::from(is_held.then(|| Box::pin(holds.next_release()))) => if let Err(ending) = released { break ending },
-        ending = &mut work, if !is_held => break ending,
+            biased;
+            () = changes.next() => {}
+            Some(released) = release => if let Err(ending) = released { break ending },
+            ending = &mut work, if !is_held => break ending,
         }
     };
     // The requests on the connection read its fate when they are dropped.

@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
 use brownout_profiles::faults::Direction;
@@ -70,6 +71,7 @@ impl AsyncWrite for Wire {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        self.link.backed_up.store(true, Ordering::Relaxed);
         ready!(self.writes.poll_ready(cx));
         loop {
             ready!(self.link.socket().poll_write_ready(cx))?;
@@ -83,6 +85,7 @@ impl AsyncWrite for Wire {
                     None => self.link.socket().try_write_vectored(slices),
                 };
             if !would_block(&written) {
+                self.link.backed_up.store(false, Ordering::Relaxed);
                 return Poll::Ready(written.inspect(|written| self.writes.moved(hits, *written)));
             }
         }

@@ -26,7 +26,7 @@ pub(crate) fn key_reader(method: &str) -> Option<KeyReader> {
 }
 
 /// The key of a request that creates a watch.
-pub(super) fn watched_key(message: &[u8]) -> Option<String> {
+pub(crate) fn watched_key(message: &[u8]) -> Option<String> {
     Some(text(&WatchRequest::decode(message).ok()?.create?.key))
 }
 
@@ -100,7 +100,7 @@ struct WatchRequest {
 }
 
 #[derive(Message)]
-pub(super) struct WatchResponse {
+pub(crate) struct WatchResponse {
     #[prost(message, tag = "1")]
     pub header: Option<ResponseHeader>,
     #[prost(int64, tag = "2")]
@@ -114,7 +114,7 @@ pub(super) struct WatchResponse {
 }
 
 #[derive(Clone, Copy, Message)]
-pub(super) struct ResponseHeader {
+pub(crate) struct ResponseHeader {
     #[prost(uint64, tag = "1")]
     cluster_id: u64,
     #[prost(uint64, tag = "2")]

@@ -1,17 +1,11 @@
 //! What the HTTP data plane must know of etcd's gRPC API.
 
-mod messages;
-mod watches;
+pub(crate) mod messages;
 
 use brownout_engine::{Call, Kind};
 
-#[cfg(feature = "fuzzing")]
-pub(crate) use messages::key_reader;
-pub(crate) use watches::Watches;
-
 use crate::framing::{Framer, Framing};
-use crate::http::body::Outgoing;
-use crate::http::exchange::MAX_INSPECTED_BYTES;
+use crate::http::body::{MAX_INSPECTED_BYTES, Outgoing};
 use crate::http::head::{Head, is_grpc};
 
 /// Names the RPC, and reads its keys from the first message. The port also serves plain HTTP, such as `/health`.

@@ -3,7 +3,7 @@
 use brownout_engine::{Flow, Hit, Reply};
 use brownout_profiles::Fault;
 
-use crate::Ending;
+use crate::connection::Ending;
 use crate::http::exchange::Exchange;
 use crate::http::session::Order;
 

@@ -3,7 +3,8 @@
 use brownout_engine::Hit;
 use brownout_profiles::Fault;
 
-use crate::http::exchange::{Answer, Exchange};
+use crate::http::body::Answer;
+use crate::http::exchange::Exchange;
 
 /// What the client gets in place of the real response. `None` lets that through after all.
 pub(crate) async fn instead(hit: &Hit, exchange: &Exchange) -> Option<Answer> {

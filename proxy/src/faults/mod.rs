@@ -3,6 +3,7 @@
 //! To add one: say here when it applies, and call it from [`end_request`] or [`interrupt`].
 
 pub(crate) mod cut;
+pub(crate) mod documents;
 pub(crate) mod goaway;
 pub(crate) mod grpc_status;
 pub(crate) mod hang;
@@ -21,8 +22,8 @@ use brownout_profiles::Fault;
 use brownout_profiles::faults::{EtcdError, HangAt};
 use http_body::Frame;
 
-use crate::http::body::Piece;
-use crate::http::exchange::{Answer, Exchange};
+use crate::http::body::{Answer, Piece};
+use crate::http::exchange::Exchange;
 use crate::http::head::is_grpc;
 
 /// Whether `fault` is decided when this request arrives. Others wait for its response, or need none.

@@ -2,7 +2,7 @@
 
 use brownout_engine::Hit;
 
-use crate::Ending;
+use crate::connection::Ending;
 use crate::http::exchange::Exchange;
 use crate::http::session::Order;
 

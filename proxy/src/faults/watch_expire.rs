@@ -15,7 +15,13 @@ pub(crate) fn event(asked_version: u64, in_protobuf: bool) -> Vec<u8> {
         });
         return format!("{}\n", json!({"type": "ERROR", "object": status})).into_bytes();
     }
-    let status = Status { status: "Failure".into(), message, reason: "Expired".into(), code: 410 };
+    let status = Status {
+        status: "Failure".into(),
+        message,
+        reason: "Expired".into(),
+        code: 410,
+        ..Status::default()
+    };
     let type_meta = Some(TypeMeta { api_version: "v1".into(), kind: "Status".into() });
     let object = RawExtension { raw: Envelope { type_meta, raw: status.encode_to_vec() }.seal() };
     WatchEvent { r#type: "ERROR".into(), object: Some(object) }.encode_to_vec()

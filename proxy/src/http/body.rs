@@ -10,6 +10,11 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyStream;
 use hyper::body::Incoming;
 
+/// How much of a request's body is read to describe it, or to keep its connection usable.
+pub(crate) const MAX_INSPECTED_BYTES: usize = 4 << 20;
+
+/// An error resets the stream.
+pub(crate) type Answer = Result<http::Response<Outgoing>, BoxError>;
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub(crate) type Piece = Result<Frame<Bytes>, BoxError>;
 pub(crate) type Frames = BoxStream<'static, Piece>;
@@ -94,7 +99,7 @@ impl Body for Outgoing {
     }
 }
 
-pub(crate) fn data_length(frame: &Frame<Bytes>) -> u64 {
+fn data_length(frame: &Frame<Bytes>) -> u64 {
     frame.data_ref().map_or(0, |data| data.len() as u64)
 }
 

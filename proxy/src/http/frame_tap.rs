@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::Io;
 use super::session::{Order, Orders};
-use crate::Ending;
+use crate::connection::Ending;
 
 const FRAME_HEADER: usize = 9;
 const SETTINGS: u8 = 4;

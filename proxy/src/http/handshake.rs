@@ -3,7 +3,7 @@
 //! The client's handshake comes first, because its certificate decides the identity used upstream.
 
 use std::io::Cursor;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brownout_engine::{Reply, lock};
@@ -14,19 +14,26 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::{HttpPlane, Io};
-use crate::tls::{H2, HTTP1, Termination};
-use crate::{Ending, Link, Wire};
+use super::{HttpRoute, Io};
+use crate::connection::{Ending, Link, Wire};
+use crate::tls::{H2, HTTP1, Identity, Termination};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const H2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 
-pub(super) struct Legs {
+/// For one endpoint.
+pub(crate) struct Handshakes {
+    pub route: Arc<HttpRoute>,
+    /// Whether the upstream offered HTTP/2 when last asked.
+    upstream_has_h2: Mutex<Option<bool>>,
+}
+
+pub(crate) struct Legs {
     pub client: Box<dyn Io>,
     pub upstream: Box<dyn Io>,
     pub is_h2: bool,
-    /// The name on the certificate that was lent to this caller.
-    pub user: Option<String>,
+    /// The certificate that was lent to this caller.
+    pub identity: Option<Identity>,
 }
 
 struct Client {
@@ -35,85 +42,89 @@ struct Client {
     certificate: Option<CertificateDer<'static>>,
 }
 
-pub(super) async fn both_legs(
-    plane: &HttpPlane,
-    link: &Arc<Link>,
-    upstream: TcpStream,
-) -> Result<Legs, Ending> {
-    let client = match &plane.route.termination {
-        Some(termination) => {
-            let offer_h2 = link.flow().gate().protocol() == Protocol::Etcd
-                || upstream_has_h2(plane, link).await;
-            accept_tls(termination, link, offer_h2).await?
+impl Handshakes {
+    pub fn new(route: HttpRoute) -> Self {
+        Self { route: Arc::new(route), upstream_has_h2: Mutex::default() }
+    }
+
+    pub async fn both_legs(&self, link: &Arc<Link>, upstream: TcpStream) -> Result<Legs, Ending> {
+        let client = match &self.route.termination {
+            Some(termination) => {
+                let offer_h2 = link.flow().gate().protocol() == Protocol::Etcd
+                    || self.upstream_has_h2(link).await;
+                accept_tls(termination, link, offer_h2).await?
+            }
+            // A client may connect long before its first request. It may stay as long as the upstream lets it.
+            None => tokio::select! {
+                client = accept_plaintext(link) => client?,
+                Ok(0) | Err(_) = async { upstream.peek(&mut [0]).await } => {
+                        return Err(Ending::Close(Reply::OK));
+                    }
+            },
+        };
+        let Some(origination) = &self.route.origination else {
+            return Ok(Legs {
+                client: client.io,
+                upstream: Box::new(upstream),
+                is_h2: client.is_h2,
+                identity: None,
+            });
+        };
+        let identity = client
+            .certificate
+            .as_ref()
+            .and_then(|certificate| origination.identity_for(certificate));
+        let protocols = [if client.is_h2 { H2 } else { HTTP1 }];
+        let connected = timeout(
+            HANDSHAKE_TIMEOUT,
+            origination.connect(upstream, &protocols, identity.as_ref()),
+        )
+        .await;
+        let upstream =
+            connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
+                *lock(&self.upstream_has_h2) = None;
+                self.report_distrust(link, &error);
+                Ending::upstream_failed(error)
+            })?;
+        if client.is_h2 && upstream.get_ref().1.alpn_protocol() != Some(H2) {
+            *lock(&self.upstream_has_h2) = Some(false);
+            return Err(Ending::upstream_failed("it does not speak HTTP/2"));
         }
-        // A client may connect long before its first request. It may stay as long as the upstream lets it.
-        None => tokio::select! {
-            client = accept_plaintext(link) => client?,
-            Ok(0) | Err(_) = async { upstream.peek(&mut [0]).await } => return Err(Ending::Close(Reply::OK)),
-        },
-    };
-    let Some(origination) = &plane.route.origination else {
-        return Ok(Legs {
-            client: client.io,
-            upstream: Box::new(upstream),
-            is_h2: client.is_h2,
-            user: None,
-        });
-    };
-    let identity =
-        client.certificate.as_ref().and_then(|certificate| origination.identity_for(certificate));
-    let protocols = [if client.is_h2 { H2 } else { HTTP1 }];
-    let connected =
-        timeout(HANDSHAKE_TIMEOUT, origination.connect(upstream, &protocols, identity.as_ref()))
-            .await;
-    let upstream = connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
-        *lock(&plane.upstream_has_h2) = None;
-        report_distrust(plane, link, &error);
-        Ending::upstream_failed(error)
-    })?;
-    if client.is_h2 && upstream.get_ref().1.alpn_protocol() != Some(H2) {
-        *lock(&plane.upstream_has_h2) = Some(false);
-        return Err(Ending::upstream_failed("it does not speak HTTP/2"));
+        Ok(Legs { client: client.io, upstream: Box::new(upstream), is_h2: client.is_h2, identity })
     }
-    Ok(Legs {
-        client: client.io,
-        upstream: Box::new(upstream),
-        is_h2: client.is_h2,
-        user: identity.and_then(|lent| lent.common_name()),
-    })
-}
 
-/// Asks once, on a connection of its own, so that clients are offered what the upstream offers.
-async fn upstream_has_h2(plane: &HttpPlane, link: &Link) -> bool {
-    let Some(origination) = &plane.route.origination else { return false };
-    if let Some(known) = *lock(&plane.upstream_has_h2) {
-        return known;
+    /// Asks once, on a connection of its own, so that clients are offered what the upstream offers.
+    async fn upstream_has_h2(&self, link: &Link) -> bool {
+        let Some(origination) = &self.route.origination else { return false };
+        if let Some(known) = *lock(&self.upstream_has_h2) {
+            return known;
+        }
+        let probe = async {
+            origination
+                .connect(
+                    self.route.upstream.connect().await?,
+                    &[H2, HTTP1],
+                    origination.own_identity(),
+                )
+                .await
+        };
+        let Ok(probed) = timeout(HANDSHAKE_TIMEOUT, probe).await else { return true };
+        let Ok(stream) = probed.inspect_err(|error| self.report_distrust(link, error)) else {
+            return true;
+        };
+        *lock(&self.upstream_has_h2).insert(stream.get_ref().1.alpn_protocol() == Some(H2))
     }
-    let probe = async {
-        origination
-            .connect(
-                plane.route.upstream.connect().await?,
-                &[H2, HTTP1],
-                origination.own_identity(),
-            )
-            .await
-    };
-    let Ok(probed) = timeout(HANDSHAKE_TIMEOUT, probe).await else { return true };
-    let Ok(stream) = probed.inspect_err(|error| report_distrust(plane, link, error)) else {
-        return true;
-    };
-    *lock(&plane.upstream_has_h2).insert(stream.get_ref().1.alpn_protocol() == Some(H2))
-}
 
-/// That is Brownout's set-up failing, which must not be held against the subject.
-fn report_distrust(plane: &HttpPlane, link: &Link, error: &std::io::Error) {
-    if error.get_ref().is_some_and(|cause| {
-        matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
-    }) {
-        link.flow().gate().gap(format!(
-            "Brownout does not trust the certificate of {}: {error}",
-            plane.route.authority
-        ));
+    /// That is Brownout's set-up failing, which must not be held against the subject.
+    fn report_distrust(&self, link: &Link, error: &std::io::Error) {
+        if error.get_ref().is_some_and(|cause| {
+            matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        }) {
+            link.flow().gate().gap(format!(
+                "Brownout does not trust the certificate of {}: {error}",
+                self.route.authority
+            ));
+        }
     }
 }
 

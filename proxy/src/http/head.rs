@@ -59,7 +59,7 @@ pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
     text(headers, CONTENT_TYPE).starts_with("application/grpc")
 }
 
-pub(super) fn describe(call: &mut Call, request: &Parts, route: &HttpRoute) {
+pub(crate) fn describe(call: &mut Call, request: &Parts, route: &HttpRoute) {
     let path = request.uri.path();
     let path =
         path.strip_prefix(&route.path_prefix).filter(|rest| rest.starts_with('/')).unwrap_or(path);
@@ -94,7 +94,7 @@ pub(super) fn readdress(request: &mut Parts, route: &HttpRoute) {
 }
 
 /// The outcome as far as a response's head tells it.
-pub(super) fn outcome(status: StatusCode, headers: &HeaderMap) -> Reply {
+pub(crate) fn outcome(status: StatusCode, headers: &HeaderMap) -> Reply {
     if is_grpc(headers) && status == StatusCode::OK {
         return grpc_outcome(headers).unwrap_or(Reply::OK);
     }
@@ -104,6 +104,6 @@ pub(super) fn outcome(status: StatusCode, headers: &HeaderMap) -> Reply {
     }
 }
 
-pub(super) fn grpc_outcome(headers: &HeaderMap) -> Option<Reply> {
+pub(crate) fn grpc_outcome(headers: &HeaderMap) -> Option<Reply> {
     text(headers, "grpc-status").parse::<u8>().ok().map(|code| Reply::answer(code == 0, code))
 }

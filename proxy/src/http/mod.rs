@@ -1,4 +1,4 @@
-//! The HTTP data plane, which `http`, `kubernetes` and `etcd` targets share.
+//! HTTP on both legs: handshakes, sessions, heads and bodies.
 //!
 //! Each client connection has one upstream connection of the same HTTP version, and the fate of
 //! either is passed on to the other.
@@ -8,25 +8,19 @@ pub(crate) mod exchange;
 mod fetch;
 mod frame_tap;
 mod gathered;
-pub(crate) mod guard;
-mod handshake;
+pub(crate) mod handshake;
 pub(crate) mod head;
-mod node;
+
 pub(crate) mod session;
-mod tunnel;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
 
 use brownout_net::Upstream;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 
 pub use fetch::fetch;
-pub use node::NodePlane;
 
 use crate::tls::{Origination, Termination};
-use crate::{Ending, Link, Plane};
 
 /// Both ends of one endpoint.
 pub struct HttpRoute {
@@ -54,28 +48,7 @@ impl HttpRoute {
     }
 }
 
-pub struct HttpPlane {
-    route: Arc<HttpRoute>,
-    /// Whether the upstream offered HTTP/2 when last asked.
-    upstream_has_h2: Mutex<Option<bool>>,
-}
-
-impl HttpPlane {
-    pub fn new(route: HttpRoute) -> Self {
-        Self { route: Arc::new(route), upstream_has_h2: Mutex::default() }
-    }
-}
-
-impl Plane for HttpPlane {
-    async fn serve(&self, client: Arc<Link>, upstream: TcpStream) -> Ending {
-        match handshake::both_legs(self, &client, upstream).await {
-            Ok(legs) => session::serve(self.route.clone(), client, legs).await,
-            Err(ending) => ending,
-        }
-    }
-}
-
 /// A byte stream, with or without TLS.
-trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}

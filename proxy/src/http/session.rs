@@ -1,8 +1,10 @@
 //! One client connection and its upstream twin, from the handshakes to the end.
 
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use brownout_engine::Reply;
@@ -15,17 +17,18 @@ use hyper::rt::Executor;
 use hyper::server::conn as server;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::body::Outgoing;
+use super::body::{Answer, Outgoing};
 use super::frame_tap::FrameTap;
 use super::gathered::Gathered;
 use super::handshake::Legs;
-use super::{HttpRoute, Io, exchange};
-use crate::{Ending, Link};
+use super::{HttpRoute, Io};
+use crate::connection::{Ending, Link};
+use crate::tls::Identity;
 
 /// What one stream may have unread in each direction, which bounds a stalled one's memory.
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -46,6 +49,8 @@ pub(crate) enum Order {
     GoAwayAfterResponses,
     End(Ending),
     FlushThen(Ending),
+    /// Answer once all that was sent before has been written to the client.
+    Drain(oneshot::Sender<()>),
     /// Run this once the connection has been upgraded.
     Tunnel(BoxFuture<'static, Ending>),
 }
@@ -64,7 +69,8 @@ pub(crate) struct Session {
     pub route: Arc<HttpRoute>,
     pub link: Arc<Link>,
     pub orders: Orders,
-    pub user: Option<String>,
+    /// The certificate that was lent to this caller.
+    pub identity: Option<Identity>,
     /// The upstream's HTTP/1.1 driver ends at an upgrade, which is no reason to close.
     pub(super) upgrading: Arc<AtomicBool>,
     /// Each open exchange holds a token of it.
@@ -88,7 +94,7 @@ impl Session {
 
     /// Some clients close their sending side and then wait for the response. Go's servers, which
     /// the other protocols have, take that for a cancellation.
-    pub(super) fn allows_half_close(&self) -> bool {
+    pub fn allows_half_close(&self) -> bool {
         self.protocol() == Protocol::Http && !self.is_h2()
     }
 
@@ -103,6 +109,15 @@ impl Session {
                 sender.ready().await?;
                 sender.send_request(request).await
             }),
+        }
+    }
+
+    /// Waits until the client has been sent all that was queued for it.
+    pub async fn drained(&self) {
+        let (sender, drained) = oneshot::channel();
+        self.orders.give(Order::Drain(sender));
+        if drained.await.is_err() {
+            std::future::pending().await
         }
     }
 
@@ -123,7 +138,12 @@ impl<F: Future<Output: Send> + Send + 'static> Executor<F> for Tasks {
     }
 }
 
-pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) -> Ending {
+pub(crate) async fn serve<F: Future<Output = Answer> + Send + 'static>(
+    route: Arc<HttpRoute>,
+    link: Arc<Link>,
+    legs: Legs,
+    handle: impl Fn(Arc<Session>, Request<Incoming>) -> F + Send,
+) -> Ending {
     let tasks = Tasks(CancellationToken::new());
     let _end_tasks = tasks.0.clone().drop_guard();
     let (orders, inbox) = mpsc::unbounded_channel();
@@ -141,15 +161,15 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
     exchanges.close();
     let session = Arc::new(Session {
         route,
-        link,
+        link: link.clone(),
         orders,
-        user: legs.user,
+        identity: legs.identity,
         upgrading,
         exchanges: exchanges.clone(),
         sender,
     });
     let half_close = session.allows_half_close();
-    let service = service_fn(move |request| exchange::handle(session.clone(), request));
+    let service = service_fn(move |request| handle(session.clone(), request));
     if legs.is_h2 {
         let connection = server::http2::Builder::new(tasks)
             .auto_date_header(false)
@@ -164,6 +184,7 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
             |connection| connection.graceful_shutdown(),
             inbox,
             exchanges,
+            &link,
         )
         .await;
     }
@@ -174,7 +195,8 @@ pub(super) async fn serve(route: Arc<HttpRoute>, link: Arc<Link>, legs: Legs) ->
         .max_headers(MAX_HTTP1_HEADERS)
         .serve_connection(TokioIo::new(legs.client), service)
         .with_upgrades();
-    drive(pin!(connection), |connection| connection.graceful_shutdown(), inbox, exchanges).await
+    drive(pin!(connection), |connection| connection.graceful_shutdown(), inbox, exchanges, &link)
+        .await
 }
 
 type Connected = Result<(Sender, u32), super::body::BoxError>;
@@ -224,26 +246,35 @@ async fn drive<C: Future<Output = hyper::Result<()>>>(
     go_away: fn(Pin<&mut C>),
     mut inbox: mpsc::UnboundedReceiver<Order>,
     exchanges: TaskTracker,
+    link: &Link,
 ) -> Ending {
-    let (mut tunnel, mut leaving) = (None, None);
+    let mut tunnel = None;
+    let mut leaving = None;
+    let mut drains = Vec::new();
     let finished = loop {
-        tokio::select! {
+        let order = tokio::select! {
             biased;
-            Some(order) = inbox.recv() => match order {
-                Order::GoAway => go_away(connection.as_mut()),
-                Order::GoAwayAfterResponses => _ = leaving.get_or_insert_with(|| Box::pin(timeout(FLUSH_TIME, exchanges.wait()))),
-                Order::End(ending) => return ending,
-                Order::FlushThen(ending) => {
-                    let _ = timeout(FLUSH_TIME, connection).await;
-                    return ending;
-                }
-                Order::Tunnel(upgraded) => tunnel = Some(upgraded),
-            },
-            finished = &mut connection => break finished,
+            Some(order) = inbox.recv() => order,
+            finished = poll_fn(|cx| poll_draining(connection.as_mut(), link, &mut drains, cx)) => {
+                break finished;
+            }
             Some(_) = OptionFuture::from(leaving.as_mut()) => {
                 leaving = None;
-                go_away(connection.as_mut());
+                Order::GoAway
             }
+        };
+        match order {
+            Order::GoAway => go_away(connection.as_mut()),
+            Order::GoAwayAfterResponses => {
+                leaving.get_or_insert_with(|| Box::pin(timeout(FLUSH_TIME, exchanges.wait())));
+            }
+            Order::End(ending) => return ending,
+            Order::FlushThen(ending) => {
+                let _ = timeout(FLUSH_TIME, connection).await;
+                return ending;
+            }
+            Order::Drain(sender) => drains.push(sender),
+            Order::Tunnel(upgraded) => tunnel = Some(upgraded),
         }
     };
     // The response that upgrades can be written in the same poll that ordered its tunnel.
@@ -253,9 +284,15 @@ async fn drive<C: Future<Output = hyper::Result<()>>>(
     });
     match (finished, tunnel.or(ordered)) {
         (Ok(()), Some(mut tunnel)) => loop {
-            tokio::select! {
+            let order = tokio::select! {
                 ending = &mut tunnel => return ending,
-                Some(order) = inbox.recv() => if let Order::End(ending) | Order::FlushThen(ending) = order { return ending },
+                Some(order) = inbox.recv() => order,
+            };
+            match order {
+                Order::End(ending) | Order::FlushThen(ending) => return ending,
+                // A tunnel flushes each frame by itself.
+                Order::Drain(sender) => _ = sender.send(()),
+                _ => {}
             }
         },
         (Err(error), _) if error.is_parse() => {
@@ -263,4 +300,22 @@ async fn drive<C: Future<Output = hyper::Result<()>>>(
         }
         _ => Ending::client_left(),
     }
+}
+
+/// Polls the connection, and answers `drains` if it has nothing left to write.
+fn poll_draining<C: Future>(
+    mut connection: Pin<&mut C>,
+    link: &Link,
+    drains: &mut Vec<oneshot::Sender<()>>,
+    cx: &mut Context<'_>,
+) -> Poll<C::Output> {
+    // What one turn gathers leaves in the next.
+    for _ in 0..2 {
+        let polled = connection.as_mut().poll(cx);
+        if polled.is_ready() || drains.is_empty() || link.is_backed_up() {
+            return polled;
+        }
+    }
+    drains.drain(..).for_each(|sender| _ = sender.send(()));
+    Poll::Pending
 }

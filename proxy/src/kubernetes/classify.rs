@@ -1,28 +1,34 @@
 //! Finds a request's verb and object, by the rules of the API server's `RequestInfoFactory`.
 
-use brownout_engine::{Call, Kind, RequestHead};
-use brownout_profiles::document::{Document, Format};
-use prost::Message;
-use serde::Deserialize;
+use brownout_engine::{Call, Kind, Representation};
+use http::header::ACCEPT;
 
-use super::protobuf::{Envelope, Object};
-use crate::http::body::Outgoing;
-use crate::http::exchange::MAX_INSPECTED_BYTES;
-use crate::http::head::{Head, bounded};
+use super::writes;
+use crate::http::body::{MAX_INSPECTED_BYTES, Outgoing};
+use crate::http::head::{Head, bounded, text};
 
 pub(crate) async fn describe(call: &mut Call, head: &Head, body: &mut Outgoing) {
     classify(call, head);
-    if call.verb.as_deref() == Some("create") && call.name.is_none() {
-        let (body, whole) = body.peek(|read| read.len() > MAX_INSPECTED_BYTES).await;
-        call.name = whole
-            .then(|| name_in(&body))
-            .flatten()
-            .filter(|name| !name.is_empty())
-            .map(|name| bounded(&name));
+    let tells_more = match call.verb.as_deref() {
+        _ if call.resource.is_none() || call.subresource.as_deref() == Some("proxy") => false,
+        Some("create") => call.name.is_none(),
+        verb => matches!(verb, Some("update" | "patch" | "delete" | "deletecollection")),
+    };
+    if tells_more {
+        // So it is with nearly every update, should the body be unreadable.
+        call.conditional = call.verb.as_deref() == Some("update");
+        if let (body, true) = body.peek(|read| read.len() > MAX_INSPECTED_BYTES).await {
+            writes::describe(call, &body);
+        }
     }
 }
 
-fn classify(call: &mut Call, head: &impl RequestHead) {
+/// How the API server reads a boolean parameter that is present.
+pub(crate) fn is_on(value: &str) -> bool {
+    value != "0" && !value.eq_ignore_ascii_case("false")
+}
+
+fn classify(call: &mut Call, head: &Head) {
     let (path, method) =
         (call.path.clone().unwrap_or_default(), call.method.clone().unwrap_or_default());
     let steps: Vec<_> = path.trim_matches('/').split('/').collect();
@@ -48,25 +54,51 @@ fn classify(call: &mut Call, head: &impl RequestHead) {
         _ => (None, steps),
     };
     let step = |index: usize| steps.get(index).map(|step| (*step).to_owned());
-    let is_on = |name: &str| {
-        head.query(name)
-            .first()
-            .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
-    };
-    (call.resource, call.name, call.subresource) =
-        (step(0), step(1), step(2).filter(|_| verb != "proxy"));
+    let query: Vec<_> =
+        form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).collect();
+    let first = |name: &str| query.iter().find(|(key, _)| key == name).map(|(_, value)| &**value);
+    let filled = |name: &str| first(name).filter(|value| !value.is_empty()).map(bounded);
+    call.resource = step(0);
+    call.name = step(1);
+    call.subresource = step(2).filter(|_| verb != "proxy");
     if call.name.is_none() && verb == "get" {
-        verb = if is_on("watch") { "watch" } else { "list" };
-        call.name =
-            head.query("fieldSelector").first().and_then(|selector| selected_name(selector));
+        verb = if first("watch").is_some_and(is_on) { "watch" } else { "list" };
+        call.name = filled("fieldSelector").and_then(|selector| selected_name(&selector));
     } else if call.name.is_none() && verb == "delete" {
         verb = "deletecollection";
     }
-    if verb == "watch" {
-        (call.kind, call.initial_events) = (Kind::Watch, is_on("sendInitialEvents"));
+    call.verb = Some(verb.to_owned());
+    call.group = Some(group.to_owned());
+    call.namespace = namespace.map(str::to_owned);
+    // The query of a proxied request is meant for a pod or a node.
+    if verb == "proxy" || call.subresource.as_deref() == Some("proxy") {
+        return;
     }
-    (call.verb, call.group, call.namespace) =
-        (Some(verb.to_owned()), Some(group.to_owned()), namespace.map(str::to_owned));
+    call.label_selector = filled("labelSelector");
+    call.field_selector = filled("fieldSelector");
+    call.resource_version = filled("resourceVersion");
+    call.timeout_seconds = first("timeoutSeconds").and_then(|seconds| seconds.parse().ok());
+    call.continues = filled("continue").is_some();
+    call.dry_run = filled("dryRun").is_some();
+    call.representation = representation(text(&head.headers, ACCEPT));
+    call.whole_state = verb == "list" && !call.continues;
+    if verb == "watch" {
+        let asks_for_state = first("sendInitialEvents").map(is_on);
+        call.kind = Kind::Watch;
+        call.initial_events = asks_for_state == Some(true);
+        call.whole_state =
+            asks_for_state.unwrap_or(matches!(call.resource_version.as_deref(), None | Some("0")));
+    }
+}
+
+/// What the client's first choice asks for in place of whole objects.
+fn representation(accept: &str) -> Option<Representation> {
+    let mut parameters = accept.split(',').next()?.split(';');
+    match parameters.find_map(|parameter| parameter.trim().strip_prefix("as="))? {
+        "PartialObjectMetadata" | "PartialObjectMetadataList" => Some(Representation::Metadata),
+        "Table" => Some(Representation::Table),
+        _ => None,
+    }
 }
 
 fn selected_name(selector: &str) -> Option<String> {
@@ -75,32 +107,6 @@ fn selected_name(selector: &str) -> Option<String> {
         .find_map(|term| term.strip_prefix("metadata.name="))?
         .trim_start_matches('=');
     (!matches!(name, "" | "." | "..") && !name.contains(['/', '%'])).then(|| name.to_owned())
-}
-
-fn name_in(body: &[u8]) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Manifest {
-        metadata: Metadata,
-    }
-    #[derive(Deserialize)]
-    struct Metadata {
-        name: String,
-    }
-    if let Some(envelope) = Envelope::open(body) {
-        return Some(Object::decode(envelope.raw.as_slice()).ok()?.metadata?.name);
-    }
-    let manifest: Manifest = match body.trim_ascii_start().starts_with(b"{") {
-        true => serde_json::from_slice(body).ok()?,
-        false => Document::read(
-            "",
-            body,
-            Format { max_bytes: MAX_INSPECTED_BYTES, secret: true, strict: false },
-        )
-        .ok()?
-        .deserialize()
-        .ok()?,
-    };
-    Some(manifest.metadata.name)
 }
 
 #[cfg(test)]
@@ -155,13 +161,28 @@ mod tests {
     }
 
     #[test]
-    fn the_name_of_a_create_is_read_in_every_encoding() {
-        let protobuf = Envelope { type_meta: None, raw: b"\x0a\x03\x0a\x01a".to_vec() }.seal();
-        for body in [&br#" {"metadata": {"name": "a"}}"#[..], b"metadata:\n  name: a\n", &protobuf]
-        {
-            assert_eq!(name_in(body).as_deref(), Some("a"));
+    fn the_whole_state_comes_with_a_first_page_and_with_a_watch_from_no_version() {
+        for (query, whole) in [
+            ("limit=5", true),
+            ("limit=5&continue=x", false),
+            ("watch=1", true),
+            ("watch=1&resourceVersion=0", true),
+            ("watch=1&resourceVersion=7", false),
+            ("watch=1&resourceVersion=7&sendInitialEvents=true", true),
+            ("watch=1&sendInitialEvents=false", false),
+        ] {
+            assert_eq!(
+                classified(&format!("GET /api/v1/pods?{query}")).whole_state,
+                whole,
+                "{query}"
+            );
         }
-        assert_eq!(name_in(br#"{"metadata": {"generateName": "a-"}}"#), None);
-        assert_eq!(name_in(b"k8s\0\xff"), None);
+    }
+
+    #[test]
+    fn the_first_choice_decides_the_representation() {
+        let metadata = "application/json; as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+        assert_eq!(representation(metadata), Some(Representation::Metadata));
+        assert_eq!(representation(&format!("application/json,{metadata}")), None);
     }
 }

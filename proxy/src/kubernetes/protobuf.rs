@@ -1,6 +1,8 @@
-//! The few fields of Kubernetes's protobuf encoding that Brownout reads or writes.
+//! The few fields of Kubernetes's protobuf encoding that Brownout reads or writes. Those that
+//! are the same in JSON are declared once for both.
 
 use prost::Message;
+use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8] = b"k8s\0";
 
@@ -18,6 +20,11 @@ impl Envelope {
         Self::decode(bytes.strip_prefix(MAGIC)?).ok()
     }
 
+    /// The object inside.
+    pub fn content<T: Message + Default>(bytes: &[u8]) -> Option<T> {
+        T::decode(Self::open(bytes)?.raw.as_slice()).ok()
+    }
+
     pub fn seal(&self) -> Vec<u8> {
         [MAGIC, &self.encode_to_vec()].concat()
     }
@@ -31,17 +38,58 @@ pub(crate) struct TypeMeta {
     pub kind: String,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Object {
     #[prost(message, tag = "1")]
-    pub metadata: Option<Named>,
+    pub metadata: Option<ObjectMeta>,
 }
 
-/// An `ObjectMeta` by its name, or a `WatchEvent` by its type.
-#[derive(Message)]
-pub(crate) struct Named {
-    #[prost(string, tag = "1")]
-    pub name: String,
+#[derive(Clone, Message, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ObjectMeta {
+    #[prost(string, optional, tag = "1")]
+    pub name: Option<String>,
+    #[prost(string, optional, tag = "2")]
+    pub generate_name: Option<String>,
+    #[prost(string, optional, tag = "5")]
+    pub uid: Option<String>,
+    #[prost(string, optional, tag = "6")]
+    pub resource_version: Option<String>,
+}
+
+#[derive(Clone, Message, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Lease {
+    #[prost(message, tag = "2")]
+    pub spec: Option<LeaseSpec>,
+}
+
+#[derive(Clone, Message, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LeaseSpec {
+    #[prost(string, optional, tag = "1")]
+    pub holder_identity: Option<String>,
+    #[prost(uint32, optional, tag = "2")]
+    pub lease_duration_seconds: Option<u32>,
+}
+
+#[derive(Clone, Message, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct DeleteOptions {
+    #[prost(message, tag = "2")]
+    pub preconditions: Option<Preconditions>,
+    #[prost(string, repeated, tag = "5")]
+    pub dry_run: Vec<String>,
+}
+
+#[derive(Clone, Message, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Preconditions {
+    #[prost(string, optional, tag = "1")]
+    pub uid: Option<String>,
+    #[prost(string, optional, tag = "2")]
+    pub resource_version: Option<String>,
 }
 
 #[derive(Message)]
@@ -58,14 +106,70 @@ pub(crate) struct RawExtension {
     pub raw: Vec<u8>,
 }
 
-#[derive(Message)]
+/// Its fields are in the order in which the server writes them.
+#[derive(Clone, Message, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Status {
+    #[prost(message, tag = "1")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<ListMeta>,
     #[prost(string, tag = "2")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub status: String,
     #[prost(string, tag = "3")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     #[prost(string, tag = "4")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
+    #[prost(message, tag = "5")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub details: Option<StatusDetails>,
     #[prost(int32, tag = "6")]
     pub code: i32,
+}
+
+#[derive(Clone, Message, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ListMeta {
+    #[prost(string, tag = "2")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resource_version: String,
+    #[prost(string, tag = "3")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub r#continue: String,
+}
+
+#[derive(Clone, Message, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct StatusDetails {
+    #[prost(string, tag = "1")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    #[prost(string, tag = "3")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub kind: String,
+    #[prost(message, repeated, tag = "4")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<StatusCause>,
+    #[prost(uint64, optional, tag = "5")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after_seconds: Option<u64>,
+}
+
+#[derive(Clone, Message, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct StatusCause {
+    #[prost(string, tag = "1")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[prost(string, tag = "2")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[prost(string, tag = "3")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub field: String,
 }

@@ -210,7 +210,7 @@ fn user(exchange: &Exchange) -> String {
     let impersonated = filled(Some(text(headers, "impersonate-user"))).map(str::to_owned);
     let fallback = if headers.contains_key(AUTHORIZATION) { "unknown" } else { "system:anonymous" };
     impersonated
-        .or_else(|| exchange.session.user.clone())
+        .or_else(|| exchange.session.identity.as_ref()?.common_name())
         .or_else(token_subject)
         .unwrap_or_else(|| fallback.into())
 }

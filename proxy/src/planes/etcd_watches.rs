@@ -12,7 +12,7 @@ use http_body::Frame;
 use prost::Message;
 use tokio::time::Instant;
 
-use super::messages::{ResponseHeader, WatchResponse, watched_key};
+use crate::etcd::messages::{ResponseHeader, WatchResponse, watched_key};
 use crate::faults::{self, grpc_status, hang};
 use crate::framing::{Framed, Framer, Framing};
 use crate::http::body::{Filter, Frames, Outgoing, Piece};
@@ -139,14 +139,18 @@ impl Filter for Responses {
                     return Some(piece);
                 }
             }
-            tokio::select! {
+            let message = tokio::select! {
                 biased;
-                () = self.changes.next() => self.undecided = self.open.keys().rev().copied().collect(),
-                message = self.messages.next() => match message {
-                    Ok(message) if self.note(&message) => return Some(Ok(Frame::data(message.wire))),
-                    Ok(_) => {}
-                    Err(last) => return last,
-                },
+                () = self.changes.next() => {
+                    self.undecided = self.open.keys().rev().copied().collect();
+                    continue;
+                }
+                message = self.messages.next() => message,
+            };
+            match message {
+                Ok(message) if self.note(&message) => return Some(Ok(Frame::data(message.wire))),
+                Ok(_) => {}
+                Err(last) => return last,
             }
         }
     }
@@ -180,7 +184,7 @@ impl Responses {
             flow.end(if refused {
                 Reply::failed("canceled by etcd")
             } else {
-                Reply::OK.with_detail("canceled")
+                Reply::closed_by_client().with_detail("canceled")
             });
         }
         !self.compacted.remove(&id)

@@ -11,9 +11,10 @@ use rustls::server::Acceptor;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use super::{HttpPlane, HttpRoute};
+use super::{HttpPlane, TcpPlane};
+use crate::connection::{Ending, Link, Plane};
+use crate::http::HttpRoute;
 use crate::tls::{Callers, NodeAuthority, Origination, Termination};
-use crate::{Ending, Link, Plane, TcpPlane};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 const MAX_HELLO_BYTES: usize = 32 << 10;

@@ -4,15 +4,16 @@
 use std::sync::Arc;
 
 use brownout_engine::{Reply, RuleChanges};
+use bytes::Bytes;
 use futures_util::StreamExt;
 use http_body::Frame;
 
-use super::body::{Filter, Frames, Piece, data_length};
-use super::exchange::Exchange;
-use super::head::grpc_outcome;
-use super::session::Order;
-use crate::Ending;
+use crate::connection::Ending;
 use crate::faults::{self, cut};
+use crate::http::body::{Filter, Frames, Piece};
+use crate::http::exchange::Exchange;
+use crate::http::head::grpc_outcome;
+use crate::http::session::Order;
 
 pub(super) struct Guard {
     exchange: Arc<Exchange>,
@@ -23,6 +24,8 @@ pub(super) struct Guard {
     /// For a response that stays open, which later rules must reach.
     changes: Option<RuleChanges>,
     cut: Option<Reply>,
+    /// The end of a reply, which waits until the rest has gone out.
+    last_byte: Option<Bytes>,
     finished: bool,
 }
 
@@ -43,6 +46,7 @@ impl Guard {
             sent: 0,
             changes,
             cut: None,
+            last_byte: None,
             finished: false,
         })
     }
@@ -61,22 +65,32 @@ impl Guard {
         }
     }
 
-    fn pass(&mut self, mut frame: Frame<bytes::Bytes>) -> Frame<bytes::Bytes> {
-        if let Some(data) = frame.data_mut()
-            && let Some((kept, reply)) = cut::decide(&self.exchange.flow, self.sent, data.len())
-        {
+    fn pass_data(&mut self, mut data: Bytes) -> Bytes {
+        if let Some((kept, reply)) = cut::decide(&self.exchange.flow, self.sent, data.len()) {
             data.truncate(kept);
             self.exchange.end(reply.clone());
             self.cut = Some(reply);
         }
-        self.sent += data_length(&frame);
-        // hyper asks for nothing after trailers, or after the last byte of a known length.
-        if frame.is_trailers() || self.length == Some(self.sent) {
-            self.exchange.end(
-                frame.trailers_ref().and_then(grpc_outcome).unwrap_or_else(|| self.outcome.clone()),
-            );
+        self.sent += data.len() as u64;
+        // hyper asks for nothing after the last byte of a known length.
+        if self.length == Some(self.sent) {
+            if !data.is_empty() && self.exchange.session.link.is_impaired() {
+                self.last_byte = Some(data.split_off(data.len() - 1));
+            } else {
+                self.exchange.end(self.outcome.clone());
+            }
         }
-        frame
+        data
+    }
+
+    /// A reply counts once only its end is left to send. That end comes after the record,
+    /// because the client may exit as soon as it has it.
+    async fn conclude(&mut self, outcome: Reply) {
+        let session = &self.exchange.session;
+        if self.exchange.fate.get().is_none() && session.link.is_impaired() {
+            Box::pin(session.drained()).await;
+        }
+        self.exchange.end(outcome);
     }
 }
 
@@ -85,6 +99,10 @@ impl Filter for Box<Guard> {
         if let Some(reply) = self.cut.take() {
             return Box::pin(self.exchange.session.abort(Order::FlushThen(Ending::Close(reply))))
                 .await;
+        }
+        if let Some(last_byte) = self.last_byte.take() {
+            self.conclude(self.outcome.clone()).await;
+            return Some(Ok(Frame::data(last_byte)));
         }
         if self.finished {
             return None;
@@ -95,12 +113,18 @@ impl Filter for Box<Guard> {
             Ok(self.frames.next().await)
         };
         match pulled {
-            Ok(Some(Ok(frame))) => Some(Ok(self.pass(frame))),
+            Ok(Some(Ok(frame))) => {
+                if let Some(trailers) = frame.trailers_ref() {
+                    self.conclude(grpc_outcome(trailers).unwrap_or_else(|| self.outcome.clone()))
+                        .await;
+                }
+                Some(Ok(frame.map_data(|data| self.pass_data(data))))
+            }
             // A filter that ends the response on purpose has recorded why.
             Ok(Some(Err(error))) if self.exchange.fate.get().is_some() => Some(Err(error)),
             Ok(Some(Err(error))) => Some(Err(Box::pin(self.exchange.upstream_failed(error)).await)),
             Ok(None) => {
-                self.exchange.end(self.outcome.clone());
+                self.conclude(self.outcome.clone()).await;
                 None
             }
             Err(last) => {

@@ -4,17 +4,17 @@ use brownout_engine::{Call, Flow};
 use brownout_profiles::Fault;
 use bytes::Bytes;
 use http::Response;
-use http::header::{CONTENT_LENGTH, ETAG};
+use http::header::{CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};
 use serde_json::Value;
 
-use crate::faults::{hide_api, patch, stale_api};
+use super::{hide_api, patch, stale_api};
 use crate::http::body::Outgoing;
 use crate::http::exchange::Exchange;
 
 /// A longer reply passes unchanged, and leaves a gap in the journal.
 const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 
-pub(super) fn edits(fault: &Fault, call: &Call) -> bool {
+pub(crate) fn edits(fault: &Fault, call: &Call) -> bool {
     match fault {
         Fault::HideApi(_) | Fault::StaleApi(_) => {
             matches!(call.path.as_deref(), Some("/apis" | "/apis/"))
@@ -30,7 +30,7 @@ pub(super) fn edits(fault: &Fault, call: &Call) -> bool {
     }
 }
 
-pub(super) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>) {
+pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>) {
     let (flow, call) = (&exchange.flow, exchange.flow.call());
     if response.body().frames.is_none() || !flow.is_facing(|fault| edits(fault, call)) {
         return;
@@ -52,13 +52,14 @@ pub(super) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>)
     };
     if let Some(edited) = whole.then(|| rewritten(flow, &body, change)).flatten() {
         response.headers_mut().remove(ETAG);
+        response.headers_mut().remove(TRANSFER_ENCODING);
         response.headers_mut().insert(CONTENT_LENGTH, edited.len().into());
         *response.body_mut() = Bytes::from(edited).into();
     }
 }
 
 /// The document after its faults. Only a fault that changes something counts as a hit.
-pub(super) fn rewritten(
+pub(crate) fn rewritten(
     flow: &Flow,
     json: &[u8],
     change: impl Fn(&Fault, &mut Value) -> bool,

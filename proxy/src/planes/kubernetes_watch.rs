@@ -11,15 +11,14 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use http_body::Frame;
-use prost::Message;
-use serde::Deserialize;
+
 use tokio::time::Instant;
 
-use super::documents;
-use crate::faults::{hang, hide_api, patch, stale_api, watch_drop, watch_expire};
+use crate::faults::{documents, hang, hide_api, patch, stale_api, watch_drop, watch_expire};
 use crate::framing::{Framed, Framer, Framing, MAX_MESSAGE_BYTES, WEBSOCKET_GOODBYE};
 use crate::http::body::{Filter, Frames, Piece};
 use crate::http::exchange::Exchange;
+use crate::kubernetes::events::Encoding;
 
 /// What `watchDelay` may have on its way in one watch. Past it, the server waits.
 const DELAYED_BYTES: usize = 4 << 20;
@@ -186,8 +185,12 @@ impl Watch {
         if let Some(payload) = payload.filter(|_| self.framer.framing() == Framing::WebSocket) {
             self.in_protobuf = !payload.starts_with(b"{");
         }
+        let encoding = if self.in_protobuf { Encoding::Protobuf } else { Encoding::Json };
+        if let Some(status) = payload.and_then(|payload| encoding.error_in(payload)) {
+            self.exchange.end(status.reply());
+        }
         let event_type = LazyCell::new(|| {
-            payload.and_then(|payload| type_of(payload, self.in_protobuf)).unwrap_or_default()
+            payload.and_then(|payload| encoding.summary(payload)).unwrap_or_default().event_type
         });
         let hits = flow.decide_part(|fault| match fault {
             Fault::WatchDrop(options) => watch_drop::takes(options, &event_type),
@@ -218,16 +221,5 @@ impl Watch {
         let piece = self.queue.pop_front()?.piece;
         self.queued_bytes -= piece.as_ref().ok().and_then(Frame::data_ref).map_or(0, Bytes::len);
         Some(piece)
-    }
-}
-
-pub(crate) fn type_of(event: &[u8], in_protobuf: bool) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Typed {
-        r#type: String,
-    }
-    match in_protobuf {
-        true => super::protobuf::Named::decode(event).ok().map(|event| event.name),
-        false => serde_json::from_slice::<Typed>(event).ok().map(|event| event.r#type),
     }
 }

@@ -9,12 +9,14 @@ use http_body::Frame;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncWriteExt, copy, split};
-use tokio_util::io::ReaderStream;
+use tokio_util::io::{InspectReader, ReaderStream};
 
-use super::body::Filter;
-use super::exchange::Exchange;
 use super::guard::Guard;
-use crate::{Ending, kubernetes};
+use super::kubernetes_replies;
+use crate::connection::Ending;
+use crate::framing::WEBSOCKET_CLOSE;
+use crate::http::body::Filter;
+use crate::http::exchange::Exchange;
 
 const READ_BYTES: usize = 32 << 10;
 
@@ -29,8 +31,15 @@ pub(super) async fn run(
         (Err(_), _) => return Ending::client_left(),
         (_, Err(error)) => return Ending::upstream_failed(error),
     };
-    let ((mut from_client, mut to_client), (from_upstream, mut to_upstream)) =
-        (split(TokioIo::new(client)), split(TokioIo::new(upstream)));
+    let (from_client, mut to_client) = split(TokioIo::new(client));
+    let (from_upstream, mut to_upstream) = split(TokioIo::new(upstream));
+    let is_watch = exchange.flow.call().kind == Kind::Watch;
+    // A watcher sends only control frames. The server answers its goodbye with one of its own.
+    let mut from_client = InspectReader::new(from_client, |read: &[u8]| {
+        if is_watch && matches!(read.first(), None | Some(&WEBSOCKET_CLOSE)) {
+            exchange.end(Reply::closed_by_client());
+        }
+    });
     // Many servers close TLS without a goodbye.
     let is_end = |read: &io::Result<_>| {
         read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
@@ -38,10 +47,10 @@ pub(super) async fn run(
     let reads = ReaderStream::with_capacity(from_upstream, READ_BYTES)
         .take_while(move |read| std::future::ready(!is_end(read)));
     let mut frames = reads.map_ok(Frame::data).err_into().boxed();
-    if exchange.flow.call().kind == Kind::Watch {
-        frames = kubernetes::follow_websocket_watch(&exchange, frames);
+    if is_watch {
+        frames = kubernetes_replies::follow_websocket_watch(&exchange, frames);
     }
-    let mut guard = Guard::new(exchange, frames, outcome, None, true);
+    let mut guard = Guard::new(exchange.clone(), frames, outcome, None, true);
     let downstream = async {
         while let Some(Ok(frame)) = guard.next().await {
             to_client.write_all(frame.data_ref().map_or(&[], |data| data)).await?;

@@ -12,9 +12,8 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::time::Instant;
 
-use crate::connection::Pacer;
+use crate::connection::{Ending, Link, Pacer, Plane};
 use crate::faults::cut;
-use crate::{Ending, Link, Plane};
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// What `latency` may have on its way in one direction of one connection. Past it, the sender waits.
@@ -215,7 +214,7 @@ impl Half<'_> {
         match (broken, self.towards) {
             (Broken::Source(error), Direction::Downstream)
             | (Broken::Sink(error), Direction::Upstream) => Ending::upstream_failed(error),
-            _ => Ending::Reset(Reply::OK.with_detail("reset by the client")),
+            _ => Ending::Reset(Reply::closed_by_client().with_detail("reset by the client")),
         }
     }
 }

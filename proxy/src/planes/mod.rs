@@ -1,0 +1,15 @@
+//! The data planes, which take traffic through its faults and record what became of it.
+
+mod etcd_watches;
+mod guard;
+mod http;
+mod kubernetes_replies;
+mod kubernetes_watch;
+mod node;
+mod request;
+mod tcp;
+mod tunnel;
+
+pub use self::http::HttpPlane;
+pub use node::NodePlane;
+pub use tcp::TcpPlane;
