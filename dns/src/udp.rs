@@ -6,7 +6,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_engine::{Event, Gate, Kind, Reply, lock};
+use brownout_engine::{Event, Kind, Reply, TargetHandle, lock};
 use brownout_net::{UdpClients, Upstream};
 use brownout_profiles::Address;
 use hickory_proto::op::{Message, Query};
@@ -26,7 +26,7 @@ const MAX_PACKET: usize = 65_535;
 const PROBE_EVERY: Duration = Duration::from_millis(100);
 
 struct Forwarder<S: UdpClients> {
-    gate: Gate,
+    target: TargetHandle,
     socket: Arc<S>,
     address: Arc<Address>,
     upstream: UdpSocket,
@@ -44,28 +44,28 @@ struct Pending<C> {
 
 /// Serves queries until dropped. While the upstream refuses, so does `socket`.
 pub async fn serve_datagrams(
-    gate: Gate,
+    target: TargetHandle,
     socket: Arc<impl UdpClients>,
     address: Arc<Address>,
     upstream: Upstream,
 ) {
     let set_reachable = |reachable: bool| {
-        gate.record(Event::Upstream {
-            target: gate.target().clone(),
+        target.record(Event::Upstream {
+            target: target.name().clone(),
             upstream: address.clone(),
             reachable,
         });
         if let Err(error) = socket.set_upstream_down(!reachable) {
-            gate.gap(format!(
+            target.gap(format!(
                 "the UDP socket for {address} could not follow its upstream: {error}"
             ));
         }
     };
     loop {
         if let Ok(upstream) = upstream.connect_udp().await {
-            let (gate, socket, address) = (gate.clone(), socket.clone(), address.clone());
+            let (target, socket, address) = (target.clone(), socket.clone(), address.clone());
             Arc::new(Forwarder {
-                gate,
+                target,
                 socket,
                 address,
                 upstream,
@@ -75,7 +75,7 @@ pub async fn serve_datagrams(
             .run()
             .await;
         }
-        tracing::warn!("{}: {address} refuses UDP, so Brownout does too", gate.target());
+        tracing::warn!("{}: {address} refuses UDP, so Brownout does too", target.name());
         set_reachable(false);
         while probe(&upstream).await.is_err() {
             sleep(PROBE_EVERY).await;
@@ -129,11 +129,11 @@ impl<S: UdpClients> Forwarder<S> {
             }
             let question = message::question(packet);
             let call = message::describe(
-                self.gate.call(Kind::Query, self.address.clone(), client.into()),
+                self.target.call(Kind::Query, self.address.clone(), client.into()),
                 question.as_ref(),
                 "udp",
             );
-            let exchange = Exchange::begin(self.gate.open(call), packet, true);
+            let exchange = Exchange::begin(self.target.open(call), packet, true);
             let query = Pending {
                 exchange,
                 client,
@@ -160,7 +160,7 @@ impl<S: UdpClients> Forwarder<S> {
 
     fn overflow(&self, query: &Pending<S::Client>) {
         query.exchange.flow.end(Reply::failed("dropped by Brownout"));
-        self.gate.gap(format!(
+        self.target.gap(format!(
             "more than {MAX_IN_FLIGHT} DNS queries were in flight, and Brownout dropped some"
         ));
     }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use brownout_profiles::{Profile, Protocol};
 use tokio::sync::{Notify, watch};
 
-use crate::entrance::{Entrance, Way};
+use crate::dial_control::{DialControl, Mechanism};
 use crate::state::{Run, State, Target};
 use crate::window::Snapshot;
-use crate::{Door, Endpoint, Event, Filter, Record, RunId, RunSetup, WatchedTarget, lock};
+use crate::{
+    DialFilter, DialSwitch, Endpoint, Event, Record, RunId, RunSetup, WatchedTarget, lock,
+};
 
 /// The time since the journal began. It never runs backwards.
 pub type Clock = Box<dyn Fn() -> Duration + Send + Sync>;
@@ -69,17 +71,17 @@ impl Engine {
         &self,
         name: &str,
         protocol: Protocol,
-        endpoints: Vec<(Endpoint, Arc<dyn Door>)>,
-    ) -> Gate {
-        let ways = endpoints
+        endpoints: Vec<(Endpoint, Arc<dyn DialSwitch>)>,
+    ) -> TargetHandle {
+        let mechanisms = endpoints
             .iter()
-            .map(|(endpoint, door)| Way::Door(endpoint.upstream.clone(), door.clone()))
+            .map(|(endpoint, switch)| Mechanism::Switch(endpoint.upstream.clone(), switch.clone()))
             .collect();
         self.add(
             name.into(),
             protocol,
             endpoints.into_iter().map(|(endpoint, _)| endpoint).collect(),
-            ways,
+            mechanisms,
         )
     }
 
@@ -88,9 +90,9 @@ impl Engine {
         &self,
         name: &str,
         protocol: Protocol,
-        filter: Arc<dyn Filter>,
-    ) -> Gate {
-        self.add(name.into(), protocol, Vec::new(), vec![Way::Filter(filter)])
+        filter: Arc<dyn DialFilter>,
+    ) -> TargetHandle {
+        self.add(name.into(), protocol, Vec::new(), vec![Mechanism::Filter(filter)])
     }
 
     fn add(
@@ -98,15 +100,17 @@ impl Engine {
         name: Arc<str>,
         protocol: Protocol,
         endpoints: Vec<Endpoint>,
-        ways: Vec<Way>,
-    ) -> Gate {
+        mechanisms: Vec<Mechanism>,
+    ) -> TargetHandle {
         let (snapshot, rules) = watch::channel(Arc::default());
-        let entrances =
-            ways.into_iter().map(|way| Entrance::new(name.clone(), protocol, way)).collect();
+        let dial_controls = mechanisms
+            .into_iter()
+            .map(|mechanism| DialControl::new(name.clone(), protocol, mechanism))
+            .collect();
         let mut state = self.state();
-        state.targets.insert(name.clone(), Target { protocol, entrances, snapshot });
+        state.targets.insert(name.clone(), Target { protocol, dial_controls, snapshot });
         state.record(Event::TargetAdded { target: name.clone(), protocol, endpoints });
-        Gate { engine: self.clone(), name, protocol, rules }
+        TargetHandle { engine: self.clone(), name, protocol, rules }
     }
 
     /// Removes a target, and clears the runs that watch it.
@@ -129,7 +133,7 @@ impl Engine {
             Some(WatchedTarget {
                 name: name.as_str().into(),
                 protocol: target.protocol,
-                counts_dials: target.entrances.iter().all(Entrance::counts_dials),
+                counts_dials: target.dial_controls.iter().all(DialControl::counts_dials),
                 indirect: plan.indirect.contains(name),
             })
         };
@@ -293,17 +297,17 @@ impl Drop for Locked<'_> {
     }
 }
 
-/// A data plane's way to the engine, for one target.
+/// A data plane's handle on the engine, for one target.
 #[derive(Clone)]
-pub struct Gate {
+pub struct TargetHandle {
     pub(crate) engine: Engine,
     pub(crate) name: Arc<str>,
     pub(crate) protocol: Protocol,
     pub(crate) rules: watch::Receiver<Arc<Snapshot>>,
 }
 
-impl Gate {
-    pub fn target(&self) -> &Arc<str> {
+impl TargetHandle {
+    pub fn name(&self) -> &Arc<str> {
         &self.name
     }
 

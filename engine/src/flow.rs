@@ -8,7 +8,7 @@ use brownout_profiles::{Address, Fault};
 
 use crate::matching::Traffic;
 use crate::window::{Snapshot, Window};
-use crate::{Call, Event, FlowId, Gate, Hit, Kind, Reply, RequestHead, lock};
+use crate::{Call, Event, FlowId, Hit, Kind, Reply, RequestHead, TargetHandle, lock};
 
 pub(crate) const GAVE_UP: &str = "the client gave up";
 
@@ -21,7 +21,7 @@ pub struct Offer<'a> {
 
 /// Dropping a flow that has not ended records why: its connection's fate, or the client giving up.
 pub struct Flow {
-    gate: Gate,
+    target: TargetHandle,
     id: FlowId,
     call: Arc<Call>,
     head: Option<Arc<dyn RequestHead>>,
@@ -40,7 +40,7 @@ struct Progress {
     delayed_by: Option<Hit>,
 }
 
-impl Gate {
+impl TargetHandle {
     /// The start of a description, for the data plane to fill in.
     pub fn call(&self, kind: Kind, upstream: Arc<Address>, client: SocketAddr) -> Call {
         Call::new(kind, self.name.clone(), self.protocol, upstream, client)
@@ -73,13 +73,13 @@ impl Gate {
         let id = state.next_id();
         state.record(Event::Request { id, call: call.clone() });
         let (progress, missed_by) = (Mutex::default(), AtomicU64::new(u64::MAX));
-        Flow { gate: self.clone(), id, call, head, progress, connection, missed_by }
+        Flow { target: self.clone(), id, call, head, progress, connection, missed_by }
     }
 }
 
 impl Flow {
-    pub fn gate(&self) -> &Gate {
-        &self.gate
+    pub fn target(&self) -> &TargetHandle {
+        &self.target
     }
 
     pub fn call(&self) -> &Call {
@@ -90,13 +90,13 @@ impl Flow {
     pub fn inner_call(&self, kind: Kind) -> Call {
         Call {
             connection: Some(self.id),
-            ..self.gate.call(kind, self.call.upstream.clone(), self.call.client)
+            ..self.target.call(kind, self.call.upstream.clone(), self.call.client)
         }
     }
 
     /// Opens a request or query on this connection.
     pub fn open_inner(self: &Arc<Self>, call: Call, head: Option<Arc<dyn RequestHead>>) -> Flow {
-        self.gate.begin(call, head, Some(self.clone()))
+        self.target.begin(call, head, Some(self.clone()))
     }
 
     fn traffic<'a>(&'a self, reply: Option<&'a Reply>) -> Traffic<'a> {
@@ -105,7 +105,7 @@ impl Flow {
 
     /// The rules in force, unless all miss this flow. A flow asks many times, and most are healthy.
     fn rules(&self) -> Option<Arc<Snapshot>> {
-        let rules = self.gate.rules.borrow().clone();
+        let rules = self.target.rules.borrow().clone();
         if rules.armed.is_empty() || rules.version == self.missed_by.load(Ordering::Relaxed) {
             return None;
         }
@@ -154,7 +154,7 @@ impl Flow {
         if windows.is_empty() {
             Vec::new()
         } else {
-            self.gate.engine.state().offer(self.id, windows, is_final)
+            self.target.engine.state().offer(self.id, windows, is_final)
         }
     }
 
@@ -178,10 +178,10 @@ impl Flow {
     /// Fires the triggers that wait for this flow, before the client can see its response.
     /// Without a reply, those on `outcome` and `code` go on waiting. Returns whether any fired.
     pub fn fire_triggers(&self, reply: Option<&Reply>) -> bool {
-        if !self.gate.rules.borrow().has_triggers {
+        if !self.target.rules.borrow().has_triggers {
             return false;
         }
-        let mut state = self.gate.engine.state();
+        let mut state = self.target.engine.state();
         let fired = state.fire_triggers(self.traffic(reply));
         if fired {
             state.advance();
@@ -195,7 +195,7 @@ impl Flow {
         if progress.ended.is_none() {
             progress.is_open = true;
             self.fire_triggers(Some(&reply));
-            self.gate.engine.state().record(Event::Response { id: self.id, reply, open: true });
+            self.target.engine.state().record(Event::Response { id: self.id, reply, open: true });
         }
     }
 
@@ -211,7 +211,7 @@ impl Flow {
             true => Event::Closed { id: self.id, reply },
             false => Event::Response { id: self.id, reply, open: false },
         };
-        self.gate.engine.state().record(event);
+        self.target.engine.state().record(event);
     }
 
     fn last_reply(&self) -> Reply {

@@ -3,9 +3,9 @@
 //! There are no sockets here. Time comes from a [`Clock`], and randomness from each run's seed.
 
 mod call;
-mod door;
+mod dial_control;
+mod dials;
 mod engine;
-mod entrance;
 mod event;
 mod flow;
 mod matching;
@@ -17,8 +17,8 @@ pub mod verdict;
 mod window;
 
 pub use call::{Call, Kind, LeaseClaim, Representation, RequestHead};
-pub use door::{Door, DoorState, Filter};
-pub use engine::{Clock, Engine, Gate, RuleChanges, RunPlan};
+pub use dials::{DialFilter, DialMode, DialSwitch};
+pub use engine::{Clock, Engine, RuleChanges, RunPlan, TargetHandle};
 pub use event::{
     EndReason, Endpoint, Event, Exit, FlowId, Record, Rejection, Reply, RuleRef, RunId, RunSetup,
     Script, Task, WatchedTarget, WorkStage,

@@ -1,4 +1,4 @@
-//! Everything behind the engine's lock: runs, their schedules, and each target's doors and snapshot.
+//! Everything behind the engine's lock: runs, their schedules, and each target's listeners and snapshot.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use brownout_profiles::{Fault, Protocol, Release, Rule};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::entrance::Entrance;
+use crate::dial_control::DialControl;
 use crate::matching::Traffic;
 use crate::queue::Queue;
 use crate::schedule::{Schedule, Transition, starts_at_zero};
@@ -31,7 +31,7 @@ pub(crate) struct State {
 
 pub(crate) struct Target {
     pub protocol: Protocol,
-    pub entrances: Vec<Entrance>,
+    pub dial_controls: Vec<DialControl>,
     pub snapshot: watch::Sender<Arc<Snapshot>>,
 }
 
@@ -187,8 +187,11 @@ impl State {
         events.into_iter().for_each(|event| self.record(event));
         self.publish();
         closed.iter().for_each(CancellationToken::cancel);
-        let counting =
-            self.targets.values().flat_map(|target| &target.entrances).any(Entrance::is_counting);
+        let counting = self
+            .targets
+            .values()
+            .flat_map(|target| &target.dial_controls)
+            .any(DialControl::is_counting);
         self.next_due = self
             .runs
             .values()
@@ -202,8 +205,8 @@ impl State {
         for (name, target) in &mut self.targets {
             let snapshot =
                 snapshot_of(name, self.runs.values().filter(|run| run.watches(name)), version);
-            for entrance in &mut target.entrances {
-                if let Err(error) = entrance.follow(&snapshot) {
+            for control in &mut target.dial_controls {
+                if let Err(error) = control.follow(&snapshot) {
                     let reason = format!("`{name}` could not follow its rules: {error}");
                     self.queue.push(self.now, Event::Gap { target: Some(name.clone()), reason });
                 }
@@ -226,10 +229,10 @@ impl State {
         }
     }
 
-    /// Records the dials that closed doors have turned away. Returns whether the rules need advancing.
+    /// Records the dials that closed listeners have turned away. Returns whether the rules need advancing.
     pub fn collect_dials(&mut self) -> bool {
-        let entrances = self.targets.values().flat_map(|target| &target.entrances);
-        let dials: Vec<_> = entrances.flat_map(Entrance::turned_away).collect();
+        let dial_controls = self.targets.values().flat_map(|target| &target.dial_controls);
+        let dials: Vec<_> = dial_controls.flat_map(DialControl::turned_away).collect();
         let mut changed = false;
         for (call, window) in dials {
             self.start_primed(|_, run| run.watches(&call.target));

@@ -7,20 +7,20 @@ use std::time::Duration;
 
 use brownout_engine::verdict::{Judge, Patience, Progress, RunReport, Verdict, Verdicts};
 use brownout_engine::{
-    Call, Door, DoorState, EndReason, Endpoint, Engine, Event, Exit, Flow, Gate, Hit, Kind, Record,
-    Reply, RunId, RunPlan,
+    Call, DialMode, DialSwitch, EndReason, Endpoint, Engine, Event, Exit, Flow, Hit, Kind, Record,
+    Reply, RunId, RunPlan, TargetHandle,
 };
 use brownout_profiles::{LoadedProfile, Protocol};
 
 #[derive(Default)]
 pub struct FakeDoor {
-    pub state: Mutex<DoorState>,
+    pub state: Mutex<DialMode>,
     dials: Mutex<Vec<SocketAddr>>,
     blind: bool,
 }
 
-impl Door for FakeDoor {
-    fn set(&self, state: DoorState) -> std::io::Result<()> {
+impl DialSwitch for FakeDoor {
+    fn set(&self, state: DialMode) -> std::io::Result<()> {
         *self.state.lock().unwrap() = state;
         Ok(())
     }
@@ -44,7 +44,7 @@ pub struct Setup {
 
 pub struct Rig {
     pub engine: Engine,
-    pub gate: Gate,
+    pub gate: TargetHandle,
     pub door: Arc<FakeDoor>,
     pub run: RunId,
     now: Arc<Mutex<Duration>>,
@@ -157,7 +157,7 @@ impl Rig {
 
     /// Dials a closed door.
     pub fn dial(&self) {
-        assert_ne!(*self.door.state.lock().unwrap(), DoorState::Open);
+        assert_ne!(*self.door.state.lock().unwrap(), DialMode::Open);
         if !self.door.blind {
             self.door.dials.lock().unwrap().push(([127, 0, 0, 1], 2).into());
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brownout_engine::{DoorState, Reply, delay};
+use brownout_engine::{DialMode, Reply, delay};
 use brownout_profiles::faults::Direction;
 use proptest::prelude::*;
 
@@ -59,12 +59,12 @@ fn a_trigger_starts_the_clock_once_and_closes_the_door_at_once() {
     );
     let door = rig.door.clone();
     rig.at(10.0).request("list pods");
-    assert_eq!(*door.state.lock().unwrap(), DoorState::Open);
+    assert_eq!(*door.state.lock().unwrap(), DialMode::Open);
     let _watch = rig.watch("pods");
-    assert_eq!(*door.state.lock().unwrap(), DoorState::Refusing);
+    assert_eq!(*door.state.lock().unwrap(), DialMode::Refusing);
     rig.at(11.0).dial();
     let _again = rig.at(12.0).watch("pods");
-    assert_eq!(*door.state.lock().unwrap(), DoorState::Open);
+    assert_eq!(*door.state.lock().unwrap(), DialMode::Open);
     assert_eq!(
         [15.9, 16.5, 17.1].map(|time| rig.at(time).is_hit("get pods")),
         [false, true, false]
@@ -85,10 +85,7 @@ fn refuse_beats_blackhole() {
         "faults: [{target: api, inject: blackhole, for: 3s}, {target: api, inject: refuse, after: 1s, for: 1s}]",
     );
     let states = [0.5, 1.5, 2.5, 3.5].map(|time| *rig.at(time).door.state.lock().unwrap());
-    assert_eq!(
-        states,
-        [DoorState::Silent, DoorState::Refusing, DoorState::Silent, DoorState::Open]
-    );
+    assert_eq!(states, [DialMode::Silent, DialMode::Refusing, DialMode::Silent, DialMode::Open]);
 }
 
 #[test]

@@ -41,13 +41,13 @@ impl Link {
 
     /// Call it only when there are bytes to shape, so that an idle connection does not count as hit.
     pub(crate) fn shapers(&self) -> Vec<Hit> {
-        let gate = self.flow.gate();
+        let target = self.flow.target();
         let (version, hits) = &mut *lock(&self.shapers);
-        let current = gate.rules_version();
+        let current = target.rules_version();
         if std::mem::replace(version, current) != current {
             hits.extend(self.flow.decide(|Offer { fault, .. }| match fault {
                 Fault::Bandwidth(_) | Fault::Slice(_) => true,
-                Fault::Latency(_) => gate.protocol() == Protocol::Tcp,
+                Fault::Latency(_) => target.protocol() == Protocol::Tcp,
                 _ => false,
             }));
         }

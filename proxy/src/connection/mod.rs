@@ -9,7 +9,7 @@ mod wire;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_engine::{Gate, Kind, Reply};
+use brownout_engine::{Kind, Reply, TargetHandle};
 use brownout_net::{Listener, Upstream, next_worker, reset_on_close};
 use brownout_profiles::Address;
 use tokio::net::TcpStream;
@@ -49,7 +49,7 @@ pub trait Plane: Send + Sync + 'static {
 
 /// Serves an endpoint until dropped, which ends its connections too.
 pub async fn serve_endpoint(
-    gate: Gate,
+    target: TargetHandle,
     listener: Arc<Listener>,
     address: Arc<Address>,
     upstream: Upstream,
@@ -57,7 +57,7 @@ pub async fn serve_endpoint(
 ) {
     let refusing = listener.clone();
     let route = Arc::new(Route::new(
-        gate.clone(),
+        target.clone(),
         move |down| refusing.set_upstream_down(down),
         address,
         upstream,
@@ -65,13 +65,13 @@ pub async fn serve_endpoint(
     let plane = Arc::new(plane);
     tokio::join!(
         route.mirror_refusals(),
-        serve_connections(gate, listener, |_| Some((route.clone(), plane.clone())))
+        serve_connections(target, listener, |_| Some((route.clone(), plane.clone())))
     );
 }
 
 /// Serves each connection on the route that `choose` gives it, and resets one that gets none.
 pub async fn serve_connections<P: Plane>(
-    gate: Gate,
+    target: TargetHandle,
     listener: Arc<Listener>,
     mut choose: impl FnMut(&TcpStream) -> Option<(Arc<Route>, Arc<P>)>,
 ) {
@@ -82,7 +82,7 @@ pub async fn serve_connections<P: Plane>(
             accepted = acceptor.accept_for(&worker) => accepted,
             Some(done) = owners.join_next() => {
                 if let Err(error) = done {
-                    gate.gap(format!("a connection's task failed: {error}"));
+                    target.gap(format!("a connection's task failed: {error}"));
                 }
                 continue;
             }
@@ -91,7 +91,7 @@ pub async fn serve_connections<P: Plane>(
         match accepted {
             Ok((socket, _)) if owners.len() >= MAX_CONNECTIONS => {
                 reset_on_close(&socket);
-                gate.gap(format!(
+                target.gap(format!(
                     "an endpoint reached its limit of {MAX_CONNECTIONS} connections, and reset more"
                 ));
             }
@@ -100,13 +100,14 @@ pub async fn serve_connections<P: Plane>(
                     reset_on_close(&socket);
                     continue;
                 };
-                let flow = gate.open(gate.call(Kind::Connection, route.address.clone(), client));
+                let flow =
+                    target.open(target.call(Kind::Connection, route.address.clone(), client));
                 owners
                     .spawn_on(owner::own(Arc::new(Link::new(socket, flow)), route, plane), &worker);
                 worker = next_worker();
             }
             Err(error) => {
-                gate.gap(format!("Brownout could not accept a connection: {error}"));
+                target.gap(format!("Brownout could not accept a connection: {error}"));
                 tokio::time::sleep(ACCEPT_RETRY).await;
             }
         }

@@ -26,11 +26,11 @@ pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plan
         };
         plane.serve(link.clone(), upstream).await
     });
-    let mut changes = link.flow().gate().changes();
+    let mut changes = link.flow().target().changes();
     let mut holds = Holds { link: &link, hits: Vec::new(), silent: false };
     let ending = loop {
         if let Some(hit) =
-            link.flow().decide(|offer| interrupts(offer, link.flow().gate().protocol())).pop()
+            link.flow().decide(|offer| interrupts(offer, link.flow().target().protocol())).pop()
         {
             if !hit.fault().holds_traffic() {
                 break Ending::Reset(hit.reply().with_detail("connection reset"));
@@ -93,7 +93,7 @@ impl Holds<'_> {
         if std::mem::replace(&mut self.silent, silent) != silent
             && let Err(error) = set_silent(self.link.socket(), silent)
         {
-            self.link.flow().gate().gap(format!("`blackhole` could not be carried out: {error}"));
+            self.link.flow().target().gap(format!("`blackhole` could not be carried out: {error}"));
         }
     }
 

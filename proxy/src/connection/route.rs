@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_engine::{Event, Gate};
+use brownout_engine::{Event, TargetHandle};
 use brownout_net::Upstream;
 use brownout_profiles::Address;
 use tokio::net::TcpStream;
@@ -14,7 +14,7 @@ use tokio::sync::watch;
 const PROBE_EVERY: Duration = Duration::from_millis(50);
 
 pub struct Route {
-    gate: Gate,
+    target: TargetHandle,
     refuse: Box<dyn Fn(bool) -> io::Result<()> + Send + Sync>,
     pub(super) address: Arc<Address>,
     upstream: Upstream,
@@ -24,23 +24,29 @@ pub struct Route {
 impl Route {
     /// `refuse` starts and stops turning clients away.
     pub fn new(
-        gate: Gate,
+        target: TargetHandle,
         refuse: impl Fn(bool) -> io::Result<()> + Send + Sync + 'static,
         address: Arc<Address>,
         upstream: Upstream,
     ) -> Self {
-        Self { gate, refuse: Box::new(refuse), address, upstream, down: watch::Sender::new(false) }
+        Self {
+            target,
+            refuse: Box::new(refuse),
+            address,
+            upstream,
+            down: watch::Sender::new(false),
+        }
     }
 
     /// After a failure, the endpoint refuses before the client can learn of it and dial again.
     pub(super) async fn dial(&self) -> io::Result<TcpStream> {
         self.upstream.connect().await.inspect_err(|error| {
             if is_own_shortage(error) {
-                self.gate.gap(format!("Brownout could not dial {}: {error}", self.address));
+                self.target.gap(format!("Brownout could not dial {}: {error}", self.address));
             } else if self.set_down(true) {
                 tracing::warn!(
                     "{}: cannot reach {} ({error}), so Brownout refuses too",
-                    self.gate.target(),
+                    self.target.name(),
                     self.address
                 );
             }
@@ -53,13 +59,13 @@ impl Route {
             let news = std::mem::replace(was_down, down) != down;
             if news {
                 if let Err(error) = (self.refuse)(down) {
-                    self.gate.gap(format!(
+                    self.target.gap(format!(
                         "the listener for {} could not follow its upstream: {error}",
                         self.address
                     ));
                 }
-                let (target, upstream) = (self.gate.target().clone(), self.address.clone());
-                self.gate.record(Event::Upstream { target, upstream, reachable: !down });
+                let (target, upstream) = (self.target.name().clone(), self.address.clone());
+                self.target.record(Event::Upstream { target, upstream, reachable: !down });
             }
             news
         })
@@ -72,7 +78,7 @@ impl Route {
             tokio::time::sleep(PROBE_EVERY).await;
             if self.upstream.connect().await.is_ok() {
                 self.set_down(false);
-                tracing::info!("{}: {} is back", self.gate.target(), self.address);
+                tracing::info!("{}: {} is back", self.target.name(), self.address);
             }
         }
     }

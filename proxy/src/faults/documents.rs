@@ -37,7 +37,7 @@ pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>)
     }
     let (body, whole) = response.body_mut().peek(|read| read.len() > MAX_DOCUMENT_BYTES).await;
     if body.len() > MAX_DOCUMENT_BYTES {
-        return flow.gate().gap(format!(
+        return flow.target().gap(format!(
             "the reply to {call} is over the limit of {} MiB for editing, and passed unchanged",
             MAX_DOCUMENT_BYTES >> 20
         ));

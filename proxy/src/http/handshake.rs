@@ -50,7 +50,7 @@ impl Handshakes {
     pub async fn both_legs(&self, link: &Arc<Link>, upstream: TcpStream) -> Result<Legs, Ending> {
         let client = match &self.route.termination {
             Some(termination) => {
-                let offer_h2 = link.flow().gate().protocol() == Protocol::Etcd
+                let offer_h2 = link.flow().target().protocol() == Protocol::Etcd
                     || self.upstream_has_h2(link).await;
                 accept_tls(termination, link, offer_h2).await?
             }
@@ -120,7 +120,7 @@ impl Handshakes {
         if error.get_ref().is_some_and(|cause| {
             matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
         }) {
-            link.flow().gate().gap(format!(
+            link.flow().target().gap(format!(
                 "Brownout does not trust the certificate of {}: {error}",
                 self.route.authority
             ));
@@ -138,7 +138,7 @@ async fn accept_tls(
         Some(Fault::BadCertificate(bad)) => {
             termination.flawed_config(bad.kind, offer_h2).unwrap_or_else(|error| {
                 link.flow()
-                    .gate()
+                    .target()
                     .gap(format!("`badCertificate` could not be carried out: {error}"));
                 termination.config(offer_h2)
             })

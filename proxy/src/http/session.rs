@@ -89,7 +89,7 @@ impl Session {
     }
 
     pub fn protocol(&self) -> Protocol {
-        self.link.flow().gate().protocol()
+        self.link.flow().target().protocol()
     }
 
     /// Some clients close their sending side and then wait for the response. Go's servers, which

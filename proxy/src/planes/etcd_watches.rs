@@ -41,7 +41,7 @@ impl Watches {
     }
 
     pub fn follow_responses(self, frames: Frames) -> Frames {
-        let changes = self.exchange.flow.gate().changes();
+        let changes = self.exchange.flow.target().changes();
         let (open, compacted) = (BTreeMap::new(), BTreeSet::new());
         Responses {
             watches: self,

@@ -37,7 +37,7 @@ impl Guard {
         length: Option<u64>,
         stays_open: bool,
     ) -> Box<Self> {
-        let changes = stays_open.then(|| exchange.flow.gate().changes());
+        let changes = stays_open.then(|| exchange.flow.target().changes());
         Box::new(Self {
             exchange,
             frames,

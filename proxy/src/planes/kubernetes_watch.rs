@@ -87,7 +87,7 @@ impl Watch {
         framing: Framing,
         in_protobuf: bool,
     ) -> Self {
-        let (changes, framer) = (exchange.flow.gate().changes(), Framer::new(framing));
+        let (changes, framer) = (exchange.flow.target().changes(), Framer::new(framing));
         Self {
             exchange,
             source: Some(source),
@@ -113,7 +113,7 @@ impl Watch {
             && !std::mem::replace(&mut self.reported_unreadable, true)
         {
             let limit = MAX_MESSAGE_BYTES >> 20;
-            flow.gate().gap(format!("a fault could not reach {}: it is not JSON or protobuf, or has an event over {limit} MiB", flow.call()));
+            flow.target().gap(format!("a fault could not reach {}: it is not JSON or protobuf, or has an event over {limit} MiB", flow.call()));
         }
         // `patch` needs JSON. After a clean end the client watches again, and that watch is negotiated.
         if self.in_protobuf && flow.is_facing(|fault| matches!(fault, Fault::Patch(_))) {

@@ -97,7 +97,10 @@ impl Plane for NodePlane {
                 Ok(None) => "its certificate is not from the authority in --pki".into(),
                 Err(cause) => cause,
             };
-            client.flow().gate().gap(format!("requests to {} passed unseen: {cause}", self.server));
+            client
+                .flow()
+                .target()
+                .gap(format!("requests to {} passed unseen: {cause}", self.server));
         }
         TcpPlane.serve(client, upstream).await
     }

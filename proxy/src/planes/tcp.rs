@@ -81,7 +81,7 @@ impl Half<'_> {
             poll_fn(|cx| self.source.poll_read_ready(cx))
                 .await
                 .map_err(|error| self.broken(Broken::Source(error)))?;
-            let version = Some(self.link.flow().gate().rules_version());
+            let version = Some(self.link.flow().target().rules_version());
             if clear_under != version {
                 if self.is_faulted() {
                     if Box::pin(self.run_faulted()).await? {
@@ -117,7 +117,7 @@ impl Half<'_> {
     /// Returns whether this direction has done its part.
     fn note_bytes(&self) -> bool {
         let mut health = lock(self.health);
-        let version = self.link.flow().gate().rules_version();
+        let version = self.link.flow().target().rules_version();
         if health.version != version {
             *health = Health { version, ..Health::default() };
         }

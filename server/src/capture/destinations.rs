@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_dns::serve_datagrams;
-use brownout_engine::Gate;
+use brownout_engine::TargetHandle;
 use brownout_net::capture::{Diversion, Inlet, Sender, UdpInlet};
 use brownout_net::{Listener, Transport, UdpClients, Upstream};
 use brownout_profiles::Protocol;
@@ -29,32 +29,32 @@ const PROBE_EVERY: Duration = Duration::from_millis(50);
 
 pub(super) fn serve(
     target: &CapturedTarget,
-    gate: Gate,
+    handle: TargetHandle,
     inlet: Inlet,
     dials: &Arc<Dials>,
     closed: &[SocketAddr],
 ) -> JoinSet<()> {
     let (mut tasks, diversion) = (JoinSet::new(), dials.diversion.clone());
     for server in closed.iter().filter(|server| target.ports.contains(&server.port())) {
-        tasks.spawn(await_opening(gate.clone(), dials.clone(), *server));
+        tasks.spawn(await_opening(handle.clone(), dials.clone(), *server));
     }
-    tasks.spawn(report_overflows(gate.clone(), dials.clone()));
+    tasks.spawn(report_overflows(handle.clone(), dials.clone()));
     if let Some(udp) = inlet.udp {
-        tasks.spawn(sort_datagrams(gate.clone(), udp, diversion.clone()));
+        tasks.spawn(sort_datagrams(handle.clone(), udp, diversion.clone()));
     }
     match (target.authority.clone(), target.protocol) {
         (Some(authority), _) => {
-            tasks.spawn(sort_connections(gate, inlet.tcp, diversion, move |server| {
+            tasks.spawn(sort_connections(handle, inlet.tcp, diversion, move |server| {
                 Some(NodePlane::new(authority.clone(), server))
             }))
         }
         (None, Protocol::Tcp) => {
-            tasks.spawn(sort_connections(gate, inlet.tcp, diversion, |_| Some(TcpPlane)))
+            tasks.spawn(sort_connections(handle, inlet.tcp, diversion, |_| Some(TcpPlane)))
         }
         (None, Protocol::Dns) => {
-            tasks.spawn(sort_connections(gate, inlet.tcp, diversion, |_| Some(DnsPlane)))
+            tasks.spawn(sort_connections(handle, inlet.tcp, diversion, |_| Some(DnsPlane)))
         }
-        (None, _) => tasks.spawn(sort_connections(gate, inlet.tcp, diversion, |server| {
+        (None, _) => tasks.spawn(sort_connections(handle, inlet.tcp, diversion, |server| {
             HttpRoute::transparent(server).map(HttpPlane::new)
         })),
     };
@@ -115,7 +115,7 @@ impl Drop for Refusal {
 }
 
 async fn sort_connections<P: Plane>(
-    gate: Gate,
+    handle: TargetHandle,
     listener: Arc<Listener>,
     diversion: Arc<Diversion>,
     plane: impl Fn(SocketAddr) -> Option<P>,
@@ -124,7 +124,7 @@ async fn sort_connections<P: Plane>(
     let start = |server| {
         let refusal = Refusal::new(&diversion, Transport::Tcp, server);
         let route = Arc::new(Route::new(
-            gate.clone(),
+            handle.clone(),
             move |down| refusal.set(down),
             address_of(server),
             Upstream::Fixed(server),
@@ -134,7 +134,7 @@ async fn sort_connections<P: Plane>(
             async move { route.mirror_refusals().await },
         ))
     };
-    serve_connections(gate.clone(), listener, |client| {
+    serve_connections(handle.clone(), listener, |client| {
         Inlet::destination(client).and_then(|server| known.get(server, || start(server)).cloned())
     })
     .await;
@@ -168,7 +168,7 @@ impl UdpClients for Queries {
     }
 }
 
-async fn sort_datagrams(gate: Gate, inlet: Arc<UdpInlet>, diversion: Arc<Diversion>) {
+async fn sort_datagrams(handle: TargetHandle, inlet: Arc<UdpInlet>, diversion: Arc<Diversion>) {
     let (mut known, mut buffer) = (Destinations(HashMap::new()), vec![0; 65_535]);
     loop {
         let (length, sender, server) = inlet.receive(&mut buffer).await;
@@ -182,7 +182,7 @@ async fn sort_datagrams(gate: Gate, inlet: Arc<UdpInlet>, diversion: Arc<Diversi
             Some((
                 sender,
                 serve_datagrams(
-                    gate.clone(),
+                    handle.clone(),
                     Arc::new(clients),
                     address_of(server),
                     Upstream::Fixed(server),
@@ -193,7 +193,7 @@ async fn sort_datagrams(gate: Gate, inlet: Arc<UdpInlet>, diversion: Arc<Diversi
             .get(server, start)
             .is_some_and(|queue| queue.try_send((buffer[..length].to_vec(), sender)).is_err())
         {
-            gate.gap(format!("more than {QUEUED_DATAGRAMS} queries waited for {server}, and Brownout dropped some"));
+            handle.gap(format!("more than {QUEUED_DATAGRAMS} queries waited for {server}, and Brownout dropped some"));
         }
     }
 }
@@ -217,30 +217,30 @@ async fn is_closed(server: SocketAddr) -> bool {
 }
 
 /// A closed port is an outage only once someone wants it.
-async fn await_opening(gate: Gate, dials: Arc<Dials>, server: SocketAddr) {
+async fn await_opening(handle: TargetHandle, dials: Arc<Dials>, server: SocketAddr) {
     let mut was_wanted = false;
     while is_closed(server).await {
         if !was_wanted && dials.read(|unread| unread.missed.contains(&server)) {
             was_wanted = true;
-            record_reach(&gate, server, false);
+            record_reach(&handle, server, false);
         }
         sleep(PROBE_EVERY).await;
     }
     if let Err(error) = dials.diversion.set_down(Transport::Tcp, server, false) {
-        gate.gap(format!("the rules could not follow {server}: {error}"));
+        handle.gap(format!("the rules could not follow {server}: {error}"));
     }
     if was_wanted {
-        record_reach(&gate, server, true);
+        record_reach(&handle, server, true);
     }
 }
 
-async fn report_overflows(gate: Gate, dials: Arc<Dials>) {
+async fn report_overflows(handle: TargetHandle, dials: Arc<Dials>) {
     let mut reported = 0;
     loop {
         sleep(PROBE_EVERY).await;
         let overflows = dials.read(|unread| unread.overflows);
         if std::mem::replace(&mut reported, overflows) != overflows {
-            gate.gap("dials came faster than Brownout could count them");
+            handle.gap("dials came faster than Brownout could count them");
         }
     }
 }

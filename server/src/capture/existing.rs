@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_engine::{Call, Flow, Gate, Hit, Kind, Offer, Reply, lock};
+use brownout_engine::{Call, Flow, Hit, Kind, Offer, Reply, TargetHandle, lock};
 use brownout_net::capture::{Connection, Diversion};
 use brownout_profiles::{Fault, Protocol};
 use brownout_proxy::interrupts;
@@ -26,7 +26,7 @@ type Traffic = (Instant, HashMap<Key, [u64; 2]>);
 pub(super) struct Existing {
     diversion: Arc<Diversion>,
     runtime: Handle,
-    gates: HashMap<u16, Gate>,
+    targets: HashMap<u16, TargetHandle>,
     traffic: watch::Sender<Traffic>,
     owners: Mutex<HashMap<Key, AbortOnDropHandle<()>>>,
     _meter: AbortOnDropHandle<()>,
@@ -39,15 +39,15 @@ impl Existing {
         Self {
             diversion,
             runtime,
-            gates: HashMap::new(),
+            targets: HashMap::new(),
             traffic,
             owners: Mutex::default(),
             _meter: meter,
         }
     }
 
-    pub fn watch(&mut self, ports: &[u16], gate: &Gate) {
-        self.gates.extend(ports.iter().map(|port| (*port, gate.clone())));
+    pub fn watch(&mut self, ports: &[u16], target: &TargetHandle) {
+        self.targets.extend(ports.iter().map(|port| (*port, target.clone())));
     }
 
     /// Finds those that it does not know yet, and follows or resets them.
@@ -63,12 +63,12 @@ impl Existing {
         let mut found = self.diversion.undiverted().map_err(failed)?;
         found.retain(|connection| !owners.contains_key(&connection.key()));
         for (index, connection) in found.iter().enumerate() {
-            let Some(gate) = self.gates.get(&connection.server.port()) else { continue };
+            let Some(target) = self.targets.get(&connection.server.port()) else { continue };
             let fate = if reset { "was reset" } else { "stays direct" };
             if index < LISTED {
                 tracing::info!(
                     "{}: the older connection {} -> {} {fate}",
-                    gate.target(),
+                    target.name(),
                     connection.client,
                     connection.server
                 );
@@ -81,14 +81,14 @@ impl Existing {
             }
             let call = Call {
                 uncaptured: true,
-                ..gate.call(
+                ..target.call(
                     Kind::Connection,
                     super::address_of(connection.server),
                     connection.client,
                 )
             };
             let owner = Owner {
-                flow: gate.open(call),
+                flow: target.open(call),
                 connection: connection.clone(),
                 diversion: self.diversion.clone(),
                 holds: Vec::new(),
@@ -121,15 +121,15 @@ struct Owner {
 
 impl Owner {
     async fn run(mut self, mut traffic: watch::Receiver<Traffic>) {
-        let gate = self.flow.gate().clone();
+        let target = self.flow.target().clone();
         // The baseline is the bytes from before the rules last changed, until they have grown both ways.
         let mut last_seen = self.connection.bytes_when_found();
         let (mut changes, mut since, mut baseline) =
-            (gate.changes(), Instant::now(), Some(last_seen));
+            (target.changes(), Instant::now(), Some(last_seen));
         let ending = loop {
             let reaches = |offer: Offer<'_>| {
                 matches!(offer.fault, Fault::Refuse(_) | Fault::Blackhole(_))
-                    && interrupts(offer, gate.protocol())
+                    && interrupts(offer, target.protocol())
             };
             match self.flow.decide(reaches).pop() {
                 Some(hit) if hit.fault().holds_traffic() => {
@@ -169,22 +169,22 @@ impl Owner {
     fn follow_holds(&self) {
         if let Err(error) = self.diversion.set_silent(&self.connection, !self.holds.is_empty()) {
             self.flow
-                .gate()
+                .target()
                 .gap(format!("`blackhole` could not reach an older connection: {error}"));
         }
     }
 
     fn reset(&self, hit: &Hit) -> Reply {
         if let Err(error) = self.connection.reset() {
-            self.flow.gate().gap(format!("an older connection could not be reset: {error}"));
+            self.flow.target().gap(format!("an older connection could not be reset: {error}"));
         }
         hit.reply().with_detail("connection reset")
     }
 
     fn note_work(&self) {
         self.flow.opened(Reply::OK);
-        if self.flow.gate().protocol() != Protocol::Tcp {
-            self.flow.gate().gap("a connection that is older than the capture carried requests unseen; use --reset-existing");
+        if self.flow.target().protocol() != Protocol::Tcp {
+            self.flow.target().gap("a connection that is older than the capture carried requests unseen; use --reset-existing");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use brownout_engine::{DoorState, Filter, lock};
+use brownout_engine::{DialFilter, DialMode, lock};
 use brownout_net::Mode;
 use brownout_net::capture::{Barrier, Clause, Dial, Diversion};
 use brownout_profiles::{Address, ClientRange, Host, Matcher, Rule};
@@ -51,10 +51,10 @@ pub(super) struct PortFilter {
     pub ports: Vec<u16>,
 }
 
-impl Filter for PortFilter {
-    fn set(&self, rules: &[(DoorState, &Rule)]) -> io::Result<()> {
-        let barrier = |(state, rule): &(DoorState, &Rule)| Barrier {
-            mode: if *state == DoorState::Silent { Mode::Silent } else { Mode::Refusing },
+impl DialFilter for PortFilter {
+    fn set(&self, rules: &[(DialMode, &Rule)]) -> io::Result<()> {
+        let barrier = |(state, rule): &(DialMode, &Rule)| Barrier {
+            mode: if *state == DialMode::Silent { Mode::Silent } else { Mode::Refusing },
             matches: rule.matcher.as_ref().map_or_else(|| vec![Clause::default()], clauses),
             except: rule.except.as_ref().map(clauses).unwrap_or_default(),
         };

@@ -8,7 +8,7 @@ mod plan;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_engine::{Endpoint, Event, Gate};
+use brownout_engine::{Endpoint, Event, TargetHandle};
 use brownout_net::capture::{Diversion, Inlet, Launcher, Port, Ruleset, Scope};
 use brownout_profiles::{Address, Host, Protocol};
 use tokio::time::sleep;
@@ -87,8 +87,8 @@ impl Capture {
                 ports: target.ports.clone(),
             });
             server.add(&target.name.clone(), |engine| {
-                let gate = engine.add_captured_target(&target.name, target.protocol, filter);
-                capture.existing.watch(&target.ports, &gate);
+                let handle = engine.add_captured_target(&target.name, target.protocol, filter);
+                capture.existing.watch(&target.ports, &handle);
                 let anywhere = |port: &u16| Address {
                     host: Host::Name("*".into()),
                     zone: None,
@@ -106,7 +106,7 @@ impl Capture {
                     kubeconfig: None,
                 };
                 let _on_traffic_runtime = server.traffic().enter();
-                let tasks = destinations::serve(&target, gate, inlet, &dials, &closed);
+                let tasks = destinations::serve(&target, handle, inlet, &dials, &closed);
                 Ok(Target { info, shape: target.shape(), secrets: target.secrets.clone(), tasks })
             })?;
             capture.names.push(target.name);
@@ -171,9 +171,9 @@ fn address_of(server: std::net::SocketAddr) -> Arc<Address> {
     })
 }
 
-fn record_reach(gate: &Gate, server: std::net::SocketAddr, reachable: bool) {
-    gate.record(Event::Upstream {
-        target: gate.target().clone(),
+fn record_reach(handle: &TargetHandle, server: std::net::SocketAddr, reachable: bool) {
+    handle.record(Event::Upstream {
+        target: handle.name().clone(),
         upstream: address_of(server),
         reachable,
     });

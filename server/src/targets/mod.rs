@@ -1,23 +1,23 @@
 //! A target, from its description to its running listeners.
 
-mod door;
 mod plan;
+mod sockets;
 mod spec;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use brownout_dns::{StreamEnd, serve_datagrams, serve_stream};
-use brownout_engine::{Door, Endpoint, Engine};
+use brownout_engine::{DialSwitch, Endpoint, Engine};
 use brownout_profiles::{Protocol, TargetShape};
 use brownout_proxy::{Ending, HttpPlane, HttpRoute, Link, Plane, TcpPlane, Wire, serve_endpoint};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
-use door::Sockets;
 pub use plan::TargetPlan;
 pub(crate) use plan::{EndpointPlan, Pem, TlsSettings, identity};
+use sockets::Sockets;
 pub use spec::TargetSpec;
 pub use spec::parse_listen;
 
@@ -51,17 +51,17 @@ impl Target {
         let kubeconfig = client
             .zip(endpoints.first())
             .map(|(client, endpoint)| client.render(reachable(endpoint.listen)));
-        let doors = sockets.iter().map(|sockets| sockets.clone() as Arc<dyn Door>);
-        let gate =
-            engine.add_target(&name, protocol, endpoints.iter().cloned().zip(doors).collect());
+        let switches = sockets.iter().map(|sockets| sockets.clone() as Arc<dyn DialSwitch>);
+        let target =
+            engine.add_target(&name, protocol, endpoints.iter().cloned().zip(switches).collect());
 
         let mut tasks = JoinSet::new();
         for (EndpointPlan { address, route }, sockets) in plans.into_iter().zip(sockets) {
-            let (gate, listener, upstream) =
-                (gate.clone(), sockets.tcp.clone(), route.upstream.clone());
+            let (target, listener, upstream) =
+                (target.clone(), sockets.tcp.clone(), route.upstream.clone());
             if let Some(udp) = &sockets.udp {
                 tasks.spawn(serve_datagrams(
-                    gate.clone(),
+                    target.clone(),
                     udp.clone(),
                     address.clone(),
                     upstream.clone(),
@@ -69,14 +69,14 @@ impl Target {
             }
             match protocol {
                 Protocol::Tcp => {
-                    tasks.spawn(serve_endpoint(gate, listener, address, upstream, TcpPlane))
+                    tasks.spawn(serve_endpoint(target, listener, address, upstream, TcpPlane))
                 }
                 Protocol::Dns => {
-                    tasks.spawn(serve_endpoint(gate, listener, address, upstream, DnsPlane))
+                    tasks.spawn(serve_endpoint(target, listener, address, upstream, DnsPlane))
                 }
                 _ => {
                     let plane = HttpPlane::new(HttpRoute { listen: listener.address(), ..route });
-                    tasks.spawn(serve_endpoint(gate, listener, address, upstream, plane))
+                    tasks.spawn(serve_endpoint(target, listener, address, upstream, plane))
                 }
             };
         }

@@ -129,9 +129,9 @@ impl Ruleset {
             .incoming
             .then(|| ("in", format!("{flow} iifname != \"lo\" fib daddr type local")));
         for (way, flow) in outgoing.into_iter().chain(incoming) {
-            let gate = script.chain(format!("{name}_{way}_{dialed}"));
-            script.rule(&format!("{name}_{way}"), format!("{flow} jump {gate}"));
-            self.turn_away(script, &gate, listener, transport, way);
+            let dial_chain = script.chain(format!("{name}_{way}_{dialed}"));
+            script.rule(&format!("{name}_{way}"), format!("{flow} jump {dial_chain}"));
+            self.turn_away(script, &dial_chain, listener, transport, way);
             for (family, _) in FAMILIES {
                 // A socket that dials a link-local address is bound to its interface, and cannot reach
                 // loopback. The sender's own address always works, and keeps the zone.
@@ -170,7 +170,7 @@ impl Ruleset {
     fn turn_away(
         &self,
         script: &mut Script,
-        gate: &str,
+        dial_chain: &str,
         listener: u16,
         transport: Transport,
         way: &str,
@@ -192,8 +192,8 @@ impl Ruleset {
             )
         };
         for (index, barrier) in self.barriers.get(&listener).into_iter().flatten().enumerate() {
-            let chain = script.chain(format!("{gate}_{index}"));
-            script.rule(gate, format!("jump {chain}"));
+            let chain = script.chain(format!("{dial_chain}_{index}"));
+            script.rule(dial_chain, format!("jump {chain}"));
             for (clauses, action) in [
                 (&barrier.except, "return".into()),
                 (&barrier.matches, action(barrier.mode, "fault")),
@@ -208,11 +208,13 @@ impl Ruleset {
         }
         for (family, _) in FAMILIES {
             let is_down = format!("meta l4proto . {family} daddr . th dport @down_{family}");
-            script.rule(gate, format!("{is_down} {}", action(Mode::Refusing, REAL_REFUSAL)));
+            script.rule(dial_chain, format!("{is_down} {}", action(Mode::Refusing, REAL_REFUSAL)));
         }
         if transport == Transport::Udp {
-            script
-                .rule(gate, format!("ct original zone set {} accept", zone(listener, Mode::Open)));
+            script.rule(
+                dial_chain,
+                format!("ct original zone set {} accept", zone(listener, Mode::Open)),
+            );
         }
     }
 }

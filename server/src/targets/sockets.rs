@@ -1,10 +1,10 @@
-//! One endpoint's listening sockets, as the engine's door.
+//! One endpoint's listening sockets, which the engine opens and closes.
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use brownout_engine::{Door, DoorState, lock};
+use brownout_engine::{DialMode, DialSwitch, lock};
 use brownout_net::{Datagrams, DialCounter, Listener, Mode, Network, Transport};
 use brownout_profiles::Protocol;
 
@@ -41,13 +41,13 @@ impl Sockets {
     }
 }
 
-impl Door for Sockets {
-    /// Counting starts after the door has closed and stops before it opens, so a dial that got through is never counted.
-    fn set(&self, state: DoorState) -> io::Result<()> {
+impl DialSwitch for Sockets {
+    /// Counting starts after the port has closed and stops before it opens, so a dial that got through is never counted.
+    fn set(&self, state: DialMode) -> io::Result<()> {
         let mode = match state {
-            DoorState::Open => Mode::Open,
-            DoorState::Refusing => Mode::Refusing,
-            DoorState::Silent => Mode::Silent,
+            DialMode::Open => Mode::Open,
+            DialMode::Refusing => Mode::Refusing,
+            DialMode::Silent => Mode::Silent,
         };
         let mut counters = lock(&self.counters);
         let closed = std::mem::take(&mut *counters);

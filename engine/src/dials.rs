@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brownout_profiles::{Address, Rule};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum DoorState {
+pub enum DialMode {
     #[default]
     Open,
     Refusing,
@@ -15,20 +15,20 @@ pub enum DoorState {
 
 /// An endpoint's listeners. The engine calls these with its lock held, so that a rule is in force
 /// by the time anyone learns of it: they must not block, nor call the engine.
-pub trait Door: Send + Sync {
-    fn set(&self, state: DoorState) -> std::io::Result<()>;
+pub trait DialSwitch: Send + Sync {
+    fn set(&self, mode: DialMode) -> std::io::Result<()>;
 
-    /// Whether [`Door::turned_away`] sees anything on this host.
+    /// Whether [`DialSwitch::turned_away`] sees anything on this host.
     fn counts_dials(&self) -> bool;
 
     /// The clients that dialed in vain since the last call.
     fn turned_away(&self) -> Vec<SocketAddr>;
 }
 
-/// In place of doors, where a target's flows go to whatever their clients dialed. It is called as a [`Door`] is.
-pub trait Filter: Send + Sync {
+/// In place of switches, where a target's flows go to whatever their clients dialed. It is called as a [`DialSwitch`] is.
+pub trait DialFilter: Send + Sync {
     /// Turns away the dials that each rule is aimed at. The first that matches decides.
-    fn set(&self, rules: &[(DoorState, &Rule)]) -> std::io::Result<()>;
+    fn set(&self, rules: &[(DialMode, &Rule)]) -> std::io::Result<()>;
 
     /// The clients that dialed in vain since the last call, and what they dialed.
     fn turned_away(&self) -> Vec<(SocketAddr, Arc<Address>)>;

@@ -1,4 +1,4 @@
-//! Keeps a target's doors, or its filter, in step with the rules that close them.
+//! Keeps a target's switches, or its filter, in step with the rules that close them.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -8,30 +8,30 @@ use brownout_profiles::{Address, Fault, Protocol};
 
 use crate::matching::Traffic;
 use crate::window::{Snapshot, Window};
-use crate::{Call, Door, DoorState, Filter, Kind};
+use crate::{Call, DialFilter, DialMode, DialSwitch, Kind};
 
-pub(crate) struct Entrance {
+pub(crate) struct DialControl {
     target: Arc<str>,
     protocol: Protocol,
-    way: Way,
+    mechanism: Mechanism,
     /// Refusals come first, because they beat a blackhole.
     closed_by: Vec<Arc<Window>>,
 }
 
-pub(crate) enum Way {
-    Door(Arc<Address>, Arc<dyn Door>),
-    Filter(Arc<dyn Filter>),
+pub(crate) enum Mechanism {
+    Switch(Arc<Address>, Arc<dyn DialSwitch>),
+    Filter(Arc<dyn DialFilter>),
 }
 
-impl Entrance {
-    pub fn new(target: Arc<str>, protocol: Protocol, way: Way) -> Self {
-        Self { target, protocol, way, closed_by: Vec::new() }
+impl DialControl {
+    pub fn new(target: Arc<str>, protocol: Protocol, mechanism: Mechanism) -> Self {
+        Self { target, protocol, mechanism, closed_by: Vec::new() }
     }
 
     pub fn counts_dials(&self) -> bool {
-        match &self.way {
-            Way::Door(_, door) => door.counts_dials(),
-            Way::Filter(_) => true,
+        match &self.mechanism {
+            Mechanism::Switch(_, switch) => switch.counts_dials(),
+            Mechanism::Filter(_) => true,
         }
     }
 
@@ -50,20 +50,20 @@ impl Entrance {
             .filter(|window| window.rule.inject.closes_endpoint())
             .cloned()
             .collect();
-        closers.sort_by_key(|window| state(window) != DoorState::Refusing);
-        if let Way::Door(upstream, _) = &self.way {
+        closers.sort_by_key(|window| state(window) != DialMode::Refusing);
+        if let Mechanism::Switch(upstream, _) = &self.mechanism {
             let dial = self.dial((Ipv4Addr::UNSPECIFIED, 0).into(), upstream.clone());
             closers.retain(|window| Traffic::recorded(&dial, None).is_aimed_at_by(&window.rule));
         }
         let before = std::mem::replace(&mut self.closed_by, closers);
         let first = |closers: &[Arc<Window>]| {
-            closers.first().map_or(DoorState::Open, |window| state(window))
+            closers.first().map_or(DialMode::Open, |window| state(window))
         };
-        match &self.way {
-            Way::Door(_, door) if first(&before) != first(&self.closed_by) => {
-                door.set(first(&self.closed_by))
+        match &self.mechanism {
+            Mechanism::Switch(_, switch) if first(&before) != first(&self.closed_by) => {
+                switch.set(first(&self.closed_by))
             }
-            Way::Filter(filter)
+            Mechanism::Filter(filter)
                 if before
                     .iter()
                     .map(|window| window.id)
@@ -83,12 +83,12 @@ impl Entrance {
 
     /// Each dial, with the window that turned it away.
     pub fn turned_away(&self) -> Vec<(Call, Arc<Window>)> {
-        let dials = match &self.way {
+        let dials = match &self.mechanism {
             _ if self.closed_by.is_empty() => Vec::new(),
-            Way::Door(upstream, door) => {
-                door.turned_away().into_iter().map(|client| (client, upstream.clone())).collect()
+            Mechanism::Switch(upstream, switch) => {
+                switch.turned_away().into_iter().map(|client| (client, upstream.clone())).collect()
             }
-            Way::Filter(filter) => filter.turned_away(),
+            Mechanism::Filter(filter) => filter.turned_away(),
         };
         let blame = |(client, upstream)| {
             let dial = self.dial(client, upstream);
@@ -102,10 +102,10 @@ impl Entrance {
     }
 }
 
-fn state(closer: &Window) -> DoorState {
+fn state(closer: &Window) -> DialMode {
     if matches!(closer.rule.inject, Fault::Refuse(_)) {
-        DoorState::Refusing
+        DialMode::Refusing
     } else {
-        DoorState::Silent
+        DialMode::Silent
     }
 }
