@@ -186,7 +186,11 @@ impl Watch {
             self.in_protobuf = !payload.starts_with(b"{");
         }
         let encoding = if self.in_protobuf { Encoding::Protobuf } else { Encoding::Json };
-        if let Some(status) = payload.and_then(|payload| encoding.error_in(payload)) {
+        // A server that cannot send initial events declines with a 500, and clients list instead.
+        let error = payload.and_then(|payload| encoding.error_in(payload));
+        if let Some(status) =
+            error.filter(|status| status.code != 500 || !flow.call().initial_events)
+        {
             self.exchange.end(status.reply());
         }
         let event_type = LazyCell::new(|| {
