@@ -50,7 +50,9 @@ macro_rules! traffic_options {
 
         impl $type {
             fn scope(&self) -> Scope<'_> {
-                let (target, from, matcher) = (self.target.as_deref(), self.from.as_ref(), self.matcher.as_ref());
+let target = self.target.as_deref();
+let from = self.from.as_ref();
+let matcher = self.matcher.as_ref();
                 Scope { target, from, matcher, ..Scope::default() }
             }
         }

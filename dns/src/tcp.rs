@@ -38,17 +38,20 @@ pub async fn serve_stream(
     upstream: TcpStream,
 ) -> StreamEnd {
     connection.opened(Reply::OK);
-    let ((from_client, client), (from_upstream, upstream)) = (split(client), split(upstream));
+    let (from_client, client) = split(client);
+    let (from_upstream, upstream) = split(upstream);
     let session = Session {
         connection,
         client: client.into(),
         upstream: upstream.into(),
         waiting: Mutex::default(),
     };
-    let (mut queries, mut replies) =
-        (std::pin::pin!(messages(from_client)), std::pin::pin!(messages(from_upstream)));
+    let mut queries = std::pin::pin!(messages(from_client));
+    let mut replies = std::pin::pin!(messages(from_upstream));
     let mut work: FuturesUnordered<BoxFuture<'_, Result<(), StreamEnd>>> = FuturesUnordered::new();
-    let (mut client_open, mut upstream_open, mut told_upstream) = (true, true, false);
+    let mut client_open = true;
+    let mut upstream_open = true;
+    let mut told_upstream = false;
     while upstream_open || !work.is_empty() {
         if !client_open && work.is_empty() && !std::mem::replace(&mut told_upstream, true) {
             let _ = session.upstream.lock().await.shutdown().await;

@@ -63,7 +63,9 @@ pub async fn serve_datagrams(
     };
     loop {
         if let Ok(upstream) = upstream.connect_udp().await {
-            let (target, socket, address) = (target.clone(), socket.clone(), address.clone());
+            let target = target.clone();
+            let socket = socket.clone();
+            let address = address.clone();
             Arc::new(Forwarder {
                 target,
                 socket,
@@ -120,7 +122,8 @@ impl<S: UdpClients> Forwarder<S> {
     }
 
     async fn take_queries(self: &Arc<Self>) {
-        let (mut buffer, mut delayed) = (vec![0; MAX_PACKET], JoinSet::new());
+        let mut buffer = vec![0; MAX_PACKET];
+        let mut delayed = JoinSet::new();
         loop {
             let (length, client) = self.socket.receive(&mut buffer).await;
             let packet = &mut buffer[..length];
@@ -201,14 +204,16 @@ impl<S: UdpClients> Forwarder<S> {
     }
 
     async fn take_replies(self: &Arc<Self>) {
-        let (mut buffer, mut delayed) = (vec![0; MAX_PACKET], JoinSet::new());
+        let mut buffer = vec![0; MAX_PACKET];
+        let mut delayed = JoinSet::new();
         while let Ok(length) = receive(&self.upstream, &mut buffer).await {
             let packet = &mut buffer[..length];
             let Some(query) = self.claim(packet) else { continue };
             if query.exchange.is_plain() {
                 self.deliver(query, packet).await;
             } else if self.has_room(&mut delayed, &query) {
-                let (forwarder, mut packet) = (self.clone(), packet.to_vec());
+                let forwarder = self.clone();
+                let mut packet = packet.to_vec();
                 delayed.spawn(async move { forwarder.deliver(query, &mut packet).await });
             }
         }
@@ -216,7 +221,8 @@ impl<S: UdpClients> Forwarder<S> {
 
     /// A late reply may find its id in use again, so the question must agree too.
     fn claim(&self, reply: &[u8]) -> Option<Pending<S::Client>> {
-        let (id, question) = (message::id(reply)?, message::question(reply));
+        let id = message::id(reply)?;
+        let question = message::question(reply);
         let mut pending = lock(&self.pending);
         let asked = &pending.get(&id)?.question;
         (question.is_none() || asked.is_none() || *asked == question)

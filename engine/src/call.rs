@@ -204,8 +204,8 @@ impl Call {
 
     /// Leases, events, discovery and health checks, which go on while the real work is stuck.
     pub(crate) fn is_housekeeping(&self) -> bool {
-        let (method, path) =
-            (self.method.as_deref().unwrap_or_default(), self.path.as_deref().unwrap_or_default());
+        let method = self.method.as_deref().unwrap_or_default();
+        let path = self.path.as_deref().unwrap_or_default();
         let health = matches!(path, "/health" | "/healthz" | "/livez" | "/readyz");
         match self.protocol {
             _ if self.is_route() => false,

@@ -55,7 +55,8 @@ impl Engine {
     /// Every access first catches up with the clock, so that decisions never depend on a timer's punctuality.
     pub(crate) fn state(&self) -> Locked<'_> {
         let mut state = lock(&self.0.state);
-        let (due, was_empty) = (state.next_due, state.queue.len() == 0);
+        let due = state.next_due;
+        let was_empty = state.queue.len() == 0;
         state.now = Duration::from_micros((self.0.clock)().as_micros() as u64);
         if due.is_some_and(|due| due <= state.now) {
             state.advance();
@@ -162,7 +163,8 @@ impl Engine {
         let mut state = self.state();
         let zero = state.now + wait;
         if let Some(run) = state.runs.get_mut(&run) {
-            (run.start_at, run.clear_at) = (Some(zero), ttl.map(|ttl| zero + ttl));
+            run.start_at = Some(zero);
+            run.clear_at = ttl.map(|ttl| zero + ttl);
             state.advance();
         }
     }

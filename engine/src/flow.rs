@@ -72,7 +72,8 @@ impl TargetHandle {
         state.start_primed(|_, run| run.watches(&self.name));
         let id = state.next_id();
         state.record(Event::Request { id, call: call.clone() });
-        let (progress, missed_by) = (Mutex::default(), AtomicU64::new(u64::MAX));
+        let progress = Mutex::default();
+        let missed_by = AtomicU64::new(u64::MAX);
         Flow { target: self.clone(), id, call, head, progress, connection, missed_by }
     }
 }

@@ -44,7 +44,8 @@ impl Schedule {
     pub fn open_early(&mut self, rule: &Rule) -> bool {
         let opens = self.windows_opened == 0 && starts_at_zero(rule) && rule.after.0.is_zero();
         if opens {
-            (self.is_open, self.windows_opened) = (true, 1);
+            self.is_open = true;
+            self.windows_opened = 1;
         }
         opens
     }

@@ -127,7 +127,8 @@ impl State {
             .iter_mut()
             .filter(|(id, run)| run.primed && run.start_at.is_none() && cue(**id, run))
         {
-            (run.start_at, any) = (Some(self.now), true);
+            run.start_at = Some(self.now);
+            any = true;
         }
         if any {
             self.advance();
@@ -138,8 +139,10 @@ impl State {
     pub fn advance(&mut self) {
         // Dials belong to the window that turned them away, so they are recorded before it closes.
         self.collect_dials();
-        let (mut events, mut closed) = (Vec::new(), Vec::new());
-        let (now, last_id) = (self.now, &mut self.last_id);
+        let mut events = Vec::new();
+        let mut closed = Vec::new();
+        let now = self.now;
+        let last_id = &mut self.last_id;
         self.runs.retain(|&id, run| {
             if run.clear_at.is_some_and(|at| at <= now) {
                 let open = run.rules.iter().filter(|live| live.window.is_some());
@@ -151,7 +154,8 @@ impl State {
                 return false;
             }
             if run.start_at.take_if(|at| *at <= now).is_some() {
-                (run.started, run.primed) = (true, false);
+                run.started = true;
+                run.primed = false;
                 events.push(Event::Started { run: id });
                 for live in run.rules.iter_mut().filter(|live| starts_at_zero(&live.rule)) {
                     live.schedule.start(now);
@@ -176,8 +180,9 @@ impl State {
                     }
                     *last_id += 1;
                     events.push(Event::FaultStarted { rule: name.clone() });
-                    let (rule, closed, cleared) =
-                        (live.rule.clone(), run.cleared.child_token(), run.cleared.clone());
+                    let rule = live.rule.clone();
+                    let closed = run.cleared.child_token();
+                    let cleared = run.cleared.clone();
                     live.window =
                         Some(Arc::new(Window { id: *last_id, name, index, rule, closed, cleared }));
                 }
@@ -236,7 +241,8 @@ impl State {
         let mut changed = false;
         for (call, window) in dials {
             self.start_primed(|_, run| run.watches(&call.target));
-            let (id, call) = (self.next_id(), Arc::new(call));
+            let id = self.next_id();
+            let call = Arc::new(call);
             self.record(Event::Request { id, call: call.clone() });
             changed |= self.record_hit(id, &window, false);
             let detail = if matches!(window.rule.inject, Fault::Refuse(_)) {
@@ -258,7 +264,9 @@ impl State {
         windows: Vec<Arc<Window>>,
         is_final: fn(&Fault) -> bool,
     ) -> Vec<Hit> {
-        let (mut hits, mut ended, mut changed) = (Vec::new(), false, false);
+        let mut hits = Vec::new();
+        let mut ended = false;
+        let mut changed = false;
         for window in windows {
             let ends = is_final(&window.rule.inject);
             let Some(run) = self.runs.get_mut(&window.name.run).filter(|_| !(ended && ends)) else {

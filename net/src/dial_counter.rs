@@ -52,7 +52,8 @@ impl DialCounter {
 
     /// The clients that have dialed since the last call.
     pub fn drain(&mut self) -> Vec<SocketAddr> {
-        let (mut clients, mut packet) = (Vec::new(), [0; HEADER_BYTES]);
+        let mut clients = Vec::new();
+        let mut packet = [0; HEADER_BYTES];
         if self.seen.len() > MAX_REMEMBERED {
             self.seen.clear();
         }

@@ -26,8 +26,8 @@ pub fn set_silent(socket: &impl AsFd, silent: bool) -> io::Result<()> {
 
     let least_ttl: libc::c_int = if silent { 255 } else { 0 };
     let set = |level, option| {
-        let (value, size) =
-            ((&raw const least_ttl).cast(), size_of_val(&least_ttl) as libc::socklen_t);
+        let value = (&raw const least_ttl).cast();
+        let size = size_of_val(&least_ttl) as libc::socklen_t;
         #[expect(unsafe_code, reason = "neither socket2 nor rustix wraps these options")]
         // SAFETY: the descriptor is borrowed for the call, and `value` points at a live c_int of `size` bytes.
         let result =

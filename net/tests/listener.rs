@@ -18,7 +18,8 @@ async fn a_refusing_listener_keeps_its_port_and_accepts_again() {
     for address in ["127.0.0.1:0", "[::1]:0"] {
         let listener =
             Listener::bind(&brownout_net::Network::default(), address.parse().unwrap()).unwrap();
-        let (mut acceptor, address) = (listener.acceptor(), listener.address());
+        let mut acceptor = listener.acceptor();
+        let address = listener.address();
         for _ in 0..3 {
             let before = dial(address).unwrap();
             listener.set_fault(Mode::Refusing).unwrap();

@@ -98,10 +98,8 @@ impl Brownout {
 
     pub async fn add_target(&self, request: v1::AddTargetRequest) -> Result<Target, Error> {
         let added = self.control().add_target(request).await?.into_inner();
-        let (info, kubeconfig) = (
-            added.target.unwrap_or_default(),
-            String::from_utf8_lossy(&added.kubeconfig).into_owned(),
-        );
+        let info = added.target.unwrap_or_default();
+        let kubeconfig = String::from_utf8_lossy(&added.kubeconfig).into_owned();
         Ok(Target {
             brownout: self.clone(),
             info,
@@ -190,7 +188,8 @@ impl Target {
 
 impl Drop for Target {
     fn drop(&mut self) {
-        let (brownout, name) = (self.brownout.clone(), self.info.name.clone());
+        let brownout = self.brownout.clone();
+        let name = self.info.name.clone();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {
                 brownout.control().remove_target(v1::RemoveTargetRequest { name }).await

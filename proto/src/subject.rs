@@ -97,10 +97,8 @@ impl Subjects {
 
     async fn begin(&self, life: impl Future<Output = How> + Send + 'static) -> Subject {
         let mut state = self.0.lock().await;
-        let (started, running) = (
-            Event::Started(v1::SubjectStarted { reports_output: true }),
-            Arc::new(AtomicBool::new(true)),
-        );
+        let started = Event::Started(v1::SubjectStarted { reports_output: true });
+        let running = Arc::new(AtomicBool::new(true));
         let replaces_a_stopped_one = state.started.is_some() && state.exit.is_none();
         state
             .broadcast(
@@ -111,8 +109,11 @@ impl Subjects {
                     .collect(),
             )
             .await;
-        (state.started, state.exit, state.running) = (Some(started), None, running.clone());
-        let (subjects, mut task) = (self.clone(), JoinSet::new());
+        state.started = Some(started);
+        state.exit = None;
+        state.running = running.clone();
+        let subjects = self.clone();
+        let mut task = JoinSet::new();
         task.spawn(async move {
             let exit = Event::Exited(v1::Exit { how: Some(life.await) });
             let mut state = subjects.0.lock().await;
@@ -160,7 +161,8 @@ impl Subjects {
             .spawn()?;
         let subjects = self.clone();
         let life = async move {
-            let (_file, mut readers) = (file, JoinSet::new());
+            let _file = file;
+            let mut readers = JoinSet::new();
             readers.spawn(subjects.clone().relay(child.stdout.take()));
             readers.spawn(subjects.relay(child.stderr.take()));
             let status = child.wait().await.ok();

@@ -152,7 +152,8 @@ mod tests {
         [Framing::Lines, Framing::LengthPrefixed, Framing::Grpc, Framing::WebSocket];
 
     fn cut_up(framing: Framing, wire: &[u8], piece: usize) -> Vec<Framed> {
-        let (mut framer, mut messages) = (Framer::new(framing), Vec::new());
+        let mut framer = Framer::new(framing);
+        let mut messages = Vec::new();
         for piece in wire.chunks(piece) {
             framer.push(piece);
             messages.extend(std::iter::from_fn(|| framer.next()));

@@ -11,17 +11,15 @@ use crate::{etcd, kubernetes};
 /// The input is a method, a target and a body, with a space between them.
 pub fn request(input: &[u8]) {
     let mut parts = input.splitn(3, |byte| *byte == b' ');
-    let (method, target, body) = (
-        parts.next().unwrap_or_default(),
-        parts.next().unwrap_or_default(),
-        parts.next().unwrap_or_default(),
-    );
+    let method = parts.next().unwrap_or_default();
+    let target = parts.next().unwrap_or_default();
+    let body = parts.next().unwrap_or_default();
     let Ok(uri) = http::Uri::try_from(target) else { return };
     let mut call = Call::on_loopback(Kind::Request, "api", Protocol::Kubernetes);
     call.method = Some(String::from_utf8_lossy(method).into());
     call.path = Some(percent_encoding::percent_decode_str(uri.path()).decode_utf8_lossy().into());
-    let (head, mut body) =
-        (Head { uri, headers: http::HeaderMap::new() }, bytes::Bytes::copy_from_slice(body).into());
+    let head = Head { uri, headers: http::HeaderMap::new() };
+    let mut body = bytes::Bytes::copy_from_slice(body).into();
     futures_util::FutureExt::now_or_never(kubernetes::describe(&mut call, &head, &mut body));
     assert!(call.verb.is_some() && !call.to_string().is_empty());
 }
@@ -36,8 +34,8 @@ pub fn framing(input: &[u8]) {
         Framing::WebSocket,
         Framing::Opaque,
     ];
-    let (mut framer, mut passed) =
-        (Framer::new(framings[usize::from(*kind) % framings.len()]), Vec::new());
+    let mut framer = Framer::new(framings[usize::from(*kind) % framings.len()]);
+    let mut passed = Vec::new();
     for piece in stream.chunks(usize::from(*size) + 1) {
         framer.push(piece);
         while let Some(framed) = framer.next() {

@@ -14,9 +14,9 @@ mod targets;
 #[cfg(target_os = "linux")]
 pub use capture::{Capture, CapturePlan};
 pub use error::Error;
-pub use journal::{Entry, Journal, replay};
+pub use journal::{Entry, Journal, read_journal, replay};
 pub use kubeconfig::Kubeconfig;
 pub use metrics::serve_metrics;
 pub use redact::is_secret_param;
-pub use server::{Arming, Server, TargetInfo};
-pub use targets::{TargetPlan, TargetSpec, parse_listen};
+pub use server::{Arming, Server};
+pub use targets::{TargetInfo, TargetPlan, TargetSpec, parse_listen};

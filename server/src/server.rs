@@ -5,15 +5,15 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_engine::{EndReason, Endpoint, Engine, Event, RunId, RunPlan, lock};
-use brownout_profiles::{LoadedProfile, Protocol, suggest};
+use brownout_engine::{EndReason, Engine, Event, RunId, RunPlan, lock};
+use brownout_profiles::{LoadedProfile, suggest};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::redact::Redactor;
 use crate::targets::Target;
-use crate::{Error, Journal, TargetPlan};
+use crate::{Error, Journal, TargetInfo, TargetPlan};
 
 const MAX_TARGETS: usize = 256;
 const MAX_ARMED_RUNS: usize = 256;
@@ -26,15 +26,6 @@ pub struct Server {
     targets: Mutex<BTreeMap<String, Target>>,
     redactor: Arc<Mutex<Redactor>>,
     _timer: AbortOnDropHandle<()>,
-}
-
-#[derive(Clone, Debug)]
-pub struct TargetInfo {
-    pub name: String,
-    pub protocol: Protocol,
-    pub endpoints: Vec<Endpoint>,
-    /// For a target made from a kubeconfig: the one that its clients use.
-    pub kubeconfig: Option<String>,
 }
 
 /// How to arm a profile.
@@ -156,7 +147,8 @@ impl Server {
 
     /// Checks a profile against the targets, and arms it. Its rules wait for [`Engine::start`].
     pub fn arm(&self, loaded: &LoadedProfile, arming: Arming) -> Result<(RunId, u64), Error> {
-        let (profile, targets) = (loaded.profile(), lock(&self.targets));
+        let profile = loaded.profile();
+        let targets = lock(&self.targets);
         let named = profile.target_names();
         if let Err(error) = loaded
             .check_targets(&targets.values().map(|target| target.shape.clone()).collect::<Vec<_>>())

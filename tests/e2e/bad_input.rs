@@ -5,12 +5,10 @@ use crate::support::*;
 #[test]
 fn a_wrong_flag_or_profile_is_exit_2() {
     let folder = Folder::new();
-    let (endless, config) = (
-        rule("t", "inject: reset") + "\nexpect: [recovers]",
-        "targets:\n  - name: t\n    upsteam: a:1\n",
-    );
-    let (endless, config) =
-        (folder.write("endless.yaml", endless), folder.write("config.yaml", config));
+    let endless = rule("t", "inject: reset") + "\nexpect: [recovers]";
+    let config = "targets:\n  - name: t\n    upsteam: a:1\n";
+    let endless = folder.write("endless.yaml", endless);
+    let config = folder.write("config.yaml", config);
     let etcd = "run etcd-refused --target name=etcd,upstream=127.0.0.1:1";
     for (arguments, said) in [
         ("run apiserver-slwo -- true", "did you mean `apiserver-slow`?"),
@@ -73,7 +71,8 @@ fn a_wrong_certificate_is_exit_2() {
 
 #[test]
 fn a_wrong_kubeconfig_is_exit_2_and_is_never_quoted() {
-    let (cluster, stranger) = (Cluster::shared(), Pki::new());
+    let cluster = Cluster::shared();
+    let stranger = Pki::new();
     let server = format!("server: 'https://{}'", cluster.address);
     for (cluster_keys, user_keys, flags, said) in [
         ("", "", "--context y", "there is no context named `y`"),
@@ -133,7 +132,8 @@ fn a_wrong_manifest_is_exit_2() {
 
 #[test]
 fn a_fault_of_the_environment_is_exit_4() {
-    let (taken, closed) = (echo_server("127.0.0.1:0"), free_address());
+    let taken = echo_server("127.0.0.1:0");
+    let closed = free_address();
     let unreachable =
         Cluster::shared().write_kubeconfig(&format!("server: 'https://{closed}'"), "");
     brownout(&format!("serve --control {taken}")).run().exits(4, "in use");

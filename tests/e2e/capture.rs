@@ -57,7 +57,8 @@ fn nobody_with_files() -> String {
 #[test]
 fn incident_b_fails_with_the_link_local_nameserver_first() {
     in_host(|| {
-        let (_peer, folder) = (Peer::new(), Folder::new());
+        let _peer = Peer::new();
+        let folder = Folder::new();
         let _servers = (
             nameserver("ip netns exec peer", "fd07::1"),
             Etcd::start_at(at("[fd07::1]:2379"), None),
@@ -85,11 +86,9 @@ fn incident_b_fails_with_the_link_local_nameserver_first() {
 #[test]
 fn each_nameserver_is_reached_and_faulted_alone() {
     in_host(|| {
-        let (_peer, _remote, _local) = (
-            Peer::new(),
-            nameserver("ip netns exec peer", "192.0.2.2"),
-            nameserver("", "192.0.2.1"),
-        );
+        let _peer = Peer::new();
+        let _remote = nameserver("ip netns exec peer", "192.0.2.2");
+        let _local = nameserver("", "192.0.2.1");
         let dig = |server: &str, flags: &str| {
             words(&format!("dig +tries=1 @{server} web.test {flags}")).run().text()
         };
@@ -126,7 +125,8 @@ fn each_nameserver_is_reached_and_faulted_alone() {
 #[test]
 fn blackholing_one_etcd_member_leaves_the_others() {
     in_host(|| {
-        let (peer, folder) = (Peer::new(), Folder::new());
+        let peer = Peer::new();
+        let folder = Folder::new();
         let all = [2, 3, 4].map(|n| format!("m{n}=http://10.7.0.{n}:2380")).join(",");
         let mut members = [2, 3, 4].map(|n| {
             let urls = format!("--listen-client-urls http://10.7.0.{n}:2379 --advertise-client-urls http://10.7.0.{n}:2379 --listen-peer-urls http://10.7.0.{n}:2380 --initial-advertise-peer-urls http://10.7.0.{n}:2380");
@@ -253,7 +253,8 @@ fn a_server_that_is_really_down_refuses() {
 #[test]
 fn a_profiles_commands_reach_the_real_server() {
     in_host(|| {
-        let (_nameserver, folder) = (nameserver("", "192.0.2.1"), Folder::new());
+        let _nameserver = nameserver("", "192.0.2.1");
+        let folder = Folder::new();
         let converges =
             "converges: {command: 'dig @127.0.0.1 web.test | grep 192.0.2.1', from: start}";
         let profile = folder.write(

@@ -28,8 +28,8 @@ impl Node {
         sh(
             "nft 'add table inet other; add chain inet other out { type nat hook output priority -100; }; add rule inet other out tcp dport 9 redirect to 10'",
         );
-        let (resolver, kept) =
-            (UdpSocket::bind("127.0.0.1:0").unwrap(), nameserver("", "192.0.2.1"));
+        let resolver = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let kept = nameserver("", "192.0.2.1");
         resolver.connect("127.0.0.1:53").unwrap();
         resolver.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
         echo_server("127.0.0.1:2379");
@@ -107,7 +107,8 @@ fn every_way_out_restores_the_host_and_tells_idle_clients() {
 #[test]
 fn a_hundred_kills_at_random_moments_leave_nothing() {
     in_host(|| {
-        let (node, mut random) = (Node::new(), fastrand::Rng::with_seed(5));
+        let node = Node::new();
+        let mut random = fastrand::Rng::with_seed(5);
         let flapping = node
             ._kept
             .1
@@ -170,7 +171,8 @@ fn losing_nft_ends_the_capture_without_a_pass() {
 #[test]
 fn the_time_limit_applies_and_survives_a_restart() {
     in_host(|| {
-        let (node, folder) = (Node::new(), Folder::new());
+        let node = Node::new();
+        let folder = Folder::new();
         let mut first = node.capture("");
         assert_has(first.process.output(), "capturing for at most 10m");
         assert_has(brownout("ctl status").run().ok(), "*:6443");

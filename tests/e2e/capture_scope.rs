@@ -82,7 +82,8 @@ fn it_can_be_limited_to_a_user_or_a_cgroup() {
 #[test]
 fn incoming_traffic_is_opt_in_and_can_be_scoped_by_client() {
     in_host(|| {
-        let (peer, _nameserver) = (Peer::new(), nameserver("", "192.0.2.1"));
+        let peer = Peer::new();
+        let _nameserver = nameserver("", "192.0.2.1");
         web_server("[::]:8080");
         let curl = |from: &str, to: &str| {
             peer.command(&format!("curl -s --interface {from} http://{to}")).run().code
@@ -126,7 +127,8 @@ fn incoming_traffic_is_opt_in_and_can_be_scoped_by_client() {
 #[test]
 fn it_works_beside_service_nat_and_a_firewall() {
     in_host(|| {
-        let (_peer, _nameserver) = (Peer::new(), nameserver("ip netns exec peer", "192.0.2.2"));
+        let _peer = Peer::new();
+        let _nameserver = nameserver("ip netns exec peer", "192.0.2.2");
         sh("ip route add default via 10.7.0.2
             for protocol in udp tcp; do iptables -t nat -A OUTPUT -d 10.96.0.10 -p $protocol --dport 53 -j DNAT --to 10.7.0.2; done
             for rule in '-m conntrack --ctstate INVALID -j DROP' '-m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT' '-i lo -j ACCEPT' '-j DROP'; do
@@ -153,7 +155,8 @@ fn it_works_beside_service_nat_and_a_firewall() {
 fn a_systemd_unit_is_judged_by_its_restarts_and_output() {
     in_host(|| {
         web_server("127.0.0.1:8080");
-        let (cgroup, units) = (Cgroup::new("systemd"), Folder::new());
+        let cgroup = Cgroup::new("systemd");
+        let units = Folder::new();
         let unit = |name: &str, text: &str| {
             units.write(
                 name,

@@ -43,7 +43,8 @@ fn grpcurl_drives_every_rpc_through_reflection() {
     let address = added["target"]["endpoints"][0]["listen"].as_str().unwrap();
     let apply = json!({"text": "params: {code: 500}\n".to_owned() + &rule("web", "inject: {status: {code: $code}}"), "params": {"code": "503"}, "targets": {"web": "mine"}});
     let Value::Object(applied) = call(&serve, "Apply", apply.clone()) else { panic!() };
-    let (id, cursor) = (&applied["id"], &applied["cursor"]);
+    let id = &applied["id"];
+    let cursor = &applied["cursor"];
     call(
         &serve,
         "ReportSubject",
@@ -84,7 +85,8 @@ fn grpcurl_drives_every_rpc_through_reflection() {
 
 #[test]
 fn each_mistake_gets_its_status_and_its_cause() {
-    let (serve, folder) = (Serve::before(web(), "http"), Folder::new());
+    let serve = Serve::before(web(), "http");
+    let folder = Folder::new();
     let kubeconfig = |user: &str| {
         let text = std::fs::read_to_string(
             Cluster::shared().write_kubeconfig("server: 'https://127.0.0.1:1'", user),
@@ -211,9 +213,8 @@ fn each_mistake_gets_its_status_and_its_cause() {
 #[test]
 fn a_unix_socket_is_private_and_is_removed_or_reused() {
     let folder = Folder::new();
-    let (path, start) = (folder.path("control"), || {
-        brownout(&format!("serve --control unix:{}", folder.path("control")))
-    });
+    let path = folder.path("control");
+    let start = || brownout(&format!("serve --control unix:{}", folder.path("control")));
     let mut killed = Serve::from(&mut start());
     assert_eq!(std::fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
     start().run().exits(4, "in use");
@@ -228,7 +229,8 @@ fn a_unix_socket_is_private_and_is_removed_or_reused() {
 
 #[test]
 fn a_token_or_mutual_tls_keeps_strangers_out() {
-    let (pki, stranger) = (Pki::new(), Pki::new());
+    let pki = Pki::new();
+    let stranger = Pki::new();
     let token = format!("--control-token-file {}", pki.0.write("token", "sesame\r\n"));
     let serve = Serve::start(&token);
     serve.ctl(&format!("{token} status")).run().ok();
@@ -244,8 +246,8 @@ fn a_token_or_mutual_tls_keeps_strangers_out() {
         Serve::start(&pki.fill(
             "--control-cert @server.crt --control-key @server.key --control-client-ca @ca.crt",
         ));
-    let (trust, identity) =
-        (pki.fill("--control-ca @ca.crt"), "--control-cert @other.crt --control-key @other.key");
+    let trust = pki.fill("--control-ca @ca.crt");
+    let identity = "--control-cert @other.crt --control-key @other.key";
     serve.ctl(&format!("{trust} {} status", pki.fill(identity))).run().ok();
     for flags in [format!("{trust} {}", stranger.fill(identity)), trust, String::new()] {
         serve.ctl(&format!("{flags} status")).run().exits(4, "help:");
@@ -254,8 +256,9 @@ fn a_token_or_mutual_tls_keeps_strangers_out() {
 
 #[test]
 fn several_servers_share_a_start_a_verdict_and_a_rollback() {
-    let (first, second, other) =
-        (Serve::before(web(), "http"), Serve::before(web(), "http"), Serve::before(web(), "tcp"));
+    let first = Serve::before(web(), "http");
+    let second = Serve::before(web(), "http");
+    let other = Serve::before(web(), "tcp");
     let profile = rule("t", "inject: {status: {code: 503}}")
         + "\nexpect: [never: {match: {path: /banned}}]\nduration: 0s";
     let both = |second: &Serve, action: &str| {
@@ -310,8 +313,10 @@ fn a_start_time_holds_faults_back_and_a_ttl_ends_them() {
 
 #[test]
 fn ctl_runs_steps_on_apply_and_converges_on_verify() {
-    let (serve, folder) = (Serve::before(web(), "http"), Folder::new());
-    let (done, fault) = (folder.path("done"), rule("t", "inject: reset, times: 1"));
+    let serve = Serve::before(web(), "http");
+    let folder = Folder::new();
+    let done = folder.path("done");
+    let fault = rule("t", "inject: reset, times: 1");
     let steps = format!(
         "steps: [run: '! curl -s {}', {{run: touch {done}, from: fault.hit}}]",
         serve.address()

@@ -30,7 +30,8 @@ async fn apply(control: &mut Control, text: String) -> Result<u64, tonic::Status
 
 #[tokio::test]
 async fn fifty_callers_never_disturb_each_other() {
-    let (serve, upstream) = (Serve::start(""), echo_server("127.0.0.1:0"));
+    let serve = Serve::start("");
+    let upstream = echo_server("127.0.0.1:0");
     let caller = async |number| {
         let target = connect(&serve).await.wrap(v1::Protocol::Tcp, upstream).await.unwrap();
         for round in 0..20 {

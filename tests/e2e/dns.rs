@@ -176,8 +176,8 @@ fn an_upstream_may_be_link_local_with_a_zone() {
 fn a_malformed_packet_costs_only_itself() {
     let (_, serve, _server) = setup();
     serve.inject("inject: nxdomain, match: {name: etcd-*}");
-    let (socket, mut random) =
-        (UdpSocket::bind("127.0.0.1:0").unwrap(), fastrand::Rng::with_seed(1));
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     let pointer_loop = b"\0\x01\x01\0\0\x01\0\0\0\0\0\0\xc0\x0c\0\x01\0\x01".to_vec();
     let noise =
         (0..300).map(|length| std::iter::repeat_with(|| random.u8(..128)).take(length).collect());

@@ -9,7 +9,8 @@ const ON_CREATE: &str = "match: {verb: create, resource: configmaps}";
 
 /// `$within` is generous where a pass is expected, and short where nothing is going to come.
 fn trial(rule_keys: &str, expectation: &str, arguments: &[&str], within: &str) -> Verdict {
-    let (cluster, namespace) = (Cluster::shared(), Cluster::shared().namespace());
+    let cluster = Cluster::shared();
+    let namespace = Cluster::shared().namespace();
     cluster.kubectl(&format!("-n {namespace} create -f -")).feed(WIDGET).ok();
     let profile = format!(
         "params: {{namespace: {namespace}, within: {within}}}\n{}\nexpect: [{expectation}]\nsettle: 1s\nduration: 0s",
@@ -144,10 +145,9 @@ fn converges() {
 
 #[test]
 fn lost_leadership_fails_unless_it_is_allowed() {
-    let (fault, electing) = (
-        "inject: {refuse: {}}, trigger: {verb: update, resource: leases}, after: 300ms, for: 9s",
-        ["--leader-elect", "5s"],
-    );
+    let fault =
+        "inject: {refuse: {}}, trigger: {verb: update, resource: leases}, after: 300ms, for: 9s";
+    let electing = ["--leader-elect", "5s"];
     trial(fault, "survives", &electing, "1s").is("fail", "lost leadership after");
     trial(fault, "survives: {allow: [lostLeadership]}, recovers", &electing, "1s")
         .is("pass", "which is allowed");

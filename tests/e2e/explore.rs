@@ -13,7 +13,8 @@ struct Ground {
 
 impl Ground {
     fn new() -> Self {
-        let (namespace, folder) = (Cluster::shared().namespace(), Folder::new());
+        let namespace = Cluster::shared().namespace();
+        let folder = Folder::new();
         folder.write("reset", format!("kubectl -n {namespace} delete widgets,configmaps,secrets --all --wait=false && echo '{WIDGET}' | kubectl -n {namespace} create -f -"));
         folder.write("base.yaml", "expect: [survives, noPanic]\nsettle: 4s");
         Self { namespace, folder }
@@ -120,7 +121,8 @@ fn on_a_local_cluster_crashes_with_one_cause_are_one_finding() {
 #[test]
 fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
     in_host(|| {
-        let (_nameserver, folder) = (nameserver("", "192.0.2.1"), Folder::new());
+        let _nameserver = nameserver("", "192.0.2.1");
+        let folder = Folder::new();
         let script = "getent hosts web.test || ! mkdir failed-once";
         let mut explore = brownout(
             "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
@@ -137,7 +139,8 @@ fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
 #[test]
 fn a_failure_that_first_showed_in_another_way_is_still_a_finding() {
     in_host(|| {
-        let (_nameserver, folder) = (nameserver("", "192.0.2.1"), Folder::new());
+        let _nameserver = nameserver("", "192.0.2.1");
+        let folder = Folder::new();
         let script =
             "getent hosts web.test || { mkdir failed-once || echo 'panic: no address'; false; }";
         let mut explore = brownout(

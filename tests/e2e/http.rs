@@ -15,7 +15,8 @@ fn curl(serve: &Serve, path: &str, flags: &str) -> Ran {
 }
 
 fn raw(address: std::net::SocketAddr, request: &str) -> String {
-    let (mut stream, mut response) = (dial(address), String::new());
+    let mut stream = dial(address);
+    let mut response = String::new();
     stream.write_all(request.as_bytes()).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
     stream.read_to_string(&mut response).unwrap();
@@ -108,7 +109,8 @@ fn a_dead_upstream_is_never_turned_into_a_response() {
 
 #[test]
 fn a_malformed_request_or_hello_costs_only_its_connection() {
-    let (pki, origin) = (Pki::new(), http_origin(mirror));
+    let pki = Pki::new();
+    let origin = http_origin(mirror);
     let plain = Serve::before(origin, "http");
     let secure = Serve::start(&pki.fill(&format!(
         "--target name=t,protocol=http,upstream={origin},cert=@server.crt,key=@server.key"
@@ -137,7 +139,9 @@ fn a_malformed_request_or_hello_costs_only_its_connection() {
 
 #[test]
 fn an_upstream_is_verified_and_its_http_version_is_the_one_offered() {
-    let (pki, stranger, origin) = (Pki::new(), Pki::new(), http_origin(mirror));
+    let pki = Pki::new();
+    let stranger = Pki::new();
+    let origin = http_origin(mirror);
     let serving = "protocol=http,cert=@server.crt,key=@server.key";
     let http1_only =
         Serve::start(&pki.fill(&format!("--target name=t,upstream={origin},{serving}")));

@@ -21,7 +21,8 @@ fn whoami(kubeconfig: &str, flags: &str) -> String {
 
 #[test]
 fn every_kind_of_credential_works() {
-    let (cluster, files) = (Cluster::shared(), &Cluster::shared().pki.0);
+    let cluster = Cluster::shared();
+    let files = &Cluster::shared().pki.0;
     let inline = |name: &str| words("base64 -w0").feed(files.read(name)).ok();
     let plugin = |name: &str, status| {
         let answer = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
@@ -58,7 +59,8 @@ fn every_kind_of_credential_works() {
 
 #[test]
 fn several_files_merge_and_a_context_can_be_chosen() {
-    let (cluster, folder) = (Cluster::shared(), Folder::new());
+    let cluster = Cluster::shared();
+    let folder = Folder::new();
     let extra = format!(
         "contexts: [{{name: low, context: {{cluster: c, user: low}}}}]\nusers: [{{name: low, user: {{token: {}}}}}]\npreferences:\n",
         Cluster::LOW_TOKEN
@@ -75,7 +77,8 @@ fn several_files_merge_and_a_context_can_be_chosen() {
 
 #[test]
 fn the_server_can_be_verified_under_another_name_or_not_at_all() {
-    let (cluster, token) = (Cluster::shared(), format!("token: {}", Cluster::LOW_TOKEN));
+    let cluster = Cluster::shared();
+    let token = format!("token: {}", Cluster::LOW_TOKEN);
     let server = format!("server: 'https://localhost:{}'", cluster.address.port());
     for trust in [
         "certificate-authority: ca.crt, tls-server-name: api.test",
@@ -104,7 +107,8 @@ fn a_server_url_may_have_a_path() {
 
 #[test]
 fn an_admin_kubeconfig_raises_nobody() {
-    let (cluster, proxied) = (Cluster::shared(), Cluster::shared().proxied());
+    let cluster = Cluster::shared();
+    let proxied = Cluster::shared().proxied();
     assert_eq!(proxied.kubectl(WHOAMI).run().ok(), "admin");
     for version in ["--http2", "--http1.1"] {
         for (token, name) in [(Cluster::LOW_TOKEN, "low"), ("", "system:anonymous")] {

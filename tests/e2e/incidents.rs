@@ -7,7 +7,8 @@ use crate::support::*;
 
 /// A built-in that does not linger. `within` is generous where a pass is expected, and short where nothing will come.
 fn trial(name: &str, params: &str, subject: &str, flaw: &str) -> Verdict {
-    let (cluster, namespace) = (Cluster::shared(), Cluster::shared().namespace());
+    let cluster = Cluster::shared();
+    let namespace = Cluster::shared().namespace();
     cluster.kubectl(&format!("-n {namespace} create -f -")).feed(WIDGET).ok();
     let profile = brownout(&format!("profiles show {name}")).run().ok() + "settle: 1s";
     let within = profile.contains("  within:").then_some(if flaw.is_empty() {
@@ -103,8 +104,9 @@ fn the_other_built_ins_can_pass() {
 #[test]
 fn the_etcd_and_dns_suites_and_the_bootstrap_can_pass() {
     in_host(|| {
-        let (_nameserver, etcd, folder) =
-            (nameserver("", "127.0.0.1"), Etcd::start(None), Folder::new());
+        let _nameserver = nameserver("", "127.0.0.1");
+        let etcd = Etcd::start(None);
+        let folder = Folder::new();
         for name in brownout("profiles show suite:etcd")
             .run()
             .ok()

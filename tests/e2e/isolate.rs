@@ -30,7 +30,8 @@ const NOTHING: &str = "expect: [survives]\nsettle: 0s";
 #[test]
 fn go_and_glibc_get_the_injected_nxdomain() {
     in_host(|| {
-        let (home, _nameserver) = (Home::with(&["etcdctl"]), nameserver("", "127.0.0.1"));
+        let home = Home::with(&["etcdctl"]);
+        let _nameserver = nameserver("", "127.0.0.1");
         let _etcd = Etcd::start_at("127.0.0.1:2379".parse().unwrap(), None);
         sh("echo search test >>/etc/resolv.conf");
         let profile = rule("dns", "inject: nxdomain, match: {name: 'etcd-*'}");
@@ -52,8 +53,8 @@ fn go_and_glibc_get_the_injected_nxdomain() {
 #[test]
 fn refused_dials_are_counted_without_privileges() {
     in_host(|| {
-        let (home, upstream) =
-            (Home::with(&[]), http_origin(|_| "HTTP/1.1 204 No Content\r\n\r\n".into()));
+        let home = Home::with(&[]);
+        let upstream = http_origin(|_| "HTTP/1.1 204 No Content\r\n\r\n".into());
         let profile = rule("web", "inject: refuse, for: 1s") + "\nexpect: [retries]";
         let trial = |flags: &str| {
             home.command(
@@ -71,7 +72,8 @@ fn refused_dials_are_counted_without_privileges() {
 #[test]
 fn other_tcp_still_works_in_both_directions() {
     in_host(|| {
-        let (home, _peer) = (Home::with(&[]), Peer::new());
+        let home = Home::with(&[]);
+        let _peer = Peer::new();
         let _nameserver = nameserver("ip netns exec peer", "192.0.2.2");
         sh("ip route add default via fd07::2");
         until("the peer answers", || words("dig +tcp @fd07::2 web.test").run().code == Some(0));

@@ -34,8 +34,9 @@ fn kube_scheduler_loses_leadership_in_a_long_refusal() {
 
 /// Twenty runs under short faults, at start-up and in mid-run.
 fn twenty_runs(subject: impl Fn(&str) -> String) {
-    let (cluster, namespace, folder) =
-        (Cluster::shared(), Cluster::shared().namespace(), Folder::new());
+    let cluster = Cluster::shared();
+    let namespace = Cluster::shared().namespace();
+    let folder = Folder::new();
     let in_mid_run = "trigger: {verb: watch, resource: [configmaps, widgets]}, after: 200ms";
     let faults = [
         format!("inject: refuse, {in_mid_run}, for: 500ms"),
@@ -80,7 +81,8 @@ fn the_sound_kopf_operator_passes_twenty_runs() {
 #[test]
 fn kopf_converges_after_a_failed_write_only_if_it_retries() {
     for (flaw, within, verdict) in [("none", "90s", "pass"), ("give-up", "3s", "fail")] {
-        let (cluster, namespace) = (Cluster::shared(), Cluster::shared().namespace());
+        let cluster = Cluster::shared();
+        let namespace = Cluster::shared().namespace();
         let profile = format!(
             "{}\nsteps: [run: \"echo '{}' | kubectl -n {namespace} create -f -\"]\nsettle: 0s\nexpect: [survives, noPanic, retries: {{within: {within}}}]",
             rule("apiserver", "inject: {status: {code: 500}}, match: {verb: patch}, times: 1"),

@@ -158,7 +158,8 @@ fn a_page_of_a_hundred_thousand_requests_stays_small() {
         records[at..].iter().filter(|record| record["id"] == records[at]["id"]).cloned().collect();
     records.splice(at..at, exchange.iter().cycle().take(exchange.len() * 100_000).cloned());
     for (seq, record) in records.iter_mut().enumerate().skip(1) {
-        (record["seq"], record["micros"]) = (seq.into(), (seq * 100).into());
+        record["seq"] = seq.into();
+        record["micros"] = (seq * 100).into();
     }
     let journal = folder
         .write("journal", records.iter().map(|record| format!("{record}\n")).collect::<String>());

@@ -250,8 +250,8 @@ fn nothing_outlives_an_interrupt_or_a_kill() {
 
 #[test]
 fn a_journal_that_was_cut_off_cannot_pass() {
-    let (folder, journal) =
-        (Folder::new(), judge("expect: [succeeds]", "", &["true"]).is("pass", "").journal);
+    let folder = Folder::new();
+    let journal = judge("expect: [succeeds]", "", &["true"]).is("pass", "").journal;
     let cut = folder.write("cut", &journal[..journal.find("\"ended\"").unwrap()]);
     brownout(&format!("report {cut}")).run().exits(3, "the journal was cut off");
     let holed: Vec<_> = journal.lines().filter(|line| !line.contains("subjectStarted")).collect();

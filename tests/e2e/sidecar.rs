@@ -129,10 +129,8 @@ fn a_pod_from_inside(node: &Node) {
 
     // What the subject can read gives it its own rights, no key, and no open control port.
     assert_eq!(inside("find /var /etc -type f -exec grep -l 'PRIVATE KEY' {} +").stdout, "");
-    let (token, authority) = (
-        inside(&format!("cat {ACCOUNT}/token")).ok(),
-        node.folder.write("pod-ca.crt", inside(&format!("cat {ACCOUNT}/ca.crt")).ok()),
-    );
+    let token = inside(&format!("cat {ACCOUNT}/token")).ok();
+    let authority = node.folder.write("pod-ca.crt", inside(&format!("cat {ACCOUNT}/ca.crt")).ok());
     let address = node.kubectl("get pod shell -o jsonpath={.status.podIP}").run().ok();
     assert!(std::net::TcpStream::connect((address.as_str(), 17474)).is_err());
     let as_subject = |arguments: &str, credentials: &[&str]| {
@@ -242,7 +240,8 @@ fn kubectl_streams_pass_through(node: &Node) {
 }
 
 fn the_daemonset_captures(node: &Node) {
-    let (before, dig) = (ruleset(), || words("dig @127.0.0.1 etcd-0.test").run().ok());
+    let before = ruleset();
+    let dig = || words("dig @127.0.0.1 etcd-0.test").run().ok();
     node.kubectl("apply -f").arg(repository().join("deploy/daemonset.yaml")).run().ok();
     node.kubectl("label node node brownout.example/capture=true").run().ok();
     until("it captures", || {

@@ -92,7 +92,8 @@ fn every_status_that_the_real_server_can_be_made_to_send() {
 }
 
 fn client_errors(servers: &Comparison) {
-    let (code, named) = (|code: u16| json!({"code": code}), format!("{MAPS}/a"));
+    let code = |code: u16| json!({"code": code});
+    let named = format!("{MAPS}/a");
     servers.cluster.put("default", "a");
     servers.same_but_for(&[], code(400), MAPS, &["--json", "{"]);
     servers.same(code(401), MAPS, &["--oauth2-bearer", "wrong"]);
@@ -172,7 +173,8 @@ fn overload(servers: &Comparison) {
 }
 
 fn server_errors(servers: &Comparison) {
-    let (cluster, create) = (&servers.cluster, ["--json", r#"{"metadata": {"name": "c"}}"#]);
+    let cluster = &servers.cluster;
+    let create = ["--json", r#"{"metadata": {"name": "c"}}"#];
     servers.etcd.inject("inject: {etcdError: timeout}, match: {key: '*/default/c'}");
     servers.same(json!({"code": 500, "message": "etcdserver: request timed out"}), MAPS, &create);
 

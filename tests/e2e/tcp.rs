@@ -17,7 +17,8 @@ fn refused(serve: &Serve) -> bool {
 
 /// Sends `bytes`, half-closes, and reads to the end.
 fn exchange(serve: &Serve, bytes: &[u8]) -> Vec<u8> {
-    let (stream, mut echoed) = (dial(serve.address()), Vec::new());
+    let stream = dial(serve.address());
+    let mut echoed = Vec::new();
     std::thread::scope(|scope| {
         scope.spawn(|| (&stream).write_all(bytes).and_then(|()| stream.shutdown(Shutdown::Write)));
         (&stream).read_to_end(&mut echoed).unwrap();
@@ -40,7 +41,8 @@ fn is_silent(mut stream: &TcpStream) -> bool {
 
 #[test]
 fn bulk_and_half_close_pass_through_unchanged_even_when_delayed() {
-    let (serve, bytes) = (echo(), noise(30 << 20));
+    let serve = echo();
+    let bytes = noise(30 << 20);
     let expected = [&bytes[..], b"bye"].concat();
     assert!(exchange(&serve, &bytes) == expected);
     serve.inject(
@@ -88,7 +90,8 @@ fn a_thousand_cycles_of_refuse_and_heal_lose_nothing() {
     let serve = echo();
     let descriptors =
         || std::fs::read_dir(format!("/proc/{}/fd", serve.process.child.id())).unwrap().count();
-    let (before, folder) = (descriptors(), Folder::new());
+    let before = descriptors();
+    let folder = Folder::new();
     let profile = folder.write("refuse.yaml", rule("t", "inject: refuse"));
     for cycle in 0..1000 {
         serve.ctl(&format!("apply {profile}")).run().ok();
@@ -125,7 +128,8 @@ fn refused_dials_are_counted_without_their_retransmits() {
 
 #[test]
 fn one_endpoint_of_several_can_be_singled_out() {
-    let (first, second) = (echo_server("127.0.0.1:0"), echo_server("[::1]:0"));
+    let first = echo_server("127.0.0.1:0");
+    let second = echo_server("[::1]:0");
     let serve = Serve::start(&format!(
         "--target name=t,upstream={first} --target name=t,upstream={second}"
     ));
@@ -206,7 +210,8 @@ fn slow_faults_take_at_least_their_time_and_lose_nothing() {
         ("{slowClose: {delay: 400ms}}", 10),
     ] {
         serve.inject(&format!("inject: {fault}"));
-        let (bytes, start) = (noise(length), Instant::now());
+        let bytes = noise(length);
+        let start = Instant::now();
         assert!(exchange(&serve, &bytes) == [&bytes[..], b"bye"].concat(), "{fault}");
         assert!(start.elapsed() >= Duration::from_millis(400), "{fault}: {:?}", start.elapsed());
     }
@@ -216,7 +221,8 @@ fn slow_faults_take_at_least_their_time_and_lose_nothing() {
 fn a_slice_arrives_by_itself() {
     let serve = echo();
     serve.inject("inject: {slice: {size: 3, delay: 1h}}");
-    let (mut stream, mut buffer) = (dial(serve.address()), [0; 16]);
+    let mut stream = dial(serve.address());
+    let mut buffer = [0; 16];
     stream.write_all(b"01234567").unwrap();
     assert_eq!(stream.read(&mut buffer).unwrap(), 3);
     serve.clear();

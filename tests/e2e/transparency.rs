@@ -10,7 +10,8 @@ fn config_map(name: &str, value: &str) -> String {
 
 #[test]
 fn kubectl_applies_lists_and_watches_the_same() {
-    let (cluster, proxied) = (Cluster::shared(), Cluster::shared().proxied());
+    let cluster = Cluster::shared();
+    let proxied = Cluster::shared().proxied();
     let session = |kubeconfig: &str| {
         let namespace = cluster.namespace();
         let kubectl = |arguments: &str| kubectl(kubeconfig, &format!("-n {namespace} {arguments}"));
@@ -35,8 +36,8 @@ fn kubectl_applies_lists_and_watches_the_same() {
     for version in ["--http2", "--http1.1"] {
         let list = |mut curl: std::process::Command| {
             let text = curl.args([version, "--compressed", "-i"]).run().ok();
-            let (head, items) =
-                (text.split_once("\r\n\r\n").unwrap().0, text.split_once("\"items\"").unwrap().1);
+            let head = text.split_once("\r\n\r\n").unwrap().0;
+            let items = text.split_once("\"items\"").unwrap().1;
             let mut head: Vec<_> = head
                 .lines()
                 .filter(|line| {
@@ -56,7 +57,8 @@ fn kubectl_applies_lists_and_watches_the_same() {
 
 #[test]
 fn five_hundred_watches_all_get_their_event() {
-    let (cluster, proxied) = (Cluster::shared(), Cluster::shared().proxied());
+    let cluster = Cluster::shared();
+    let proxied = Cluster::shared().proxied();
     let namespace = cluster.namespace();
     let mut watcher =
         proxied.start(&format!("watcher --namespace {namespace} --count 500 --protobuf"));
@@ -68,8 +70,10 @@ fn five_hundred_watches_all_get_their_event() {
 
 #[test]
 fn exec_works_over_websocket_and_spdy() {
-    let (cluster, proxied) = (Cluster::shared(), Cluster::shared().proxied());
-    let (namespace, mut kubelet) = (cluster.namespace(), words("exec-kubelet").start());
+    let cluster = Cluster::shared();
+    let proxied = Cluster::shared().proxied();
+    let namespace = cluster.namespace();
+    let mut kubelet = words("exec-kubelet").start();
     let port: u16 = kubelet.expect("").parse().unwrap();
     let status = json!({"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}], "daemonEndpoints": {"kubeletEndpoint": {"Port": port}}});
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": namespace}, "status": status});

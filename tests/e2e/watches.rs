@@ -128,7 +128,8 @@ fn faults_that_end_requests_reach_open_watches() {
 fn client_go_lists_again_after_watch_expire_and_finds_what_it_missed() {
     for watch_list in ["true", "false"] {
         let scene = Scene::new("");
-        let (serve, namespace) = (&scene.proxied.serve, &scene.namespace);
+        let serve = &scene.proxied.serve;
+        let namespace = &scene.namespace;
         scene.put("before");
         let mut informer = scene.proxied.start(&format!("env KUBE_FEATURE_WatchListClient={watch_list} watcher --namespace {namespace} --informer --protobuf"));
         informer.expect("ADDED before");

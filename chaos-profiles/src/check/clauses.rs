@@ -84,7 +84,8 @@ pub(super) fn fits(clause: &Clause, path: &str, protocol: Protocol) -> Checked {
             &format!("{path}/{}", key.name()),
             format!("a `{protocol}` target cannot match on `{}`", key.name()),
             hint,
-        ));
+        )
+        .of_protocol());
     }
     one_of(&clause.verb, path, "verb", VERBS, str::eq)?;
     one_of(&clause.transport, path, "transport", "udp tcp", str::eq_ignore_ascii_case)?;

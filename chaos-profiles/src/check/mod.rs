@@ -18,13 +18,19 @@ pub(crate) struct Flaw {
     path: String,
     cause: String,
     hint: String,
+    /// Another protocol might have no such flaw.
+    of_protocol: bool,
 }
 
 type Checked = Result<(), Flaw>;
 
 impl Flaw {
     fn new(path: &str, cause: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), cause: cause.into(), hint: hint.into() }
+        Self { path: path.to_owned(), cause: cause.into(), hint: hint.into(), of_protocol: false }
+    }
+
+    fn of_protocol(self) -> Self {
+        Self { of_protocol: true, ..self }
     }
 
     pub fn in_document(self, document: &Document) -> DocumentError {

@@ -91,7 +91,7 @@ impl Targets<'_> {
             }
         }
         // A complaint about a value says more than one about the wrong protocol.
-        let telling = flaws.into_iter().min_by_key(|flaw| flaw.cause.contains("` target cannot"));
+        let telling = flaws.into_iter().min_by_key(|flaw| flaw.of_protocol);
         Err(telling.unwrap_or_else(|| missing(name, path, shapes)))
     }
 }
@@ -130,7 +130,8 @@ fn missing(name: Option<&str>, path: &str, shapes: &[TargetShape]) -> Flaw {
 }
 
 fn rule_fits(rule: &Rule, path: &str, shape: &TargetShape) -> Checked {
-    let (protocol, fault) = (shape.protocol, rule.inject.name());
+    let protocol = shape.protocol;
+    let fault = rule.inject.name();
     fault_fits(rule, &rule.inject, &format!("{path}/inject"), shape)?;
     let reach = rule.inject.reach(protocol);
     for (key, matcher) in [("match", &rule.matcher), ("except", &rule.except)] {
@@ -163,7 +164,8 @@ fn rule_fits(rule: &Rule, path: &str, shape: &TargetShape) -> Checked {
 }
 
 fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Checked {
-    let (protocol, row) = (shape.protocol, fault.row());
+    let protocol = shape.protocol;
+    let row = fault.row();
     let how = if shape.captured && protocol == Protocol::Tcp {
         "; a capture gets that from --pki"
     } else {
@@ -178,7 +180,8 @@ fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Ch
         path,
         format!("a `{protocol}` target cannot carry `{}`", row.name),
         hint,
-    )?;
+    )
+    .map_err(Flaw::of_protocol)?;
     match fault {
         Fault::LoseResponse(lost) => fault_fits(rule, &lost.then, path, shape),
         Fault::BadCertificate(bad) => {
@@ -205,6 +208,7 @@ fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Ch
                 "a `http` target cannot carry a Status `reason`",
                 "use `message` for the body",
             )
+            .map_err(Flaw::of_protocol)
         }
         Fault::Reset(_) | Fault::Cut(_) if protocol == Protocol::Dns => {
             let tcp_only = |clause: &Clause| {

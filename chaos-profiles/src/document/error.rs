@@ -60,7 +60,8 @@ impl Problem {
             let skipped = place.column.saturating_sub(EXCERPT_WIDTH / 2);
             let excerpt = printable(line.chars().skip(skipped).take(EXCERPT_WIDTH));
             let gutter = place.line.to_string();
-            let (margin, caret) = (gutter.len(), place.column - skipped + 1);
+            let margin = gutter.len();
+            let caret = place.column - skipped + 1;
             text += &format!("\n  {gutter} | {excerpt}\n  {:margin$} | {:>caret$}", "", "^");
         }
         if source

@@ -47,7 +47,8 @@ impl Node {
 
     /// The key or item at `path`, or the deepest one on the way there.
     pub fn locate(&self, path: &str) -> &Node {
-        let (mut found, mut inside) = (self, self);
+        let mut found = self;
+        let mut inside = self;
         for step in path.split('/') {
             let next = match (&inside.value, step.parse::<usize>()) {
                 (Value::List(items), Ok(index)) => items.get(index).map(|item| (item, item)),
@@ -167,7 +168,9 @@ fn check_depth(depth: usize, place: &Place) -> Result<(), Problem> {
 
 /// Pairs keys with values, refusing repeats and expanding `<<` merges.
 fn pair_up(children: Vec<Node>) -> Result<Value, Problem> {
-    let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut entries = Vec::new();
+    let mut merged = Vec::new();
+    let mut seen = HashSet::new();
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         let Some(name) = key.text() else {

@@ -8,11 +8,10 @@ use hickory_proto::rr::{Name, RData, Record};
 use crate::message::{reply_to, ttl};
 
 pub(super) fn reply(query: &Message, code: ResponseCode, options: &Negative) -> Option<Message> {
-    let (zone, ttl) = (query.queries.first()?.name.base_name(), ttl(options.ttl.0));
-    let (server, contact) = (
-        Name::from_ascii("ns.brownout.invalid.").ok()?,
-        Name::from_ascii("hostmaster.brownout.invalid.").ok()?,
-    );
+    let zone = query.queries.first()?.name.base_name();
+    let ttl = ttl(options.ttl.0);
+    let server = Name::from_ascii("ns.brownout.invalid.").ok()?;
+    let contact = Name::from_ascii("hostmaster.brownout.invalid.").ok()?;
     let soa = SOA::new(server, contact, 1, 7200, 1800, 86400, ttl);
     let mut reply = reply_to(query, code);
     reply.metadata.authoritative = true;

@@ -127,7 +127,7 @@ fn missing_evidence_is_never_a_pass() {
     assert_eq!(recovered(Setup::default()).end(EndReason::Interrupted).verdict, Inconclusive);
     assert_eq!(recovered(Setup::default()).report().verdict, Inconclusive);
     let mut rig = recovered(Setup::default());
-    rig.gate.gap("the disk is full");
+    rig.target.gap("the disk is full");
     rig.ends_in(Inconclusive, "the disk is full");
 
     let mut rig = Rig::new(&format!("{OUTAGE}expect: [survives]"));

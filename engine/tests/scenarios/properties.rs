@@ -35,7 +35,9 @@ fn history() -> impl Strategy<Value = Vec<Step>> {
 
 /// With `is_watched`, someone asks for progress all the time, as a live run does.
 fn play(history: &[Step], is_watched: bool) -> RunReport {
-    let (mut rig, mut millis, mut watches) = (Rig::new(PROFILE), 0, Vec::new());
+    let mut rig = Rig::new(PROFILE);
+    let mut millis = 0;
+    let mut watches = Vec::new();
     for step in history {
         match step {
             Step::Request(is_pod) => {
@@ -52,7 +54,7 @@ fn play(history: &[Step], is_watched: bool) -> RunReport {
             }
             Step::Exit => rig.exit(1),
             Step::Panic => rig.say("panic: boom"),
-            Step::Gap => rig.gate.gap("evidence is missing"),
+            Step::Gap => rig.target.gap("evidence is missing"),
         }
     }
     rig.end(EndReason::Timeout)
@@ -94,7 +96,8 @@ fn an_exit_that_is_reported_late_is_judged_at_its_own_time_and_only_once() {
     );
     rig.at(2.0).request("update leases");
     rig.at(40.0).request("update leases");
-    let (run, line) = (rig.run, "leaderelection lost".to_owned());
+    let run = rig.run;
+    let line = "leaderelection lost".to_owned();
     let life = [
         Event::SubjectOutput { run, line },
         Event::SubjectExited { run, exit: Exit { code: Some(1), signal: None } },

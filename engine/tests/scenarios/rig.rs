@@ -13,13 +13,13 @@ use brownout_engine::{
 use brownout_profiles::{LoadedProfile, Protocol};
 
 #[derive(Default)]
-pub struct FakeDoor {
+pub struct FakeSwitch {
     pub state: Mutex<DialMode>,
     dials: Mutex<Vec<SocketAddr>>,
     blind: bool,
 }
 
-impl DialSwitch for FakeDoor {
+impl DialSwitch for FakeSwitch {
     fn set(&self, state: DialMode) -> std::io::Result<()> {
         *self.state.lock().unwrap() = state;
         Ok(())
@@ -44,8 +44,8 @@ pub struct Setup {
 
 pub struct Rig {
     pub engine: Engine,
-    pub gate: TargetHandle,
-    pub door: Arc<FakeDoor>,
+    pub target: TargetHandle,
+    pub switch: Arc<FakeSwitch>,
     pub run: RunId,
     now: Arc<Mutex<Duration>>,
     verdicts: Verdicts,
@@ -57,19 +57,21 @@ impl Setup {
         let now = Arc::new(Mutex::new(Duration::ZERO));
         let clock = now.clone();
         let engine = Engine::new(Box::new(move || *clock.lock().unwrap()));
-        let door = Arc::new(FakeDoor { blind: self.blind, ..FakeDoor::default() });
+        let switch = Arc::new(FakeSwitch { blind: self.blind, ..FakeSwitch::default() });
         let Call { upstream, client, .. } =
             Call::on_loopback(Kind::Dial, "api", Protocol::Kubernetes);
-        let gate = engine.add_target(
+        let target = engine.add_target(
             "api",
             Protocol::Kubernetes,
-            vec![(Endpoint { listen: client, upstream }, door.clone())],
+            vec![(Endpoint { listen: client, upstream }, switch.clone())],
         );
         let profile = LoadedProfile::read("test", profile.as_bytes(), &BTreeMap::new())
             .unwrap_or_else(|error| panic!("{error}"))
             .profile()
             .clone();
-        let (seed, job, supervised) = (self.seed, self.job, !self.no_subject);
+        let seed = self.seed;
+        let job = self.job;
+        let supervised = !self.no_subject;
         let run = engine.arm(RunPlan {
             profile,
             seed,
@@ -85,7 +87,7 @@ impl Setup {
         if supervised {
             engine.record(Event::SubjectStarted { run, output: true });
         }
-        Rig { engine, gate, door, run, now, verdicts: Verdicts::default(), journal: Vec::new() }
+        Rig { engine, target, switch, run, now, verdicts: Verdicts::default(), journal: Vec::new() }
     }
 }
 
@@ -122,10 +124,11 @@ impl Rig {
             "api",
             Protocol::Kubernetes,
         );
-        (call.verb, call.resource, call.connection) =
-            (Some(verb.into()), Some(resource.into()), Some(0));
+        call.verb = Some(verb.into());
+        call.resource = Some(resource.into());
+        call.connection = Some(0);
         call.user_agent = Some("operator/v1 (linux/amd64) kubernetes/abc".into());
-        self.gate.open(call)
+        self.target.open(call)
     }
 
     /// Makes a request as a data plane would. Returns its hits.
@@ -155,11 +158,11 @@ impl Rig {
         flow
     }
 
-    /// Dials a closed door.
+    /// Dials a closed listener.
     pub fn dial(&self) {
-        assert_ne!(*self.door.state.lock().unwrap(), DialMode::Open);
-        if !self.door.blind {
-            self.door.dials.lock().unwrap().push(([127, 0, 0, 1], 2).into());
+        assert_ne!(*self.switch.state.lock().unwrap(), DialMode::Open);
+        if !self.switch.blind {
+            self.switch.dials.lock().unwrap().push(([127, 0, 0, 1], 2).into());
         }
     }
 

@@ -57,14 +57,14 @@ fn a_trigger_starts_the_clock_once_and_closes_the_door_at_once() {
         "faults: [{name: a, target: api, inject: refuse, trigger: {verb: watch}, for: 2s}, \
                   {target: api, inject: reset, trigger: {rule: a}, after: 5s, for: 1s}]",
     );
-    let door = rig.door.clone();
+    let switch = rig.switch.clone();
     rig.at(10.0).request("list pods");
-    assert_eq!(*door.state.lock().unwrap(), DialMode::Open);
+    assert_eq!(*switch.state.lock().unwrap(), DialMode::Open);
     let _watch = rig.watch("pods");
-    assert_eq!(*door.state.lock().unwrap(), DialMode::Refusing);
+    assert_eq!(*switch.state.lock().unwrap(), DialMode::Refusing);
     rig.at(11.0).dial();
     let _again = rig.at(12.0).watch("pods");
-    assert_eq!(*door.state.lock().unwrap(), DialMode::Open);
+    assert_eq!(*switch.state.lock().unwrap(), DialMode::Open);
     assert_eq!(
         [15.9, 16.5, 17.1].map(|time| rig.at(time).is_hit("get pods")),
         [false, true, false]
@@ -84,7 +84,7 @@ fn refuse_beats_blackhole() {
     let mut rig = Rig::new(
         "faults: [{target: api, inject: blackhole, for: 3s}, {target: api, inject: refuse, after: 1s, for: 1s}]",
     );
-    let states = [0.5, 1.5, 2.5, 3.5].map(|time| *rig.at(time).door.state.lock().unwrap());
+    let states = [0.5, 1.5, 2.5, 3.5].map(|time| *rig.at(time).switch.state.lock().unwrap());
     assert_eq!(states, [DialMode::Silent, DialMode::Refusing, DialMode::Silent, DialMode::Open]);
 }
 
@@ -112,7 +112,8 @@ async fn delays_add_up_and_end_with_their_window() {
     let rig = Rig::new(
         "faults: [{target: api, inject: {latency: {delay: 2s}}}, {target: api, inject: {latency: {delay: 3s, direction: both}}}]",
     );
-    let (hits, start) = (rig.request("get pods"), tokio::time::Instant::now());
+    let hits = rig.request("get pods");
+    let start = tokio::time::Instant::now();
     delay(&hits, start, |hit| hit.latency(Direction::Downstream, 0)).await;
     assert_eq!(start.elapsed(), Duration::from_secs(5));
     assert_eq!(hits[0].latency(Direction::Upstream, 0), Duration::ZERO);

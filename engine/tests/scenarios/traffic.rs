@@ -94,7 +94,7 @@ fn a_server_that_is_really_down_is_not_the_subjects_fault() {
     let mut rig = errors("for: 1s", "recovers");
     let upstream = rig.open("get pods").call().upstream.clone();
     rig.request("get pods");
-    rig.gate.record(Event::Upstream { target: "api".into(), upstream, reachable: false });
+    rig.target.record(Event::Upstream { target: "api".into(), upstream, reachable: false });
     rig.at(90.0).ends_in(Inconclusive, "is down by itself");
 }
 

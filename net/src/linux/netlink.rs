@@ -29,7 +29,8 @@ impl Netlink {
     /// Sends messages of which one asks for an acknowledgement or a dump, and gives the replies before its end.
     pub fn ask(&self, messages: &[u8]) -> io::Result<Vec<Vec<u8>>> {
         self.0.send(messages)?;
-        let (mut replies, mut buffer) = (Vec::new(), vec![0; BUFFER_BYTES]);
+        let mut replies = Vec::new();
+        let mut buffer = vec![0; BUFFER_BYTES];
         loop {
             let length = match (&self.0).read(&mut buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -50,7 +51,8 @@ impl Netlink {
 }
 
 pub(super) fn message(kind: u16, flags: i32, parts: &[&[u8]]) -> Vec<u8> {
-    let (body, flags) = (parts.concat(), (flags | libc::NLM_F_REQUEST) as u16);
+    let body = parts.concat();
+    let flags = (flags | libc::NLM_F_REQUEST) as u16;
     let length = (HEADER_BYTES + body.len()) as u32;
     [&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &body].concat()
 }

@@ -50,8 +50,9 @@ fn request(kind: u16, flags: i32, family: u8, states: u32, id: &[u8; 48]) -> Vec
 
 impl TcpSocket {
     fn parse(reply: &[u8]) -> Option<Self> {
-        let (family, id, attributes) =
-            (*reply.first()?, field::<48>(reply, 4)?, reply.get(REPLY_BYTES..)?);
+        let family = *reply.first()?;
+        let id = field::<48>(reply, 4)?;
+        let attributes = reply.get(REPLY_BYTES..)?;
         let address = |port_at, ip_at| {
             let ip = netlink::ip_at(&id, ip_at, i32::from(family) == libc::AF_INET)?;
             Some(zoned(

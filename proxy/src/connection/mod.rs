@@ -75,8 +75,9 @@ pub async fn serve_connections<P: Plane>(
     listener: Arc<Listener>,
     mut choose: impl FnMut(&TcpStream) -> Option<(Arc<Route>, Arc<P>)>,
 ) {
-    let (mut acceptor, mut owners, mut worker) =
-        (listener.acceptor(), JoinSet::new(), next_worker());
+    let mut acceptor = listener.acceptor();
+    let mut owners = JoinSet::new();
+    let mut worker = next_worker();
     loop {
         let accepted = tokio::select! {
             accepted = acceptor.accept_for(&worker) => accepted,

@@ -64,7 +64,8 @@ impl Route {
                         self.address
                     ));
                 }
-                let (target, upstream) = (self.target.name().clone(), self.address.clone());
+                let target = self.target.name().clone();
+                let upstream = self.address.clone();
                 self.target.record(Event::Upstream { target, upstream, reachable: !down });
             }
             news

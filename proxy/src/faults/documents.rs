@@ -31,7 +31,8 @@ pub(crate) fn edits(fault: &Fault, call: &Call) -> bool {
 }
 
 pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>) {
-    let (flow, call) = (&exchange.flow, exchange.flow.call());
+    let flow = &exchange.flow;
+    let call = exchange.flow.call();
     if response.body().frames.is_none() || !flow.is_facing(|fault| edits(fault, call)) {
         return;
     }

@@ -50,8 +50,10 @@ impl Outgoing {
     /// Reads until `enough` or the end, and puts it all back. Returns what was read, and whether that is all.
     pub async fn peek(&mut self, enough: impl Fn(&[u8]) -> bool) -> (Bytes, bool) {
         let Some(frames) = self.frames.take() else { return (Bytes::new(), true) };
-        let (mut frames, mut read, mut last, mut whole) =
-            (frames.fuse(), BytesMut::new(), None, false);
+        let mut frames = frames.fuse();
+        let mut read = BytesMut::new();
+        let mut last = None;
+        let mut whole = false;
         while last.is_none() && !whole && !enough(&read) {
             match frames.next().await {
                 Some(Ok(frame)) if frame.is_data() => {

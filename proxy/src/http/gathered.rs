@@ -34,11 +34,13 @@ impl Gathered {
                 written => self.sent += written,
             }
         }
-        (self.waiting, self.sent) = (Vec::new(), 0);
+        self.waiting = Vec::new();
+        self.sent = 0;
         if self.is_unflushed {
             ready!(Pin::new(&mut self.io).poll_flush(cx))?;
         }
-        (self.is_unflushed, self.has_woken) = (false, false);
+        self.is_unflushed = false;
+        self.has_woken = false;
         Poll::Ready(Ok(()))
     }
 }

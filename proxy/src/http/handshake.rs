@@ -155,15 +155,14 @@ async fn accept_tls(
             None => Ending::Close(Reply::failed(format!("TLS handshake: {error}"))),
         })?;
     let session = stream.get_ref().1;
-    let (is_h2, certificate) = (
-        session.alpn_protocol() == Some(H2),
-        session.peer_certificates().and_then(<[_]>::first).cloned(),
-    );
+    let is_h2 = session.alpn_protocol() == Some(H2);
+    let certificate = session.peer_certificates().and_then(<[_]>::first).cloned();
     Ok(Client { io: Box::new(stream), is_h2, certificate })
 }
 
 async fn accept_plaintext(link: &Arc<Link>) -> Result<Client, Ending> {
-    let (mut wire, mut start) = (Wire::new(link.clone()), Vec::with_capacity(H2_PREFACE.len()));
+    let mut wire = Wire::new(link.clone());
+    let mut start = Vec::with_capacity(H2_PREFACE.len());
     while start.len() < H2_PREFACE.len() && H2_PREFACE.starts_with(&start) {
         if !matches!(wire.read_buf(&mut start).await, Ok(1..)) {
             return Err(Ending::client_left());

@@ -29,8 +29,8 @@ pub(crate) fn is_on(value: &str) -> bool {
 }
 
 fn classify(call: &mut Call, head: &Head) {
-    let (path, method) =
-        (call.path.clone().unwrap_or_default(), call.method.clone().unwrap_or_default());
+    let path = call.path.clone().unwrap_or_default();
+    let method = call.method.clone().unwrap_or_default();
     let steps: Vec<_> = path.trim_matches('/').split('/').collect();
     let (group, steps) = match steps.as_slice() {
         ["api", _, rest @ ..] if !rest.is_empty() => ("", rest),
@@ -119,7 +119,8 @@ mod tests {
         let (method, uri) = request.split_once(' ').unwrap();
         let head = Head { uri: uri.parse().unwrap(), headers: http::HeaderMap::new() };
         let mut call = Call::on_loopback(Kind::Request, "apiserver", Protocol::Kubernetes);
-        (call.method, call.path) = (Some(method.into()), Some(head.uri.path().into()));
+        call.method = Some(method.into());
+        call.path = Some(head.uri.path().into());
         classify(&mut call, &head);
         call
     }

@@ -114,7 +114,8 @@ fn usual_error(
     let call = exchange.flow.call();
     let is_create = call.verb.as_deref() == Some("create");
     let name = call.name.as_deref();
-    let (subject, about) = (qualified(call, name), Some(details(call, name)));
+    let subject = qualified(call, name);
+    let about = Some(details(call, name));
     let empty = Some(json!({}));
     match (code.as_u16(), options.reason.as_deref()) {
         (400, _) => ("BadRequest", format!("the request is invalid: {INJECTED}"), None),
@@ -193,7 +194,8 @@ fn forbidden(call: &Call, name: Option<&str>, user: &str) -> String {
         || "at the cluster scope".into(),
         |namespace| format!("in the namespace {namespace:?}"),
     );
-    let (subject, group) = (qualified(call, name), call.group.as_deref().unwrap_or_default());
+    let subject = qualified(call, name);
+    let group = call.group.as_deref().unwrap_or_default();
     format!(
         "{subject} is forbidden: User {user:?} cannot {verb} resource {resource:?} in API group {group:?} {scope}"
     )

@@ -42,7 +42,8 @@ impl Watches {
 
     pub fn follow_responses(self, frames: Frames) -> Frames {
         let changes = self.exchange.flow.target().changes();
-        let (open, compacted) = (BTreeMap::new(), BTreeSet::new());
+        let open = BTreeMap::new();
+        let compacted = BTreeSet::new();
         Responses {
             watches: self,
             messages: Messages::new(frames),

@@ -55,10 +55,8 @@ impl Filter for Watch {
                 Some(hit) => self.end(&hit),
                 None => {}
             }
-            let (source, front) = (
-                self.source.as_mut().filter(|_| self.queued_bytes < DELAYED_BYTES),
-                self.queue.front_mut(),
-            );
+            let source = self.source.as_mut().filter(|_| self.queued_bytes < DELAYED_BYTES);
+            let front = self.queue.front_mut();
             tokio::select! {
                 biased;
                 () = self.changes.next(), if source.is_some() || front.is_some() => {}
@@ -87,7 +85,8 @@ impl Watch {
         framing: Framing,
         in_protobuf: bool,
     ) -> Self {
-        let (changes, framer) = (exchange.flow.target().changes(), Framer::new(framing));
+        let changes = exchange.flow.target().changes();
+        let framer = Framer::new(framing);
         Self {
             exchange,
             source: Some(source),

@@ -50,7 +50,8 @@ impl NodePlane {
             if buffer[0] != TLS_HANDSHAKE {
                 return Some(Hello::Plaintext);
             }
-            let (mut acceptor, mut unread) = (Acceptor::default(), &buffer[..length]);
+            let mut acceptor = Acceptor::default();
+            let mut unread = &buffer[..length];
             while acceptor.read_tls(&mut unread).ok()? > 0 {
                 if let Some(accepted) = acceptor.accept().ok()? {
                     return Some(Hello::Tls(

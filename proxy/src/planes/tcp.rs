@@ -36,10 +36,8 @@ impl Plane for TcpPlane {
             sink,
             moved: 0,
         };
-        let (mut requests, mut replies) = (
-            half(Direction::Upstream, client.socket(), &upstream),
-            half(Direction::Downstream, &upstream, client.socket()),
-        );
+        let mut requests = half(Direction::Upstream, client.socket(), &upstream);
+        let mut replies = half(Direction::Downstream, &upstream, client.socket());
         let ending = tokio::try_join!(requests.run(), replies.run())
             .map_or_else(|ending| *ending, |_| Ending::Close(Reply::OK));
         if matches!(ending, Ending::Reset(_)) {
@@ -76,7 +74,8 @@ struct Chunk<'a> {
 impl Half<'_> {
     async fn run(&mut self) -> Result<(), Box<Ending>> {
         // The rules under which this direction has been found free of faults, and has shown that it works.
-        let (mut relay, mut clear_under) = (Relay::default(), None);
+        let mut relay = Relay::default();
+        let mut clear_under = None;
         loop {
             poll_fn(|cx| self.source.poll_read_ready(cx))
                 .await
@@ -155,7 +154,9 @@ impl Half<'_> {
                 continue;
             }
             buffer.shrink_to_fit();
-            let (read_at, hits, is_last) = (Instant::now(), self.link.shapers(), buffer.is_empty());
+            let read_at = Instant::now();
+            let hits = self.link.shapers();
+            let is_last = buffer.is_empty();
             // Only latency needs a long queue. Under other faults, the sender should feel the slowness.
             let delayed = hits.iter().any(|hit| matches!(hit.fault(), Fault::Latency(_)));
             let share = delayed
@@ -181,7 +182,8 @@ impl Half<'_> {
         &self,
         mut queued: mpsc::UnboundedReceiver<Chunk<'_>>,
     ) -> Result<(bool, u64), Ending> {
-        let (mut pacer, mut moved) = (Pacer::new(self.towards), self.moved);
+        let mut pacer = Pacer::new(self.towards);
+        let mut moved = self.moved;
         while let Some(chunk) = queued.recv().await {
             delay(&chunk.hits, chunk.read_at, |hit| hit.latency(self.towards, moved)).await;
             let bytes = chunk.bytes.map_err(|error| self.broken(Broken::Source(error)))?;

@@ -70,8 +70,8 @@ impl Origination {
         upstream: &Upstream,
         server_name: &str,
     ) -> Result<CertificateDer<'static>, String> {
-        let (mut origination, verifier) =
-            (Self::new(server_name, Trust::Anyone, None)?, Arc::new(Verifier::default()));
+        let mut origination = Self::new(server_name, Trust::Anyone, None)?;
+        let verifier = Arc::new(Verifier::default());
         origination.anonymous.dangerous().set_certificate_verifier(verifier.clone());
         let probe = async { origination.connect(upstream.connect().await?, &[], None).await };
         let outcome = tokio::time::timeout(std::time::Duration::from_secs(30), probe)

@@ -54,12 +54,10 @@ impl NodeAuthority {
 
     fn reissue(&self, original: &[u8]) -> Option<Vec<u8>> {
         let authority = self.authority.current();
-        let ((_, issuer), (_, parsed)) = (
-            parse_x509_certificate(authority.cert.first()?).ok()?,
-            parse_x509_certificate(original).ok()?,
-        );
-        let (signed, issuer_key) =
-            (parsed.tbs_certificate.as_ref(), &issuer.public_key().subject_public_key.data);
+        let (_, issuer) = parse_x509_certificate(authority.cert.first()?).ok()?;
+        let (_, parsed) = parse_x509_certificate(original).ok()?;
+        let signed = parsed.tbs_certificate.as_ref();
+        let issuer_key = &issuer.public_key().subject_public_key.data;
         let algorithms = provider().signature_verification_algorithms.all;
         algorithms.iter().find(|algorithm| {
             algorithm.verify_signature(issuer_key, signed, &parsed.signature_value.data).is_ok()
@@ -97,7 +95,8 @@ fn scheme(algorithm: &oids::Oid<'_>) -> Option<SignatureScheme> {
 
 /// The members of a DER sequence, each as it is encoded.
 fn fields(sequence: &[u8]) -> Option<Vec<&[u8]>> {
-    let (mut rest, mut fields) = (Any::from_der(sequence).ok()?.1.data, Vec::new());
+    let mut rest = Any::from_der(sequence).ok()?.1.data;
+    let mut fields = Vec::new();
     while !rest.is_empty() {
         let after = Any::from_der(rest).ok()?.0;
         fields.push(&rest[..rest.len() - after.len()]);

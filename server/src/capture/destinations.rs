@@ -34,7 +34,8 @@ pub(super) fn serve(
     dials: &Arc<Dials>,
     closed: &[SocketAddr],
 ) -> JoinSet<()> {
-    let (mut tasks, diversion) = (JoinSet::new(), dials.diversion.clone());
+    let mut tasks = JoinSet::new();
+    let diversion = dials.diversion.clone();
     for server in closed.iter().filter(|server| target.ports.contains(&server.port())) {
         tasks.spawn(await_opening(handle.clone(), dials.clone(), *server));
     }
@@ -169,7 +170,8 @@ impl UdpClients for Queries {
 }
 
 async fn sort_datagrams(handle: TargetHandle, inlet: Arc<UdpInlet>, diversion: Arc<Diversion>) {
-    let (mut known, mut buffer) = (Destinations(HashMap::new()), vec![0; 65_535]);
+    let mut known = Destinations(HashMap::new());
+    let mut buffer = vec![0; 65_535];
     loop {
         let (length, sender, server) = inlet.receive(&mut buffer).await;
         let start = || {

@@ -124,8 +124,9 @@ impl Owner {
         let target = self.flow.target().clone();
         // The baseline is the bytes from before the rules last changed, until they have grown both ways.
         let mut last_seen = self.connection.bytes_when_found();
-        let (mut changes, mut since, mut baseline) =
-            (target.changes(), Instant::now(), Some(last_seen));
+        let mut changes = target.changes();
+        let mut since = Instant::now();
+        let mut baseline = Some(last_seen);
         let ending = loop {
             let reaches = |offer: Offer<'_>| {
                 matches!(offer.fault, Fault::Refuse(_) | Fault::Blackhole(_))

@@ -92,12 +92,14 @@ impl CapturePlan {
             }
             let [certificate, key] = [certificate, key]
                 .map(|path| Pem::read(format!("--pki {}", path.display()), &path));
-            let (chain, key) = (certificate?.certificates()?, key?);
+            let chain = certificate?.certificates()?;
+            let key = key?;
             let authority = Identity::new(chain, &key.bytes)
                 .and_then(NodeAuthority::new)
                 .map_err(|text| Error::in_setting(&key.place, &text))?;
-            (target.protocol, target.authority, target.secrets) =
-                (protocol, Some(authority), key.spellings().into());
+            target.protocol = protocol;
+            target.authority = Some(authority);
+            target.secrets = key.spellings().into();
         }
         if self.targets.iter().all(|target| target.authority.is_none()) {
             let cause = format!(

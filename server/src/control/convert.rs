@@ -289,25 +289,23 @@ pub(super) fn subject_event(
             How::Signal(signal) => Exit { code: None, signal: Some(signal) },
         })
     };
-    let (time, event) = (
-        event.time,
-        match event.event? {
-            subject_event::Event::Started(started) => {
-                Event::SubjectStarted { run, output: started.reports_output }
-            }
-            subject_event::Event::Output(line) => Event::SubjectOutput { run, line: redact(&line) },
-            subject_event::Event::Stopping(stopping) => {
-                stopping.then_some(Event::SubjectStopping { run })?
-            }
-            subject_event::Event::Exited(how) => Event::SubjectExited { run, exit: exit(how)? },
-            subject_event::Event::Command(result) => Event::Command {
-                run,
-                task: from_task(result.task?)?,
-                exit: exit(result.exit?)?,
-                output: redact(&result.output),
-            },
+    let time = event.time;
+    let event = match event.event? {
+        subject_event::Event::Started(started) => {
+            Event::SubjectStarted { run, output: started.reports_output }
+        }
+        subject_event::Event::Output(line) => Event::SubjectOutput { run, line: redact(&line) },
+        subject_event::Event::Stopping(stopping) => {
+            stopping.then_some(Event::SubjectStopping { run })?
+        }
+        subject_event::Event::Exited(how) => Event::SubjectExited { run, exit: exit(how)? },
+        subject_event::Event::Command(result) => Event::Command {
+            run,
+            task: from_task(result.task?)?,
+            exit: exit(result.exit?)?,
+            output: redact(&result.output),
         },
-    );
+    };
     let Some(time) = time.filter(|_| !matches!(event, Event::Command { .. })) else {
         return Some(event);
     };

@@ -57,7 +57,8 @@ impl Filter {
     }
 
     pub fn passes(&self, entry: &Entry) -> bool {
-        let (event, target) = (&entry.record.event, convert::target_of(entry));
+        let event = &entry.record.event;
+        let target = convert::target_of(entry);
         let in_run = |(id, targets): &(RunId, Vec<Arc<str>>)| {
             event.run().map_or_else(
                 || targets.iter().any(|known| Some(&**known) == target),

@@ -101,13 +101,12 @@ pub(super) async fn await_events(
         )
         .into());
     }
-    let (wanted, timeout) = (
-        request.count.max(1) as usize,
-        duration("timeout", request.timeout)?.unwrap_or(DEFAULT_AWAIT),
-    );
+    let wanted = request.count.max(1) as usize;
+    let timeout = duration("timeout", request.timeout)?.unwrap_or(DEFAULT_AWAIT);
     let filter = Filter::new(service, request.filter.unwrap_or_default())?.or_only_responses();
-    let (mut reader, mut events, mut missed) =
-        (Reader::new(service, request.cursor, filter, true)?, Vec::new(), 0);
+    let mut reader = Reader::new(service, request.cursor, filter, true)?;
+    let mut events = Vec::new();
+    let mut missed = 0;
     let gather = async {
         while events.len() < wanted {
             match reader.next().await {

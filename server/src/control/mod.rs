@@ -92,8 +92,8 @@ fn tls(options: &Options) -> Result<Option<ServerTlsConfig>, Error> {
     let read = |flag: &str, path: &Option<PathBuf>| {
         path.as_ref().map(|path| Pem::read(flag.into(), path)).transpose()
     };
-    let (cert, key) =
-        (read("--control-cert", &options.cert)?, read("--control-key", &options.key)?);
+    let cert = read("--control-cert", &options.cert)?;
+    let key = read("--control-key", &options.key)?;
     let callers = read("--control-client-ca", &options.client_ca)?;
     identity(&cert, &key, "the control service", "--control-cert and --control-key")?;
     let Some((cert, key)) = cert.zip(key) else {

@@ -31,10 +31,8 @@ pub(super) async fn plan(request: v1::AddTargetRequest) -> Result<TargetPlan, Er
             "set `endpoints` or `kubeconfig`",
         ));
     }
-    let (mut plan, tls) = (
-        TargetPlan::new(&name, protocol.unwrap_or_default(), "name")?,
-        tls_settings(request.tls.unwrap_or_default()),
-    );
+    let mut plan = TargetPlan::new(&name, protocol.unwrap_or_default(), "name")?;
+    let tls = tls_settings(request.tls.unwrap_or_default());
     for (index, endpoint) in request.endpoints.iter().enumerate() {
         plan.add(
             EndpointPlan::new(

@@ -17,7 +17,8 @@ pub(super) async fn verify(
     service: &Service,
     request: v1::VerifyRequest,
 ) -> Result<v1::VerifyResponse, Status> {
-    let (id, server) = (request.id, &service.server);
+    let id = request.id;
+    let server = &service.server;
     let patience =
         Patience { settle: duration("settle", request.settle)?, polls: request.caller_polls };
     let grace = duration("grace", request.grace)?.unwrap_or_default();

@@ -63,8 +63,8 @@ fn failure(path: &Path, error: &io::Error) -> String {
     format!("cannot write the journal {}: {error}", path.display())
 }
 
-/// Judges a journal file again. A run whose end is not in it is INCONCLUSIVE.
-pub fn replay(path: &Path) -> Result<Report, Error> {
+/// Hands over a journal file's records, in order.
+pub fn read_journal(path: &Path, mut take: impl FnMut(Record)) -> Result<(), Error> {
     let name = path.display();
     let unreadable = |error| {
         Error::invalid(
@@ -73,8 +73,9 @@ pub fn replay(path: &Path) -> Result<Report, Error> {
         )
     };
     let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
-    let (mut verdicts, mut line, mut has_header, mut last_seq) =
-        (Verdicts::default(), Vec::new(), false, 0);
+    let mut line = Vec::new();
+    let mut has_header = false;
+    let mut last_seq = 0;
     for number in 1.. {
         line.clear();
         if reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(unreadable)?
@@ -110,7 +111,7 @@ pub fn replay(path: &Path) -> Result<Report, Error> {
         match serde_json::from_slice::<Record>(text) {
             Ok(record) if record.seq == last_seq + 1 => {
                 last_seq = record.seq;
-                verdicts.observe(&record);
+                take(record);
             }
             Ok(record) => {
                 return Err(wrong(format!("record {} follows record {last_seq}", record.seq)));
@@ -128,6 +129,13 @@ pub fn replay(path: &Path) -> Result<Report, Error> {
             "give a file that --journal wrote",
         ));
     }
+    Ok(())
+}
+
+/// Judges a journal file again. A run whose end is not in it is INCONCLUSIVE.
+pub fn replay(path: &Path) -> Result<Report, Error> {
+    let mut verdicts = Verdicts::default();
+    read_journal(path, |record| _ = verdicts.observe(&record))?;
     let judges = || verdicts.judges().filter(|(_, judge)| !judge.setup().is_control);
     let runs: Vec<_> = judges()
         .map(|(_, judge)| if judge.has_ended() { judge.report() } else { judge.report().cut_off() })

@@ -1,6 +1,7 @@
 //! Takes the engine's records and passes each to the file, the judges, the metrics and the readers.
 
 mod file;
+mod metrics;
 mod recent;
 mod summary;
 
@@ -13,13 +14,13 @@ use brownout_engine::{EndReason, Engine, Event, Record, lock};
 use tokio::sync::watch;
 
 use file::JournalFile;
-pub use file::replay;
+pub use file::{read_journal, replay};
 pub use recent::Entry;
 use recent::Recent;
 
 use crate::Error;
-use crate::metrics::Metrics;
 use crate::redact::Redactor;
+use metrics::Metrics;
 
 /// Of runs that are no longer armed, this many can still be verified.
 const FINISHED_RUNS_KEPT: usize = 256;
@@ -101,7 +102,8 @@ impl Journal {
                 state.last_gap.clone_from(reason);
             }
         }
-        let (last, mut any_cleared) = (records.last().map(|record| record.seq), false);
+        let last = records.last().map(|record| record.seq);
+        let mut any_cleared = false;
         for record in records {
             any_cleared |= matches!(record.event, Event::Cleared { .. });
             let entry = Entry { call: state.verdicts.observe(&record), record };

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::file::{Cluster, Named, User};
 
-pub(crate) struct ClientConfig {
+pub(super) struct ClientConfig {
     context: Named,
     cluster: Value,
     user: User,

@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use brownout_profiles::document::{Document, DocumentError, Format};
 use brownout_profiles::suggest;
 
-pub(crate) use client::ClientConfig;
 use file::{File, Named};
 
 use crate::Error;
@@ -103,10 +102,8 @@ impl Kubeconfig {
         if let Some((source, index, item)) = entries().find(|(.., item)| item.name == name) {
             return Ok(Entry { source, path: format!("{kind}s/{index}/{kind}"), item });
         }
-        let (cause, hint) = (
-            format!("there is no {kind} named `{name}`"),
-            suggest(name, &entries().map(|(.., item)| &item.name).collect::<Vec<_>>()),
-        );
+        let cause = format!("there is no {kind} named `{name}`");
+        let hint = suggest(name, &entries().map(|(.., item)| &item.name).collect::<Vec<_>>());
         Err(named_by.map_or_else(
             || self.error("contexts", cause.clone(), hint.clone()),
             |context| context.error(kind, &cause, &hint),

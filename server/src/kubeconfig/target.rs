@@ -15,9 +15,10 @@ use brownout_proxy::tls::{
 use brownout_proxy::{HttpRoute, fetch};
 use http::{Request, Uri};
 
+use super::client::ClientConfig;
 use super::exec::Plugin;
 use super::file::User;
-use super::{ClientConfig, Entry, Kubeconfig};
+use super::{Entry, Kubeconfig};
 use crate::error::cause_and_fix;
 use crate::targets::{EndpointPlan, Pem, identity};
 use crate::{Error, TargetPlan};
@@ -86,7 +87,8 @@ impl Kubeconfig {
             endpoint.route.termination =
                 Some(Termination::issued(authority, hosts.into()).map_err(Error::Environment)?);
         }
-        (plan.endpoints, plan.client) = (vec![endpoint], Some(client));
+        plan.endpoints = vec![endpoint];
+        plan.client = Some(Box::new(|listen| client.render(listen)));
         Ok(plan)
     }
 }

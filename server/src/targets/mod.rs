@@ -21,7 +21,16 @@ use sockets::Sockets;
 pub use spec::TargetSpec;
 pub use spec::parse_listen;
 
-use crate::{Error, TargetInfo};
+use crate::Error;
+
+#[derive(Clone, Debug)]
+pub struct TargetInfo {
+    pub name: String,
+    pub protocol: Protocol,
+    pub endpoints: Vec<Endpoint>,
+    /// For a target made from a kubeconfig: the one that its clients use.
+    pub kubeconfig: Option<String>,
+}
 
 pub(crate) struct Target {
     pub info: TargetInfo,
@@ -33,12 +42,10 @@ pub(crate) struct Target {
 impl Target {
     pub fn start(plan: TargetPlan, engine: &Engine, traffic: &Handle) -> Result<Self, Error> {
         let _on_traffic_runtime = traffic.enter();
-        let (
-            shape,
-            TargetPlan {
-                name, protocol, endpoints: plans, client, secrets, renewal, network, ..
-            },
-        ) = (plan.shape(), plan);
+        let shape = plan.shape();
+        let TargetPlan {
+            name, protocol, endpoints: plans, client, secrets, renewal, network, ..
+        } = plan;
         let sockets = plans
             .iter()
             .map(|plan| Sockets::bind(&network, &name, plan.route.listen, protocol))
@@ -50,15 +57,16 @@ impl Target {
         let endpoints: Vec<_> = plans.iter().zip(&sockets).map(endpoint).collect();
         let kubeconfig = client
             .zip(endpoints.first())
-            .map(|(client, endpoint)| client.render(reachable(endpoint.listen)));
+            .map(|(client, endpoint)| client(reachable(endpoint.listen)));
         let switches = sockets.iter().map(|sockets| sockets.clone() as Arc<dyn DialSwitch>);
         let target =
             engine.add_target(&name, protocol, endpoints.iter().cloned().zip(switches).collect());
 
         let mut tasks = JoinSet::new();
         for (EndpointPlan { address, route }, sockets) in plans.into_iter().zip(sockets) {
-            let (target, listener, upstream) =
-                (target.clone(), sockets.tcp.clone(), route.upstream.clone());
+            let target = target.clone();
+            let listener = sockets.tcp.clone();
+            let upstream = route.upstream.clone();
             if let Some(udp) = &sockets.udp {
                 tasks.spawn(serve_datagrams(
                     target.clone(),

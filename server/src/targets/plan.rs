@@ -17,7 +17,6 @@ use brownout_proxy::tls::{
 
 use super::parse_listen;
 use crate::Error;
-use crate::kubeconfig::ClientConfig;
 
 const MAX_ENDPOINTS: usize = 64;
 const MAX_PEM_BYTES: u64 = 4 << 20;
@@ -26,7 +25,8 @@ pub struct TargetPlan {
     pub(crate) name: String,
     pub(crate) protocol: Protocol,
     pub(crate) endpoints: Vec<EndpointPlan>,
-    pub(crate) client: Option<ClientConfig>,
+    /// Writes the kubeconfig of its clients, once the address that they dial is known.
+    pub(crate) client: Option<Box<dyn FnOnce(SocketAddr) -> String + Send + Sync>>,
     pub(crate) secrets: Vec<String>,
     /// For Brownout's own requests, never for a caller's.
     pub(crate) token: String,
@@ -189,8 +189,8 @@ impl EndpointPlan {
         let mut address: Address = upstream.parse().map_err(wrong("upstream"))?;
         address.port = address.port.or((protocol == Protocol::Dns).then_some(53));
         let mut plan = Self::plain(listen, address).map_err(wrong("upstream"))?;
-        (plan.route.termination, plan.route.origination) =
-            (tls.termination(protocol, place)?, tls.origination(&plan.address, place)?);
+        plan.route.termination = tls.termination(protocol, place)?;
+        plan.route.origination = tls.origination(&plan.address, place)?;
         if matches!(protocol, Protocol::Tcp | Protocol::Dns)
             && (plan.route.termination.is_some() || plan.route.origination.is_some())
         {

@@ -59,7 +59,8 @@ impl FromStr for TargetSpec {
 
     fn from_str(text: &str) -> Result<Self, String> {
         const EXAMPLE: &str = "write it like name=etcd,upstream=127.0.0.1:2379,protocol=etcd";
-        let (mut spec, mut seen) = (Self::default(), Vec::new());
+        let mut spec = Self::default();
+        let mut seen = Vec::new();
         for pair in text.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
             let (key, value) = pair
                 .split_once('=')

@@ -118,8 +118,9 @@ pub fn judge(profile: &str, flags: &str, subject: &[&str]) -> Verdict {
     } else {
         profile.to_owned()
     };
-    let (journal, report, replayed) =
-        (folder.path("journal"), folder.path("report.json"), folder.path("replayed.json"));
+    let journal = folder.path("journal");
+    let report = folder.path("report.json");
+    let replayed = folder.path("replayed.json");
     let ran = brownout(&format!("run {profile} {flags} --journal {journal} --report {report} --"))
         .args(subject)
         .run();

@@ -14,7 +14,8 @@ pub struct Pki(pub Folder);
 
 impl Pki {
     pub fn new() -> Self {
-        let (folder, authority) = (Folder::new(), Authority::new("test authority").unwrap());
+        let folder = Folder::new();
+        let authority = Authority::new("test authority").unwrap();
         folder.write("ca.crt", authority.certificate_pem());
         let server = authority
             .issue_server(&["127.0.0.1", "api.test", super::node::SERVICE_IP].map(String::from));
@@ -182,7 +183,8 @@ impl Cluster {
 
     pub fn proxied(&self) -> Proxied {
         let folder = Folder::new();
-        let (kubeconfig, journal) = (folder.path("kubeconfig"), folder.path("journal"));
+        let kubeconfig = folder.path("kubeconfig");
+        let journal = folder.path("journal");
         let serve = Serve::start(&format!(
             "--kubeconfig {} --write-kubeconfig {kubeconfig} --journal {journal}",
             self.kubeconfig

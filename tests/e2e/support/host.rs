@@ -74,7 +74,8 @@ impl Peer {
 
 /// CoreDNS on port 53 of every address. `etcd-0.test` and `web.test` are `address`. `prefix` may be a peer's command.
 pub fn nameserver(prefix: &str, address: &str) -> (Running, Folder) {
-    let (folder, kind) = (Folder::new(), if address.contains(':') { "AAAA" } else { "A" });
+    let folder = Folder::new();
+    let kind = if address.contains(':') { "AAAA" } else { "A" };
     let zone = folder.write("zone", format!("$ORIGIN test.\n$TTL 1\n@ SOA ns admin 7 1 1 1 1\netcd-0 {kind} {address}\nweb {kind} {address}\n"));
     let corefile = folder.write("Corefile", format!("test:53 {{\n file {zone}\n}}\n"));
     let mut process = words(&format!("{prefix} coredns -conf {corefile}")).start();

@@ -27,7 +27,8 @@ impl Node {
         sh(&format!(
             "ip link add node0 type bridge; ip addr add {SERVICE_IP}/32 dev node0; ip link set node0 up"
         ));
-        let (etcd, folder) = (Etcd::start(None), Folder::new());
+        let etcd = Etcd::start(None);
+        let folder = Folder::new();
         let flags = format!(
             "--etcd-servers http://{} --bind-address 0.0.0.0 --allow-privileged --kubelet-preferred-address-types InternalIP",
             etcd.address
@@ -83,7 +84,8 @@ impl Node {
             "ipam": {"type": "host-local", "dataDir": "/run/ipam", "subnet": "10.244.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]});
         std::fs::create_dir(folder.path("cni")).unwrap();
         folder.write("cni/pods.conflist", network.to_string());
-        let (here, cri) = (folder.path(""), "plugins.'io.containerd.grpc.v1.cri'");
+        let here = folder.path("");
+        let cri = "plugins.'io.containerd.grpc.v1.cri'";
         // Without CAP_SYS_RESOURCE, lowering an OOM score fails.
         folder.write("containerd.toml", format!(
             "version = 2\nroot = '/run/images'\n[{cri}]\nsandbox_image = 'localhost/pause:test'\nrestrict_oom_score_adj = true\ndisable_apparmor = true\n\

@@ -26,7 +26,8 @@ pub fn echo_server(address: impl std::net::ToSocketAddrs) -> SocketAddr {
 /// HTTP/1.1. `respond` gets a request's head and gives the whole response.
 pub fn http_origin(respond: impl Fn(&str) -> String + Clone + Send + 'static) -> SocketAddr {
     serve(TcpListener::bind("127.0.0.1:0").unwrap(), move |stream| {
-        let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+        let mut reader = BufReader::new(&stream);
+        let mut head = String::new();
         while reader.read_line(&mut head).is_ok_and(|length| length > 0) {
             if head.ends_with("\r\n\r\n")
                 && (&stream).write_all(respond(&std::mem::take(&mut head)).as_bytes()).is_err()

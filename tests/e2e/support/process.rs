@@ -75,7 +75,8 @@ impl Run for Command {
     fn feed(&mut self, input: impl AsRef<[u8]>) -> Ran {
         let mut watchdog = watchdog();
         let mut child = spawn(self.stdout(Stdio::piped()).stderr(Stdio::piped()), &watchdog);
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref().to_vec());
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.as_ref().to_vec();
         std::thread::spawn(move || stdin.write_all(&input));
         let (finished, output) = channel();
         std::thread::spawn(move || finished.send(child.wait_with_output().unwrap()));
@@ -87,7 +88,8 @@ impl Run for Command {
     }
 
     fn start(&mut self) -> Running {
-        let (watchdog, (reader, writer)) = (watchdog(), std::io::pipe().unwrap());
+        let watchdog = watchdog();
+        let (reader, writer) = std::io::pipe().unwrap();
         let child = spawn(self.stdout(writer.try_clone().unwrap()).stderr(writer), &watchdog);
         self.stdout(Stdio::null()).stderr(Stdio::null());
         let (sender, lines) = channel();

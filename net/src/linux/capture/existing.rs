@@ -41,7 +41,8 @@ impl Connection {
 }
 
 pub(super) fn undiverted(Ruleset { ports, scope, .. }: &Ruleset) -> io::Result<Vec<Connection>> {
-    let (sockets, conntrack) = (socket_table::list(ESTABLISHED)?, Conntrack::open()?);
+    let sockets = socket_table::list(ESTABLISHED)?;
+    let conntrack = Conntrack::open()?;
     let by_ends: HashMap<_, _> =
         sockets.iter().map(|socket| ((socket.local, socket.peer), socket)).collect();
     let cgroups = scope.cgroup.as_ref().map(super::Cgroup::ids);

@@ -37,7 +37,8 @@ impl Inlet {
 
     /// What the client dialed, unless it dialed the inlet itself.
     pub fn destination(stream: &TcpStream) -> Option<SocketAddr> {
-        let (local, dialed) = (stream.local_addr().ok()?, original_destination(stream).ok()?);
+        let local = stream.local_addr().ok()?;
+        let dialed = original_destination(stream).ok()?;
         (dialed.port() != local.port())
             .then(|| zoned(dialed, scope_id(local).max(scope_id(dialed))))
     }
@@ -107,8 +108,8 @@ impl UdpInlet {
     }
 
     fn try_receive(&self, buffer: &mut [u8]) -> io::Result<Option<(usize, Sender, u32)>> {
-        let (mut slices, mut control) =
-            ([IoSliceMut::new(buffer)], nix::cmsg_space!(libc::in6_pktinfo));
+        let mut slices = [IoSliceMut::new(buffer)];
+        let mut control = nix::cmsg_space!(libc::in6_pktinfo);
         let message = recvmsg::<SockaddrStorage>(
             self.socket.as_raw_fd(),
             &mut slices,

@@ -301,7 +301,8 @@ pub(super) fn set_down(transport: Transport, server: SocketAddr, down: bool) -> 
 }
 
 pub(super) fn set_silent(client: SocketAddr, server: SocketAddr, silent: bool) -> Vec<String> {
-    let (from, to) = (end(client), end(server));
+    let from = end(client);
+    let to = end(server);
     set_element("silent", server, &format!("{from} . {to}, {to} . {from}"), silent)
 }
 

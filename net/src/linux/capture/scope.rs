@@ -109,7 +109,8 @@ impl Cgroup {
 
     /// A cgroup's id is the inode of its folder.
     pub(super) fn ids(&self) -> HashSet<u64> {
-        let (mut ids, mut folders) = (HashSet::new(), vec![self.folder()]);
+        let mut ids = HashSet::new();
+        let mut folders = vec![self.folder()];
         while let Some(folder) = folders.pop() {
             ids.extend(inode(&folder));
             folders.extend(

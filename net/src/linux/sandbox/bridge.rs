@@ -57,8 +57,8 @@ impl Bridge {
 
     /// Lets the host reach a port inside.
     pub fn publish(&self, outside: SocketAddr, port: u16) -> io::Result<()> {
-        let (listener, mut state) =
-            (Listener::bind(&Network::default(), outside)?, lock(&self.state));
+        let listener = Listener::bind(&Network::default(), outside)?;
+        let mut state = lock(&self.state);
         state.published.extend([outside.port(), port]);
         state.tasks.spawn(forward(listener, self.inside.clone(), move |_| {
             Some((Ipv4Addr::LOCALHOST, port).into())
@@ -113,7 +113,8 @@ async fn forward(
             tokio::time::sleep(LOOK_EVERY).await;
             continue;
         };
-        let (address, network) = (onward(&client), network.clone());
+        let address = onward(&client);
+        let network = network.clone();
         tokio::spawn(async move {
             let Some(Ok(server)) = (async { Some(network.dial(address?).await) }).await else {
                 return reset_on_close(&client);

@@ -24,11 +24,9 @@ fn while_doing<E: Into<io::Error>>(what: impl std::fmt::Display) -> impl FnOnce(
 
 /// Makes the namespaces, puts each file in the place of another, and serves sockets until standard input ends.
 pub fn hold(replacements: &[(PathBuf, PathBuf)]) -> io::Result<()> {
-    let (private, uid, gid) = (
-        CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS,
-        geteuid().as_raw(),
-        getegid().as_raw(),
-    );
+    let private = CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS;
+    let uid = geteuid().as_raw();
+    let gid = getegid().as_raw();
     // In a user namespace, root would lose its rights to other users' files.
     if !crate::linux::capture::has_privilege() || unshare(private).is_err() {
         unshare(private | CloneFlags::CLONE_NEWUSER)
@@ -65,8 +63,8 @@ pub fn hold(replacements: &[(PathBuf, PathBuf)]) -> io::Result<()> {
 
 /// Joins the namespaces of `holder`, and becomes `program`. It returns only on failure.
 pub fn enter(holder: u32, program: &OsString, arguments: &[OsString]) -> io::Result<()> {
-    let (folder, path) =
-        (std::env::current_dir()?, |kind: &str| format!("/proc/{holder}/ns/{kind}"));
+    let folder = std::env::current_dir()?;
+    let path = |kind: &str| format!("/proc/{holder}/ns/{kind}");
     let is_foreign = |kind: &&str| {
         std::fs::read_link(path(kind)).ok()
             != std::fs::read_link(format!("/proc/self/ns/{kind}")).ok()

@@ -19,10 +19,12 @@ const NAME: &[u8] = b"brownout\0";
 
 pub(super) fn bring_up(network: &Network) -> io::Result<()> {
     let netlink = Netlink::open(network, libc::NETLINK_ROUTE)?;
-    let (index, up) = (LOOPBACK.to_ne_bytes(), (libc::IFF_UP as u32).to_ne_bytes());
+    let index = LOOPBACK.to_ne_bytes();
+    let up = (libc::IFF_UP as u32).to_ne_bytes();
     netlink.ask(&message(libc::RTM_NEWLINK, ACK, &[&[0; 4], &index, &up, &up]))?;
     for ip in OWN_ADDRESSES.into_iter().filter(|ip| ip.is_ipv4() || host_has_ipv6()) {
-        let (family, address) = (family(ip) as u8, octets(ip));
+        let family = family(ip) as u8;
+        let address = octets(ip);
         let head =
             [family, 8 * address.len() as u8, libc::IFA_F_NODAD as u8, libc::RT_SCOPE_UNIVERSE];
         netlink.ask(&message(
