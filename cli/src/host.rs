@@ -45,14 +45,22 @@ pub fn internal(command: Internal) -> Result<Status, Error> {
         Internal::Guard { root, nft, listeners } => {
             or_exit(1, brownout_net::capture::guard(&root, &nft, &listeners))
         }
-        Internal::Hold { files } => {
-            let pairs = files.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone()));
-            or_exit(1, brownout_net::sandbox::hold(&pairs.collect::<Vec<_>>()))
-        }
-        Internal::Enter { holder, program, arguments } => {
-            or_exit(126, brownout_net::sandbox::enter(holder, &program, &arguments))
+        Internal::Hold { files } => or_exit(1, brownout_net::sandbox::hold(&pairs(&files))),
+        Internal::Enter { root, hostname, mount, keep, holder, program, arguments } => {
+            let root = root.zip(hostname).map(|(folder, hostname)| brownout_net::sandbox::Root {
+                folder,
+                hostname,
+                mounts: pairs(&mount),
+                kept: keep,
+            });
+            or_exit(126, brownout_net::sandbox::enter(holder, root, &program, &arguments))
         }
     }
+}
+
+#[cfg(target_os = "linux")]
+fn pairs<T: Clone>(items: &[T]) -> Vec<(T, T)> {
+    items.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect()
 }
 
 #[cfg(target_os = "linux")]

@@ -7,6 +7,7 @@ mod explore;
 mod host;
 mod pods;
 mod profiles;
+mod project;
 mod run;
 mod serve;
 mod state;
@@ -25,7 +26,9 @@ use args::{Cli, Command};
 use exit::Status;
 
 pub fn main() -> ExitCode {
-    let status = dispatch(Cli::parse().command).unwrap_or_else(|error| {
+    let status =
+        dispatch(Cli::parse().command).and_then(|status| terminal::check_output().map(|()| status));
+    let status = status.unwrap_or_else(|error| {
         terminal::error(&error);
         Status::from(&error)
     });
@@ -34,6 +37,8 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<Status, Error> {
     match command {
+        Command::Init(args) => block_on(project::init(args)),
+        Command::Setup(args) => project::set_up(&args),
         Command::Run(args) => with_traffic(Level::ERROR, |traffic| run::run(args, traffic)),
         Command::Serve(args) => with_traffic(Level::INFO, |traffic| serve::serve(*args, traffic)),
         Command::Explore(args) => {

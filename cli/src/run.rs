@@ -2,6 +2,7 @@
 
 use brownout_engine::verdict::Report;
 use brownout_harness::{RunOutcome, RunSpec};
+use brownout_host::files::check_apart;
 use brownout_host::profiles;
 use brownout_report::{ReportFiles, terminal};
 use brownout_server::Error;
@@ -20,9 +21,12 @@ pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
         timeout: args.timeout,
         no_control: args.no_control,
         quiet: args.quiet,
-        journal: args.records.journal,
+        journal: args.records.journal.clone(),
         setting: args.setting.spec()?,
     };
+    let mut inputs = spec.setting.inputs();
+    inputs.extend(args.profiles.iter().map(Into::into));
+    check_apart(&args.records.outputs(), &inputs)?;
     let RunOutcome { report, error } = brownout_harness::run(spec, traffic).await?;
     let status = conclude(&report, &files);
     error.map_or(status, Err)
@@ -36,6 +40,10 @@ pub fn conclude(report: &Report, files: &ReportFiles) -> Result<Status, Error> {
 
 pub fn replay(args: &args::Report) -> Result<Status, Error> {
     let files = args.reports.files()?;
+    check_apart(
+        &args.reports.outputs(),
+        &Vec::from_iter(args.sources.iter().filter(|path| path.is_file()).cloned()),
+    )?;
     let report = match args.sources.as_slice() {
         [journal] if !journal.is_dir() => brownout_server::replay(journal)?,
         folders if folders.iter().all(|folder| folder.is_dir()) => {

@@ -22,6 +22,14 @@ pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
 }
 
 fn spec(args: Serve) -> Result<ServeSpec, Error> {
+    let mut outputs = args.records.outputs();
+    outputs.extend(args.state.as_deref().map(|path| ("--state", path)));
+    outputs.extend(args.write_kubeconfig.as_deref().map(|path| ("--write-kubeconfig", path)));
+    let inputs = args.profile.iter().map(Into::into).chain(args.targets.spec().files());
+    files::check_apart(
+        &outputs,
+        &Vec::from_iter(inputs.chain(args.credentials.control_token_file.clone())),
+    )?;
     let flags = args.capturing;
     let capture = (!flags.capture.is_empty()).then(|| CaptureSpec {
         ports: flags.capture,

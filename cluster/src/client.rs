@@ -26,6 +26,7 @@ const WATCH_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub struct Client {
     kube: kube::Client,
+    namespace: Arc<str>,
     /// By API version and kind.
     discovered: Arc<Mutex<HashMap<(String, String), Resource>>>,
 }
@@ -154,13 +155,33 @@ impl Client {
         if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
             config.proxy_url = None;
         }
+        let namespace = config.default_namespace.as_str().into();
         let kube = config.try_into().map_err(|error| unusable(&error))?;
-        Ok(Self { kube, discovered: Arc::default() })
+        Ok(Self { kube, namespace, discovered: Arc::default() })
     }
 
-    /// The context's.
+    /// Replaces the context's namespace, if one is given.
+    pub fn in_namespace(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map_or(self.namespace, Into::into), ..self }
+    }
+
+    /// For objects that name none.
     pub fn default_namespace(&self) -> &str {
-        self.kube.default_namespace()
+        &self.namespace
+    }
+
+    /// Makes the namespace that `object` belongs in, unless it is there or none is needed.
+    pub async fn make_room_for(&self, object: &Value) -> Result<(), ApiError> {
+        if !self.discover(object.text("/apiVersion"), object.kind()).await?.is_namespaced {
+            return Ok(());
+        }
+        let name = Some(object.namespace()).filter(|name| !name.is_empty());
+        let name = name.unwrap_or(self.default_namespace());
+        let namespaces = Collection::new("v1", "namespaces", "");
+        if self.get(&namespaces.object(name)).await?.is_none() {
+            self.post(namespaces.path(), &json!({"metadata": {"name": name}})).await?;
+        }
+        Ok(())
     }
 
     /// Where an object belongs. One that needs a namespace and names none goes to the context's.

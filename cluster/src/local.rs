@@ -2,10 +2,9 @@
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::PathBuf;
 use std::time::Duration;
 
-use brownout_host::process::{Group, Scratch, find_program};
+use brownout_host::process::{Group, Scratch};
 use brownout_host::targets::{APISERVER, plan_cluster};
 use brownout_net::Network;
 use brownout_profiles::{Certificates, Protocol, TargetShape};
@@ -13,11 +12,14 @@ use brownout_proxy::fetch;
 use brownout_proxy::tls::{Authority, signing_key_pair};
 use brownout_server::{Error, Server, TargetPlan, TargetSpec};
 use serde_json::json;
+use tokio::net::UnixListener;
 use tokio::process::Command;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::{Client, Manifests};
+use crate::programs::Programs;
+use crate::stand_in::{EGRESS_CONFIG, SERVICE_RANGE, serve_egress};
+use crate::{Blueprint, Client, Installed, node};
 
 pub const ETCD: &str = "etcd";
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -25,27 +27,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// A port that was free can be taken before the server binds it.
 const PORT_TRIES: usize = 3;
 const LAST_LINES: usize = 5;
-
-pub struct Binaries {
-    etcd: PathBuf,
-    apiserver: PathBuf,
-}
-
-impl Binaries {
-    pub fn find() -> Result<Self, Error> {
-        let find = |name: &str| {
-            let found = find_program(name.as_ref(), assets_folder())
-                .and_then(|path| std::path::absolute(path).ok());
-            let hint = "install it, or set KUBEBUILDER_ASSETS to the folder that `setup-envtest use -p path` or Brownout's `scripts/tools` prints";
-            found.ok_or_else(|| Error::environment(format!("--local-cluster needs `{name}`, which is not in KUBEBUILDER_ASSETS or on PATH"), hint))
-        };
-        Ok(Self { etcd: find("etcd")?, apiserver: find("kube-apiserver")? })
-    }
-}
-
-pub fn assets_folder() -> Option<PathBuf> {
-    std::env::var_os("KUBEBUILDER_ASSETS").filter(|folder| !folder.is_empty()).map(PathBuf::from)
-}
+/// Those that need no cloud, and would not take the simulated node for a dead one.
+const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,daemonset,job,cronjob,ttl-after-finished,disruption,resourcequota,endpoint,endpointslice,pvc-protection,pv-protection,root-ca-cert-publisher,clusterrole-aggregation";
 
 /// What its targets will be like, so that profiles can be checked before it starts.
 pub fn shapes() -> [TargetShape; 2] {
@@ -58,16 +41,18 @@ pub fn shapes() -> [TargetShape; 2] {
 pub struct LocalCluster {
     /// An administrator's, which leads straight to the API server.
     pub kubeconfig: OsString,
+    pub installed: Installed,
     /// Each ends with an account of how its server died. Dropping them kills the servers.
     servers: JoinSet<String>,
+    /// The simulated node, and the way to Services.
+    helpers: JoinSet<()>,
     folder: Scratch,
 }
 
 impl LocalCluster {
     /// Adds the targets `etcd` and `apiserver` to `server`. The latter listens in the subject's `network`.
     pub async fn start(
-        binaries: &Binaries,
-        manifests: &Manifests,
+        blueprint: &Blueprint,
         server: &Server,
         network: &Network,
     ) -> Result<Self, Error> {
@@ -75,10 +60,12 @@ impl LocalCluster {
         loop {
             let mut cluster = Self {
                 kubeconfig: OsString::new(),
+                installed: Installed::default(),
                 servers: JoinSet::new(),
+                helpers: JoinSet::new(),
                 folder: Scratch::new()?,
             };
-            let Err(error) = cluster.boot(binaries, manifests, server, network).await else {
+            let Err(error) = cluster.boot(blueprint, server, network).await else {
                 return Ok(cluster);
             };
             cluster.stop(server).await;
@@ -91,24 +78,24 @@ impl LocalCluster {
 
     async fn boot(
         &mut self,
-        binaries: &Binaries,
-        manifests: &Manifests,
+        blueprint: &Blueprint,
         server: &Server,
         network: &Network,
     ) -> Result<(), Error> {
-        let etcd = self.start_etcd(binaries).await?;
+        let etcd = self.start_etcd(&blueprint.programs).await?;
         let etcd = server.add_target(etcd)?;
         let etcd_urls: Vec<_> =
             etcd.endpoints.iter().map(|endpoint| format!("http://{}", endpoint.listen)).collect();
-        let mut apiserver = self.start_apiserver(binaries, &etcd_urls.join(",")).await?;
-        manifests.apply(&self.client().await?).await?;
+        let mut apiserver = self.start_apiserver(blueprint, &etcd_urls.join(","), network).await?;
+        self.installed = blueprint.install(&self.client().await?).await?;
+        self.start_controllers(&blueprint.programs).await?;
         apiserver.move_into(network);
         server.add_target(apiserver).map(drop)
     }
 
-    async fn start_etcd(&mut self, binaries: &Binaries) -> Result<TargetPlan, Error> {
+    async fn start_etcd(&mut self, programs: &Programs) -> Result<TargetPlan, Error> {
         let address = free_address()?;
-        let mut etcd = Command::new(&binaries.etcd);
+        let mut etcd = Command::new(&programs.etcd);
         // etcd refuses to start when a variable shadows a flag.
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ETCD_"))
@@ -136,25 +123,26 @@ impl LocalCluster {
 
     async fn start_apiserver(
         &mut self,
-        binaries: &Binaries,
+        blueprint: &Blueprint,
         etcd_urls: &str,
+        network: &Network,
     ) -> Result<TargetPlan, Error> {
         let address = free_address()?;
-        self.write_credentials(address)?;
-        let mut apiserver = Command::new(&binaries.apiserver);
+        self.write_credentials(address, &blueprint.namespace)?;
+        let mut apiserver = Command::new(&blueprint.programs.apiserver);
         apiserver
             .args([
                 format!("--etcd-servers={etcd_urls}"),
+                format!("--service-cluster-ip-range={SERVICE_RANGE}"),
                 format!("--secure-port={}", address.port()),
             ])
             .args([
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
                 "--endpoint-reconciler-type=none",
-                "--service-cluster-ip-range=10.0.0.0/24",
                 "--authorization-mode=RBAC",
                 "--allow-privileged",
-                // No controller runs to create the accounts that it would ask for.
+                // Only under --controllers would anything create the accounts that it asks for.
                 "--disable-admission-plugins=ServiceAccount",
                 "--client-ca-file=ca.crt",
                 "--tls-cert-file=server.crt",
@@ -164,6 +152,19 @@ impl LocalCluster {
                 "--service-account-signing-key-file=tokens.key",
             ]);
         let client = self.client().await?;
+        if blueprint.has_node() {
+            let config = self.folder.write("egress.yaml", EGRESS_CONFIG)?;
+            apiserver.arg("--egress-selector-config-file").arg(config);
+            let listener =
+                UnixListener::bind(self.folder.path().join("egress.sock")).map_err(|error| {
+                    Error::environment(
+                        format!("cannot listen for the API server's calls to Services: {error}"),
+                        "point TMPDIR at a folder with a short path",
+                    )
+                })?;
+            let pod = blueprint.stand_in.clone().map(|stand_in| (stand_in, network.clone()));
+            self.helpers.spawn(serve_egress(listener, client.clone(), pod));
+        }
         let is_ready = async || {
             client.get_text("/readyz").await.is_ok()
                 && matches!(client.get("/api/v1/namespaces/default").await, Ok(Some(_)))
@@ -172,7 +173,28 @@ impl LocalCluster {
         plan_cluster(&self.kubeconfig, None, None).await
     }
 
-    fn write_credentials(&mut self, address: SocketAddr) -> Result<(), Error> {
+    /// They start after the manifests, because the garbage collector is slow to notice new kinds.
+    async fn start_controllers(&mut self, programs: &Programs) -> Result<(), Error> {
+        let Some(program) = &programs.controller_manager else { return Ok(()) };
+        let mut manager = Command::new(program);
+        manager.arg(format!("--controllers={CONTROLLERS}")).args([
+            "--kubeconfig=kubeconfig",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+        ]);
+        let client = self.client().await?;
+        self.helpers.spawn(node::simulate(client.clone()));
+        let is_ready = async || {
+            let published =
+                client.get("/api/v1/namespaces/kube-public/configmaps/kube-root-ca.crt");
+            matches!(published.await, Ok(Some(_)))
+        };
+        self.launch("kube-controller-manager", manager, is_ready).await
+    }
+
+    fn write_credentials(&mut self, address: SocketAddr, namespace: &str) -> Result<(), Error> {
         let issue = || {
             let authority = Authority::new("Brownout's local cluster")?;
             let server = authority.issue_server(&[address.ip().to_string()])?;
@@ -195,7 +217,7 @@ impl LocalCluster {
             "apiVersion": "v1", "kind": "Config", "current-context": "local",
             "clusters": [{"name": "local", "cluster": {"server": format!("https://{address}"), "certificate-authority": path("ca.crt")}}],
             "users": [{"name": "admin", "user": {"client-certificate": path("admin.crt"), "client-key": path("admin.key")}}],
-            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin"}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin", "namespace": namespace}}],
         });
         self.kubeconfig = self.folder.write("kubeconfig", &kubeconfig.to_string())?.into();
         Ok(())
@@ -208,16 +230,10 @@ impl LocalCluster {
         mut command: Command,
         is_ready: impl AsyncFn() -> bool,
     ) -> Result<(), Error> {
-        let failed = |cause: String| {
-            Error::environment(
-                cause,
-                "check that etcd and kube-apiserver run on this machine, and are of matching versions",
-            )
-        };
         command.current_dir(self.folder.path());
         let (mut group, lines) = Group::spawn(command)
             .await
-            .map_err(|error| failed(format!("cannot start {name}: {error}")))?;
+            .map_err(|error| self.failure(format!("cannot start {name}: {error}")))?;
         self.servers.spawn(async move {
             let (exit, last_lines) = tokio::join!(group.wait(), lines.tail(LAST_LINES));
             format!("the local cluster's {name} {exit}:\n    {}", last_lines.join("\n    "))
@@ -227,10 +243,19 @@ impl LocalCluster {
                 sleep(LOOK_EVERY).await;
             }
         };
-        tokio::select! {
-            ready = timeout(START_TIMEOUT, ready) => ready.map_err(|_| failed(format!("{name} was not ready after {} s", START_TIMEOUT.as_secs()))),
-            death = self.death() => Err(failed(death)),
-        }
+        let cause = tokio::select! {
+            ready = timeout(START_TIMEOUT, ready) => match ready {
+                Ok(()) => return Ok(()),
+                Err(_) => format!("{name} was not ready after {} s", START_TIMEOUT.as_secs()),
+            },
+            account = self.last_account() => account,
+        };
+        Err(self.failure(cause))
+    }
+
+    fn failure(&self, cause: String) -> Error {
+        let usual = "check that it runs on this machine; `brownout setup` fetches programs of matching versions";
+        Error::environment(cause, self.folder.advice_if_full().unwrap_or(usual))
     }
 
     /// An administrator's.
@@ -239,7 +264,13 @@ impl LocalCluster {
     }
 
     /// Waits for a server to die.
-    pub async fn death(&mut self) -> String {
+    pub async fn death(&mut self) -> Error {
+        let account = self.last_account().await;
+        let usual = "no verdict is given on a cluster that died; shorten the etcd fault, or look at its output above";
+        Error::environment(account, self.folder.advice_if_full().unwrap_or(usual))
+    }
+
+    async fn last_account(&mut self) -> String {
         match self.servers.join_next().await {
             Some(Ok(account)) => account,
             _ => std::future::pending().await,

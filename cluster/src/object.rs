@@ -13,6 +13,11 @@ pub trait Fields {
         self.text("/kind")
     }
 
+    /// Empty for the core group.
+    fn group(&self) -> &str {
+        self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group)
+    }
+
     fn name(&self) -> &str {
         self.text("/metadata/name")
     }

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::path::Path;
 
+use brownout_host::project::FILE_NAME;
 use brownout_host::targets::Targets;
+use brownout_server::is_secret_param;
 
 use crate::{Isolate, RunSpec, Setting};
 
@@ -36,40 +39,78 @@ impl CommandLine {
     }
 
     pub fn params(self, params: &BTreeMap<String, String>) -> Self {
-        self.flag("--set", params.iter().map(|(name, value)| format!("{name}={value}")))
+        let shown = |(name, value): (&String, &String)| {
+            format!("{name}={}", if is_secret_param(name) { "REDACTED" } else { value })
+        };
+        self.flag("--set", params.iter().map(shown))
     }
 
     pub fn targets(self, targets: &Targets) -> Self {
-        self.flag("--kubeconfig", &targets.kubeconfig)
-            .flag("--context", &targets.context)
-            .flag("--target", &targets.endpoints)
-            .flag("--config", &targets.config)
+        self.words(target_options(targets).concat()).flag("--config", &targets.config)
     }
 
-    /// It ends with the subject, so nothing can follow.
+    /// It ends with the subject, so nothing can follow. What the project file says is left to it.
     pub fn setting(self, setting: &Setting) -> Self {
-        let Setting { command, targets, local_cluster, apply, job, start_when, isolate, publish } =
-            setting;
-        let isolate = match isolate {
-            Isolate::Auto => None,
-            Isolate::Always => Some("always"),
-            Isolate::Never => Some("never"),
-        };
-        self.targets(targets)
-            .switch("--local-cluster", *local_cluster)
-            .flag("--apply", apply)
-            .switch("--job", *job)
-            .flag("--start-when", start_when.iter().map(ToString::to_string))
-            .flag("--isolate", isolate)
-            .flag("--publish", publish.iter().map(ToString::to_string))
-            .words(["--"])
-            .words(command)
+        let inherited = setting.of_project.as_deref().map(options).unwrap_or_default();
+        let is_own_command =
+            setting.of_project.as_ref().is_none_or(|project| project.command != setting.command);
+        let mut line = self;
+        for (index, words) in options(setting).into_iter().enumerate() {
+            line = line.words(words.iter().filter(|_| inherited.get(index) != Some(&words)));
+        }
+        let config = setting.targets.config.iter();
+        let line = line.flag(
+            "--config",
+            config.filter(|path| is_own_command || *path != Path::new(FILE_NAME)),
+        );
+        if is_own_command { line.words(["--"]).words(&setting.command) } else { line }
     }
 
     /// For people, and so without credentials.
     pub fn masked(self) -> Vec<String> {
         masked(self.0)
     }
+}
+
+fn target_options(targets: &Targets) -> [Vec<String>; 3] {
+    let options = [
+        empty().flag("--kubeconfig", &targets.kubeconfig),
+        empty().flag("--context", &targets.context),
+        empty().flag("--target", &targets.endpoints),
+    ];
+    options.map(|line| line.0)
+}
+
+fn empty() -> CommandLine {
+    CommandLine(Vec::new())
+}
+
+/// The words of each option.
+fn options(setting: &Setting) -> Vec<Vec<String>> {
+    let Setting { targets, rendering, .. } = setting;
+    let isolate = match setting.isolate {
+        Isolate::Auto => setting
+            .of_project
+            .iter()
+            .any(|project| project.isolate != Isolate::Auto)
+            .then_some("auto"),
+        Isolate::Always => Some("always"),
+        Isolate::Never => Some("never"),
+    };
+    let options = [
+        empty().switch("--local-cluster", setting.local_cluster),
+        empty().switch("--controllers", setting.controllers),
+        empty().flag("--apply", &setting.apply),
+        empty().flag("--values", &rendering.values),
+        empty().flag("--namespace", &rendering.namespace),
+        empty().flag("--as", setting.stand_in.iter().map(ToString::to_string)),
+        empty().flag("--work", &setting.work),
+        empty().switch("--job", setting.job),
+        empty().flag("--start-when", setting.start_when.iter().map(ToString::to_string)),
+        empty().flag("--isolate", isolate),
+        empty().flag("--publish", setting.publish.iter().map(ToString::to_string)),
+    ];
+    target_options(targets).into_iter().chain(options.map(|line| line.0)).collect()
 }
 
 impl RunSpec {

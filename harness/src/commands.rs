@@ -13,7 +13,7 @@ use tokio::process::Command;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use crate::Narration;
+use crate::{Narration, set_environment};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 const OUTPUT_LINES: usize = 3;
@@ -99,7 +99,7 @@ impl Commands {
             ));
         }
         let mut shell = Command::new("/bin/sh");
-        shell.arg("-c").arg(script).envs(self.environment.iter().cloned());
+        set_environment(shell.arg("-c").arg(script), &self.environment);
         if let Some(group) = self.group {
             shell.gid(group);
         }

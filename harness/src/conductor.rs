@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brownout_cluster::LocalCluster;
 use brownout_engine::verdict::{Patience, longest_useful_run};
-use brownout_engine::{EndReason, Event, Exit, RunId, Task};
+use brownout_engine::{EndReason, Event, Exit, RunId, Task, WorkStage};
 use brownout_host::process::Scratch;
 use brownout_profiles::{LoadedProfile, Profile};
 use brownout_server::{Arming, Error};
@@ -17,12 +17,13 @@ use crate::feed::Feed;
 use crate::launch::Launch;
 use crate::stage::Stage;
 use crate::subject::{Sign, Subject};
-use crate::{Attended, Commands, Finished};
+use crate::work::{Giver, Habits, Rehearsal, Rehearsed};
+use crate::{Attended, Commands, Finished, Narration};
 
 struct Conductor<'a> {
     stage: &'a Stage,
     profile: &'a Profile,
-    launch: Launch,
+    launch: Arc<Launch>,
     run: RunId,
     feed: Feed,
     subject: Option<Subject>,
@@ -32,29 +33,43 @@ struct Conductor<'a> {
     ending: EndReason,
 }
 
+/// What a run is for.
+pub(crate) enum Purpose<'a> {
+    /// With the habits for each `reconciles` that can be given work.
+    Verdict(&'a [(usize, Habits)]),
+    /// It ends with the rehearsal, whose result is left here.
+    Rehearsal(Rehearsal<'a>, &'a mut Option<Rehearsed>),
+}
+
 pub(crate) async fn conduct(
     stage: &Stage,
     loaded: &LoadedProfile,
     timeout: Option<Duration>,
     arming: Arming,
+    purpose: Purpose<'_>,
     cluster: Option<&mut LocalCluster>,
 ) -> Result<RunId, Error> {
-    let Stage { spec, server, stop, prepared, narration } = stage;
+    let Stage { spec, server, stop, prepared, .. } = stage;
+    let is_rehearsal = matches!(purpose, Purpose::Rehearsal(..));
+    let narration = if is_rehearsal { Narration::Silent } else { stage.narration };
     let profile = loaded.profile();
     let scratch = Scratch::new()?;
-    let launch = stage.launch(&scratch)?;
+    let launch = stage.launch(cluster.as_deref()).await?;
     let mut commands = Commands::new(profile, stage.real_servers(cluster.as_deref(), &scratch)?);
-    commands.narration = *narration;
-    let feed = Feed::new(server, *narration, !spec.quiet);
-    let arming = Arming {
-        seed: spec.seed,
-        job: spec.setting.job,
-        supervised: true,
-        indirect: prepared.indirect.clone(),
-        ..arming
+    commands.narration = narration;
+    let mut giver = Giver::new(stage, cluster.as_deref(), &prepared.work.to_create).await?;
+    let feed = Feed::new(server, narration, !spec.quiet);
+    let (run, seed) = match server.arm(loaded, stage.arming(arming)) {
+        Ok(armed) => armed,
+        Err(error) => {
+            OptionFuture::from(giver.as_mut().map(Giver::clean_up)).await;
+            return Err(error);
+        }
     };
-    let (run, seed) = server.arm(loaded, arming)?;
     feed.announce(profile, seed);
+    if matches!(purpose, Purpose::Verdict([_, ..])) {
+        server.engine().record(Event::Work { run, stage: WorkStage::Available });
+    }
     let mut conductor = Conductor {
         stage,
         profile,
@@ -66,17 +81,26 @@ pub(crate) async fn conduct(
         deadline: Instant::now() + timeout.unwrap_or_else(|| longest_useful_run(profile)),
         ending: EndReason::Interrupted,
     };
+    let giving = async {
+        match (giver.as_mut(), purpose) {
+            (Some(giver), Purpose::Verdict(habits)) => match giver.serve(run, habits).await? {},
+            (Some(giver), Purpose::Rehearsal(rehearsal, result)) => {
+                *result = Some(giver.rehearse(rehearsal).await?)
+            }
+            (None, _) => std::future::pending().await,
+        }
+        Ok(())
+    };
     let led = tokio::select! {
         led = conductor.lead(&mut commands) => led,
+        given = giving => given,
         () = stop.cancelled() => Ok(()),
-        Some(death) = OptionFuture::from(cluster.map(LocalCluster::death)) => Err(Error::environment(
-            death,
-            "no verdict is given on a cluster that died; shorten the etcd fault, or look at its output above",
-        )),
+        Some(death) = OptionFuture::from(cluster.map(LocalCluster::death)) => Err(death),
     };
     drop(commands);
     server.end(run, conductor.ending);
     conductor.feed.finish();
+    OptionFuture::from(giver.as_mut().map(Giver::clean_up)).await;
     conductor.stop_subject().await;
     led.map(|()| run)
 }
@@ -135,6 +159,7 @@ impl Conductor<'_> {
         engine.record(Event::SubjectStarted { run, output: true });
         let report = move |sign| match sign {
             Sign::Exit(exit) => engine.record(Event::SubjectExited { run, exit }),
+            Sign::Unhealthy(detail) => engine.record(Event::LivenessFailed { run, detail }),
             Sign::Line(line) => {
                 let is_cue = start_when.as_ref().is_some_and(|cue| cue.0.is_match(&line))
                     && !started.swap(true, Ordering::SeqCst);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brownout_engine::verdict::{Judge, Progress, printable};
-use brownout_engine::{Event, RunId, Task};
+use brownout_engine::{Event, RunId, Task, WorkStage};
 use brownout_profiles::Profile;
 use brownout_report::terminal;
 use brownout_server::Server;
@@ -117,6 +117,10 @@ impl Feed {
                 | Event::SubjectStarted { .. }
                 | Event::SubjectStopping { .. }
                 | Event::SubjectExited { .. }
+                | Event::LivenessFailed { .. }
+                | Event::Work {
+                    stage: WorkStage::Given { .. } | WorkStage::ActedOn { .. }, ..
+                }
                 | Event::Command { task: Task::Step(_), .. }
                 | Event::Upstream { .. }
                 | Event::Gap { .. } => entry.summary(),

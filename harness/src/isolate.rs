@@ -8,10 +8,13 @@ use tokio::runtime::Handle;
 
 use crate::{Isolate, Isolation, Narration, Setting};
 
+const POD_LOSS: &str = "the subject has its ServiceAccount through KUBECONFIG only, has no volumes, and shares the host's ports";
+
 pub(crate) struct IsolationNeed {
     /// The subject's ordinary resolver must reach the target `dns`.
     for_dns: bool,
     for_dials: bool,
+    for_pod: bool,
     /// The target `dns` is there only so that names resolve inside.
     pub dns_is_incidental: bool,
 }
@@ -22,6 +25,7 @@ impl IsolationNeed {
         setting: &Setting,
         profiles: &[LoadedProfile],
         plans: &mut Vec<TargetPlan>,
+        narration: Narration,
     ) -> Result<Option<Self>, Error> {
         let names_dns =
             profiles.iter().any(|loaded| loaded.profile().target_names().contains(&DNS));
@@ -38,6 +42,7 @@ impl IsolationNeed {
             for_dns: names_dns && !is_pointed,
             for_dials: !DialCounter::is_available()
                 && profiles.iter().any(|loaded| judges_dials(loaded.profile())),
+            for_pod: setting.stand_in.is_some(),
             dns_is_incidental: !names_dns && given.is_none(),
         };
         match setting.isolate {
@@ -47,8 +52,13 @@ impl IsolationNeed {
                     "leave one of them out",
                 ));
             }
-            Isolate::Never => return Ok(None),
-            Isolate::Auto if !need.for_dns && !need.for_dials => return Ok(None),
+            Isolate::Never => {
+                if need.for_pod {
+                    narration.note(format!("with --isolate never, {POD_LOSS}"));
+                }
+                return Ok(None);
+            }
+            Isolate::Auto if !need.for_dns && !need.for_dials && !need.for_pod => return Ok(None),
             _ => {}
         }
         if given.is_none() {
@@ -74,13 +84,17 @@ impl IsolationNeed {
         let resolv_conf = ResolvConf::of_system()
             .with_nameservers(&nameservers[..nameservers.len().min(MAX_NAMESERVERS)]);
         let said = |dns: &'static str, dials| {
-            [self.for_dns.then_some(dns), self.for_dials.then_some(dials)]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(", and ")
+            [
+                self.for_dns.then_some(dns),
+                self.for_dials.then_some(dials),
+                self.for_pod.then_some(POD_LOSS),
+            ]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", and ")
         };
-        let isolation = match Isolation::start(&resolv_conf, traffic) {
+        let isolation = match Isolation::start(&resolv_conf, self.for_pod, traffic) {
             Err(error) if setting.isolate == Isolate::Auto => {
                 narration.note(format!(
                     "{error}\ngoing on without it: {}",
@@ -93,7 +107,7 @@ impl IsolationNeed {
             }
             isolation => isolation?,
         };
-        if setting.isolate == Isolate::Auto {
+        if setting.isolate == Isolate::Auto && !self.for_pod {
             narration.note(format!(
                 "the subject gets a private network, so that {}",
                 said("DNS faults reach its resolver", "its refused dials are counted")

@@ -1,12 +1,20 @@
 //! The subject's command line and environment.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
+use brownout_cluster::stand_in::Probed;
 use brownout_host::process::{Scratch, find_program};
 use brownout_host::targets::{APISERVER, Environment, address_variables};
+use brownout_net::Network;
 use brownout_profiles::{Protocol, TargetShape, suggest};
 use brownout_server::{Error, TargetInfo};
 use tokio::process::Command;
+
+use crate::other_clusters::{home_with, past_web_proxies};
+use crate::pod::{self, Pod};
+use crate::{Isolation, Setting, set_environment};
 
 const KUBECONFIG: &str = "{kubeconfig}";
 const TARGET: &str = "{target:";
@@ -16,11 +24,16 @@ pub(crate) struct Launch {
     prefix: Vec<OsString>,
     words: Vec<OsString>,
     environment: Environment,
+    folder: PathBuf,
+    network: Network,
+    pub pod: Option<Pod>,
+    _files: Scratch,
 }
 
 impl Launch {
     /// Finds the mistakes that need no running target to be found.
-    pub fn check(words: &[OsString], shapes: &[TargetShape]) -> Result<(), Error> {
+    pub fn check(setting: &Setting, shapes: &[TargetShape]) -> Result<(), Error> {
+        let words = &setting.command;
         let names: Vec<_> = shapes.iter().map(|shape| shape.name.as_str()).collect();
         for word in words.iter().filter_map(|word| word.to_str()) {
             if word.contains(KUBECONFIG)
@@ -39,17 +52,19 @@ impl Launch {
                 ));
             }
         }
-        match words.first().filter(|program| find_program(program, None).is_none()) {
+        match words.first().filter(|program| locate(program, &setting.folder).is_none()) {
             Some(program) => Err(cannot_start(program, "there is no such program")),
             None => Ok(()),
         }
     }
 
+    /// `files` has the pod's volumes, if there is a pod.
     pub fn new(
-        prefix: Vec<OsString>,
-        words: &[OsString],
+        setting: &Setting,
         targets: &[TargetInfo],
-        scratch: &Scratch,
+        isolation: Option<&Isolation>,
+        pod: Option<Pod>,
+        files: Scratch,
     ) -> Result<Self, Error> {
         let mut environment =
             address_variables("BROWNOUT_TARGET", targets, |endpoint| endpoint.listen.to_string());
@@ -57,44 +72,101 @@ impl Launch {
         let mut values: Vec<_> = placeholders
             .zip(environment.iter().map(|(_, addresses)| addresses.to_string_lossy().into_owned()))
             .collect();
-        match targets.iter().find_map(|target| target.kubeconfig.as_ref()) {
-            Some(kubeconfig) => {
-                let path = scratch.write("kubeconfig", kubeconfig)?;
+        environment.extend(pod.iter().flat_map(|pod| pod.environment.clone()));
+        match targets.iter().find_map(|target| Some((target, target.kubeconfig.as_ref()?))) {
+            Some((apiserver, kubeconfig)) => {
+                let path = files
+                    .write("kubeconfig", pod.as_ref().map_or(kubeconfig, |pod| &pod.kubeconfig))?;
                 values.push((KUBECONFIG.into(), path.display().to_string()));
-                environment.push(("KUBECONFIG".into(), path.into()));
+                let is_in_cluster = pod.is_some() && isolation.is_some();
+                let home = home_with(Some(&*path).filter(|_| !is_in_cluster), &files);
+                environment.extend(
+                    home.map_err(|error| brownout_host::files::unwritten(files.path(), error))?,
+                );
+                environment.extend(match is_in_cluster {
+                    true => pod::in_cluster(apiserver),
+                    false => vec![("KUBECONFIG".into(), path.into())],
+                });
             }
-            None if words.iter().any(|word| word.to_string_lossy().contains(KUBECONFIG)) => {
+            None if setting
+                .command
+                .iter()
+                .any(|word| word.to_string_lossy().contains(KUBECONFIG)) =>
+            {
                 return Err(no_kubeconfig());
             }
             None => {}
         }
+        let endpoints = targets.iter().flat_map(|target| &target.endpoints);
+        environment.extend(past_web_proxies(endpoints.map(|endpoint| endpoint.listen.ip())));
         // Python holds back what it writes to a pipe, so its lines would come late or out of order.
         environment.push(("PYTHONUNBUFFERED".into(), "1".into()));
-        let fill = |text: &str| {
-            values.iter().fold(text.to_owned(), |text, (placeholder, value)| {
-                text.replace(placeholder, value)
-            })
-        };
-        Ok(Self {
-            prefix,
-            words: words
+        let fill = |word: &OsString| match word.to_str() {
+            Some(text) => values
                 .iter()
-                .map(|word| word.to_str().map_or_else(|| word.clone(), |text| fill(text).into()))
-                .collect(),
+                .fold(text.to_owned(), |text, (placeholder, value)| {
+                    text.replace(placeholder, value)
+                })
+                .into(),
+            None => word.clone(),
+        };
+        let mut words: Vec<OsString> = setting.command.iter().map(fill).collect();
+        let folder = Path::new(".").join(&setting.folder);
+        let mut needed: Vec<_> = words.iter().map(|word| folder.join(word)).collect();
+        if let ([program, arguments @ ..], Some(pod)) = (&mut words[..], &pod) {
+            // The container may set a PATH of its own.
+            let found = locate(program, &folder).and_then(|path| std::path::absolute(path).ok());
+            needed.extend(found.iter().cloned().chain([folder.clone(), files.path().into()]));
+            *program = found.map_or(program.clone(), Into::into);
+            if arguments.is_empty() {
+                words.extend(pod.arguments.iter().map(Into::into));
+            }
+        }
+        let prefix = isolation.map(|isolation| isolation.command_prefix(pod.as_ref(), &needed));
+        Ok(Self {
+            prefix: prefix.unwrap_or_default(),
+            words,
             environment,
+            folder,
+            network: isolation.map(Isolation::network).cloned().unwrap_or_default(),
+            pod,
+            _files: files,
         })
     }
 
     pub fn command(&self) -> Command {
-        let mut words = self.prefix.iter().chain(&self.words);
-        let mut command = Command::new(words.next().cloned().unwrap_or_default());
-        command.args(words).envs(self.environment.iter().cloned());
+        self.in_its_place(&self.words)
+    }
+
+    fn in_its_place(&self, words: &[impl AsRef<OsStr>]) -> Command {
+        let mut words =
+            self.prefix.iter().map(AsRef::as_ref).chain(words.iter().map(AsRef::as_ref));
+        let mut command = Command::new(words.next().unwrap_or_default());
+        set_environment(command.args(words).current_dir(&self.folder), &self.environment);
         command
     }
 
     pub fn program(&self) -> OsString {
         self.words.first().cloned().unwrap_or_default()
     }
+}
+
+impl Probed for Launch {
+    fn network(&self) -> &Network {
+        &self.network
+    }
+
+    async fn exec(&self, words: &[String]) -> Option<bool> {
+        find_program(words.first()?.as_ref(), None)?;
+        let mut command = self.in_its_place(words);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+        Some(command.status().await.ok()?.success())
+    }
+}
+
+fn locate(program: &OsStr, folder: &Path) -> Option<PathBuf> {
+    let is_path = program.as_encoded_bytes().contains(&b'/');
+    find_program(&if is_path { folder.join(program).into() } else { program.to_owned() }, None)
 }
 
 pub(crate) fn cannot_start(program: &OsString, cause: impl std::fmt::Display) -> Error {

@@ -5,19 +5,26 @@ mod commands;
 mod conductor;
 mod control;
 mod feed;
+pub mod init;
 mod isolate;
 mod launch;
+mod other_clusters;
+mod pod;
 mod preparation;
+mod project;
 #[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
 mod sandbox;
 mod session;
 mod spec;
 mod stage;
 mod subject;
+mod work;
 
+pub use brownout_host::project::Isolate;
 pub use command_line::CommandLine;
 pub use commands::{Attended, Commands, Finished};
 pub use feed::Narration;
+pub use other_clusters::set_environment;
 pub use sandbox::Isolation;
 pub use session::{Session, run};
-pub use spec::{Isolate, Publish, RunOutcome, RunSpec, Setting};
+pub use spec::{Publish, RunOutcome, RunSpec, Setting};

@@ -2,8 +2,7 @@
 
 use std::ffi::OsString;
 
-use brownout_cluster::Manifests;
-use brownout_cluster::local::{self, Binaries};
+use brownout_cluster::{Blueprint, Manifests, local};
 use brownout_host::profiles::Found;
 use brownout_host::resolver::DNS;
 use brownout_host::targets::{self, APISERVER};
@@ -13,12 +12,14 @@ use tokio::runtime::Handle;
 
 use crate::isolate::IsolationNeed;
 use crate::launch::Launch;
+use crate::work::Work;
 use crate::{Isolation, Narration, Setting};
 
 pub(crate) struct Preparation {
     /// The user's cluster, where there is no local one.
     pub kubeconfig: Option<OsString>,
-    pub local: Option<(Binaries, Manifests)>,
+    pub local: Option<Blueprint>,
+    pub work: Work,
     pub isolation: Option<Isolation>,
     /// Targets whose traffic is not held to the subject's account.
     pub indirect: Vec<String>,
@@ -31,9 +32,10 @@ pub(crate) async fn prepare(
     traffic: &Handle,
     narration: Narration,
 ) -> Result<(Preparation, Vec<TargetPlan>), Error> {
+    setting.check()?;
     let profiles: Vec<_> = found.iter().map(|found| found.loaded.clone()).collect();
     let mut plans = setting.targets.plan()?;
-    let need = IsolationNeed::new(setting, &profiles, &mut plans)?;
+    let need = IsolationNeed::new(setting, &profiles, &mut plans, narration)?;
     let kubeconfig = choose_kubeconfig(setting, &profiles, &plans, narration)?;
     if let Some(kubeconfig) = &kubeconfig {
         let context = setting.targets.context.as_deref();
@@ -44,9 +46,22 @@ pub(crate) async fn prepare(
     check(setting, &profiles, &shapes)?;
     let mut local = None;
     if setting.local_cluster {
-        let manifests = Manifests::read(&setting.apply)?;
-        local = Some((Binaries::find()?, manifests));
+        let manifests = Manifests::read(&setting.apply, &setting.rendering).await?;
+        let namespace = setting.rendering.namespace.as_deref();
+        local = Some(Blueprint::new(
+            manifests,
+            namespace,
+            setting.stand_in.as_ref(),
+            setting.controllers,
+        )?);
     }
+    if !setting.work.is_empty() && local.is_none() && kubeconfig.is_none() {
+        return Err(Error::invalid(
+            "--work needs a cluster to put it in",
+            "pass --local-cluster, or --kubeconfig FILE",
+        ));
+    }
+    let work = Work::read(setting, local.as_ref().map(Blueprint::manifests), &profiles).await?;
     if let Some(cluster) = plans.last().filter(|_| kubeconfig.is_some()) {
         cluster.check_reachable().await?;
     }
@@ -60,7 +75,7 @@ pub(crate) async fn prepare(
         need.is_some_and(|need| need.dns_is_incidental).then_some(DNS),
     ];
     let indirect = indirect.into_iter().flatten().map(String::from).collect();
-    Ok((Preparation { kubeconfig, local, isolation, indirect }, plans))
+    Ok((Preparation { kubeconfig, local, work, isolation, indirect }, plans))
 }
 
 /// The ambient kubeconfig is used only when a profile needs `apiserver` and nothing else names it.
@@ -113,5 +128,5 @@ fn check(
         loaded.check_targets(shapes)?;
         loaded.check_ends_by_itself()?;
     }
-    Launch::check(&setting.command, shapes)
+    Launch::check(setting, shapes)
 }

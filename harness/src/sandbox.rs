@@ -1,4 +1,4 @@
-//! The subject's private network under `run --isolate`.
+//! The subject's private network under `--isolate` and `--as`.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -6,25 +6,27 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
+use brownout_cluster::stand_in::is_cluster_address;
 use brownout_host::process::Scratch;
 use brownout_net::Network;
-use brownout_net::sandbox::{Bridge, Sandbox};
+use brownout_net::sandbox::{Bridge, Reach, Sandbox};
 use brownout_server::Error;
 use tokio::runtime::Handle;
 
 use crate::Publish;
+use crate::pod::Pod;
 
 const NEEDS_NAMESPACES: &str = "allow user namespaces: raise the sysctl user.max_user_namespaces, or on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0; in a container, allow `unshare`";
 
 pub struct Isolation {
     bridge: Arc<Bridge>,
     sandbox: Sandbox,
-    _files: Scratch,
+    files: Scratch,
 }
 
 impl Isolation {
     /// `resolv_conf` is the text that the subject finds in /etc/resolv.conf.
-    pub fn start(resolv_conf: &str, traffic: &Handle) -> Result<Self, Error> {
+    pub fn start(resolv_conf: &str, is_pod: bool, traffic: &Handle) -> Result<Self, Error> {
         let files = Scratch::new()?;
         let mut holder = Command::new("/proc/self/exe");
         holder.arg0("brownout").args(["internal", "hold"]);
@@ -50,13 +52,14 @@ impl Isolation {
             Error::environment(format!("there is no private network: {error}"), NEEDS_NAMESPACES)
         })?;
         let _on_traffic_runtime = traffic.enter();
-        let bridge = Bridge::start(sandbox.network()).map_err(|error| {
+        let reach = if is_pod { Reach::Pod(is_cluster_address) } else { Reach::Host };
+        let bridge = Bridge::start(sandbox.network(), reach).map_err(|error| {
             Error::environment(
                 format!("the private network cannot be wired: {error}"),
                 "it needs a kernel with nftables NAT; try `modprobe nft_chain_nat nft_redir`",
             )
         })?;
-        Ok(Self { bridge, sandbox, _files: files })
+        Ok(Self { bridge, sandbox, files })
     }
 
     pub(crate) fn network(&self) -> &Network {
@@ -75,15 +78,38 @@ impl Isolation {
     }
 
     /// The words that run a program inside, where the host's loopback ports are open as of now.
-    pub(crate) fn command_prefix(&self) -> Vec<OsString> {
+    /// A pod's volumes hide neither `needed` nor the programs on PATH.
+    pub(crate) fn command_prefix(&self, pod: Option<&Pod>, needed: &[PathBuf]) -> Vec<OsString> {
         self.bridge.mirror_host();
         let own = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("/proc/self/exe"));
-        [own.into_os_string()]
-            .into_iter()
-            .chain(
-                ["internal", "enter", &self.sandbox.holder().to_string(), "--"].map(OsString::from),
-            )
-            .collect()
+        let mut words = vec![own.into(), "internal".into(), "enter".into()];
+        if let Some(pod) = pod {
+            words.extend([
+                "--root".into(),
+                self.files.path().into(),
+                "--hostname".into(),
+                OsString::from(&pod.hostname),
+            ]);
+            for mount in &pod.mounts {
+                words.extend([
+                    "--mount".into(),
+                    mount.source.clone().into(),
+                    mount.place.clone().into(),
+                ]);
+            }
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            let kept = needed
+                .iter()
+                .cloned()
+                .chain(std::env::split_paths(&path))
+                .chain(std::env::home_dir());
+            words.extend(
+                kept.filter_map(|path| path.canonicalize().ok())
+                    .flat_map(|path| ["--keep".into(), path.into()]),
+            );
+        }
+        words.extend([self.sandbox.holder().to_string().into(), "--".into()]);
+        words
     }
 }
 

@@ -1,11 +1,13 @@
 //! Runs each profile of a spec against a fresh subject.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_cluster::LocalCluster;
 use brownout_cluster::local::ETCD;
 use brownout_engine::verdict::{Judge, Report, RunReport};
+use brownout_engine::{EndReason, Event, WorkStage};
 use brownout_host::profiles::{self, Found};
 use brownout_host::signals;
 use brownout_profiles::LoadedProfile;
@@ -13,11 +15,16 @@ use brownout_server::{Arming, Error, Server};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use crate::conductor::Purpose;
 use crate::stage::Stage;
+use crate::work::{self, Habits, Origin, Rehearsal, Rehearsed, Wanted};
 use crate::{Narration, RunOutcome, RunSpec, conductor, control, preparation};
 
 /// Runs every profile of the spec, and shows each on the terminal. It fails only before the first has started.
 pub async fn run(spec: RunSpec, traffic: Handle) -> Result<RunOutcome, Error> {
+    // A mistake in a profile should not have to wait for the build.
+    profiles::load_sources(&spec.profiles, &spec.params)?;
+    spec.setting.build_subject().await?;
     let mut session =
         Session::open(spec, traffic, signals::stop_requests()?, Narration::Terminal).await?;
     let mut runs = Vec::new();
@@ -31,6 +38,9 @@ pub struct Session {
     stage: Stage,
     profiles: Vec<Found>,
     cluster: Option<LocalCluster>,
+    /// By the work that was given, and how long its reaction was awaited.
+    rehearsed: BTreeMap<(Origin, Duration), Habits>,
+    is_pod_checked: bool,
 }
 
 impl Session {
@@ -47,9 +57,11 @@ impl Session {
         let server = Server::start(traffic, spec.journal.as_deref())?;
         plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
         Ok(Self {
-            stage: Stage { spec, prepared, server, stop, narration },
+            stage: Stage { spec, prepared, server, stop, narration, noted: Default::default() },
             profiles,
             cluster: None,
+            rehearsed: BTreeMap::new(),
+            is_pod_checked: false,
         })
     }
 
@@ -102,22 +114,80 @@ impl Session {
         timeout: Option<Duration>,
         arming: Arming,
     ) -> Result<Option<RunReport>, Error> {
+        let mut habits = Vec::new();
+        let unfit = self.learn_habits(loaded, &mut habits).await?;
         let Self { stage, cluster, .. } = self;
+        if let Some(reason) = unfit {
+            let (run, _) = stage.server.arm(loaded, stage.arming(arming))?;
+            stage.server.engine().record(Event::Unfit { run, reason });
+            stage.server.end(run, EndReason::Finished);
+            return stage.judge(run, Judge::report).map(Some);
+        }
         if !stage.renew(cluster).await? {
             return Ok(None);
         }
-        let run = conductor::conduct(stage, loaded, timeout, arming, cluster.as_mut()).await?;
-        if let Some(lifetime) =
-            stage.judge(run, Judge::suspicious_death)?.filter(|_| !stage.spec.no_control)
-        {
+        let purpose = Purpose::Verdict(&habits);
+        let run =
+            conductor::conduct(stage, loaded, timeout, arming, purpose, cluster.as_mut()).await?;
+        if stage.spec.no_control {
+            return stage.judge(run, Judge::report).map(Some);
+        }
+        // Work is given only in a form that the subject acted on in its rehearsal.
+        for expectation in stage.judge(run, Judge::unanswered_work)? {
+            stage.server.engine().record(Event::Work {
+                run,
+                stage: WorkStage::Control { expectation, reacted: true },
+            });
+        }
+        if let Some(lifetime) = stage.judge(run, Judge::suspicious_death)? {
             stage.narration.note(
                 "the subject died before any request succeeded; starting it once more, with no faults",
             );
             // An API server stays unwell for a while after its etcd is back.
             if !loaded.profile().target_names().contains(&ETCD) || stage.renew(cluster).await? {
-                control::run(stage, run, lifetime).await?;
+                control::run(stage, cluster.as_ref(), run, lifetime).await?;
             }
         }
         stage.judge(run, Judge::report).map(Some)
+    }
+
+    /// Finds the habits for each `reconciles` of a profile. Says why, if the subject cannot work at all.
+    async fn learn_habits(
+        &mut self,
+        loaded: &LoadedProfile,
+        habits: &mut Vec<(usize, Habits)>,
+    ) -> Result<Option<String>, Error> {
+        let Self { stage, cluster, rehearsed, .. } = self;
+        let RunSpec { setting, no_control, .. } = &stage.spec;
+        let mut wanted = work::wanted_by(loaded.profile(), setting.job);
+        wanted.retain(|wanted| !stage.prepared.work.models(&wanted.origin).is_empty());
+        let checks_pod = setting.stand_in.is_some() && !setting.job && !no_control;
+        if wanted.is_empty() && checks_pod && !std::mem::replace(&mut self.is_pod_checked, true) {
+            let rehearsal = Rehearsal { models: &[], patience: Duration::ZERO };
+            if let Rehearsed::Unfit(reason) = control::rehearse(stage, cluster, rehearsal).await? {
+                return Ok(Some(reason));
+            }
+        }
+        for Wanted { expectation, origin, patience } in wanted {
+            let models = stage.prepared.work.models(&origin);
+            let key = (origin, patience);
+            let earlier = rehearsed.iter().find(|((origin, waited), found)| {
+                *origin == key.0 && (*waited >= patience || matches!(found, Habits::Reacts(_)))
+            });
+            let found = match earlier {
+                Some((_, found)) => found.clone(),
+                None if *no_control => Habits::assumed(models),
+                None => {
+                    match control::rehearse(stage, cluster, Rehearsal { models, patience }).await? {
+                        Rehearsed::Fit(found) => found,
+                        Rehearsed::Unfit(reason) => return Ok(Some(reason)),
+                    }
+                }
+            };
+            self.is_pod_checked = true;
+            rehearsed.insert(key, found.clone());
+            habits.push((expectation, found));
+        }
+        Ok(None)
     }
 }

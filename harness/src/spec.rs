@@ -8,8 +8,11 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use brownout_cluster::Rendering;
+use brownout_cluster::stand_in::WorkloadName;
 use brownout_engine::verdict::Report;
 use brownout_host::profiles::Source;
+use brownout_host::project::Isolate;
 use brownout_host::targets::Targets;
 use brownout_profiles::Pattern;
 use brownout_server::Error;
@@ -35,14 +38,25 @@ pub struct RunSpec {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Setting {
     pub command: Vec<OsString>,
+    /// Where the command runs. Empty for the current folder.
+    pub folder: PathBuf,
+    /// A shell command that makes the subject.
+    pub build: Option<String>,
     pub targets: Targets,
     pub local_cluster: bool,
+    pub controllers: bool,
     pub apply: Vec<PathBuf>,
+    pub work: Vec<PathBuf>,
+    pub rendering: Rendering,
+    pub stand_in: Option<WorkloadName>,
     /// The subject is one-shot.
     pub job: bool,
     pub start_when: Option<Pattern>,
     pub isolate: Isolate,
     pub publish: Vec<Publish>,
+    /// What the project file says, and a command that repeats the run need not.
+    #[serde(skip)]
+    pub of_project: Option<Box<Setting>>,
 }
 
 /// An error loses none of the verdicts that came before it.
@@ -51,16 +65,7 @@ pub struct RunOutcome {
     pub error: Option<Error>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Isolate {
-    #[default]
-    Auto,
-    Always,
-    Never,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Publish {
     pub outside: SocketAddr,
     pub port: u16,

@@ -1,16 +1,20 @@
 //! What the runs of one spec share: the server, the private network and the cluster's programs.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
-use brownout_cluster::{LocalCluster, local};
-use brownout_engine::RunId;
-use brownout_engine::verdict::Judge;
-use brownout_host::process::Scratch;
-use brownout_host::targets::{self, Environment};
-use brownout_server::{Error, Server};
+use brownout_cluster::{Blueprint, Client, LocalCluster, programs};
+use brownout_engine::verdict::{Judge, printable};
+use brownout_engine::{RunId, lock};
+use brownout_host::process::{Scratch, find_program};
+use brownout_host::targets::{self, APISERVER, Environment};
+use brownout_net::Network;
+use brownout_server::{Arming, Error, Server};
 use tokio_util::sync::CancellationToken;
 
 use crate::launch::Launch;
+use crate::other_clusters::{home_with, past_web_proxies};
+use crate::pod::Pod;
 use crate::preparation::Preparation;
 use crate::{Isolation, Narration, RunSpec};
 
@@ -20,6 +24,7 @@ pub(crate) struct Stage {
     pub server: Arc<Server>,
     pub stop: CancellationToken,
     pub narration: Narration,
+    pub noted: Mutex<BTreeSet<String>>,
 }
 
 impl Stage {
@@ -28,23 +33,68 @@ impl Stage {
         if let Some(old) = cluster.take() {
             old.stop(&self.server).await;
         }
-        if let Some((binaries, manifests)) =
-            self.prepared.local.as_ref().filter(|_| !self.stop.is_cancelled())
+        if let Some(blueprint) = self.prepared.local.as_ref().filter(|_| !self.stop.is_cancelled())
         {
-            self.narration.note("starting etcd and kube-apiserver");
-            let isolation = self.prepared.isolation.as_ref();
-            let network = isolation.map(Isolation::network).cloned().unwrap_or_default();
-            let start = LocalCluster::start(binaries, manifests, &self.server, &network);
+            self.narration.note(match self.spec.setting.controllers {
+                true => "starting etcd, kube-apiserver and kube-controller-manager",
+                false => "starting etcd and kube-apiserver",
+            });
+            let network = self.network();
+            let start = LocalCluster::start(blueprint, &self.server, &network);
             *cluster = self.stop.run_until_cancelled(start).await.transpose()?;
+            let notices = cluster.iter().flat_map(|cluster| &cluster.installed.notices);
+            notices.for_each(|notice| self.note_once(notice));
         }
         Ok(!self.stop.is_cancelled())
     }
 
-    pub fn launch(&self, scratch: &Scratch) -> Result<Launch, Error> {
+    /// For what every run of the session would say again.
+    pub fn note_once(&self, text: &str) {
+        if lock(&self.noted).insert(text.into()) {
+            self.narration.note(printable(text));
+        }
+    }
+
+    /// The subject's.
+    pub fn network(&self) -> Network {
+        self.prepared.isolation.as_ref().map(Isolation::network).cloned().unwrap_or_default()
+    }
+
+    /// For the real API server, if the run has one.
+    pub async fn client(&self, cluster: Option<&LocalCluster>) -> Result<Option<Client>, Error> {
+        let setting = &self.spec.setting;
+        let client = match (cluster, &self.prepared.kubeconfig) {
+            (Some(cluster), _) => cluster.client().await?,
+            (None, Some(kubeconfig)) => {
+                Client::new(Some(kubeconfig), setting.targets.context.as_deref()).await?
+            }
+            (None, None) => return Ok(None),
+        };
+        Ok(Some(client.in_namespace(setting.rendering.namespace.as_deref())))
+    }
+
+    pub async fn launch(&self, cluster: Option<&LocalCluster>) -> Result<Arc<Launch>, Error> {
+        let files = Scratch::new()?;
+        let targets = self.server.targets();
+        let stand_in = self.prepared.local.as_ref().and_then(Blueprint::stand_in);
+        let apiserver = targets.iter().find(|target| target.name == APISERVER);
+        let mut pod = None;
+        if let (Some(stand_in), Some(cluster), Some(apiserver)) = (stand_in, cluster, apiserver) {
+            let made =
+                Pod::new(stand_in, &cluster.client().await?, apiserver, &self.server, &files)
+                    .await?;
+            for program in
+                made.liveness.programs().filter(|name| find_program(name.as_ref(), None).is_none())
+            {
+                self.note_once(&format!(
+                    "a probe is not run, since only the image has `{program}`"
+                ));
+            }
+            pod = Some(made);
+        }
         let _on_traffic_runtime = self.server.traffic().enter();
-        let prefix = self.prepared.isolation.as_ref().map(Isolation::command_prefix);
-        let command = &self.spec.setting.command;
-        Launch::new(prefix.unwrap_or_default(), command, &self.server.targets(), scratch)
+        Launch::new(&self.spec.setting, &targets, self.prepared.isolation.as_ref(), pod, files)
+            .map(Arc::new)
     }
 
     /// The environment of a profile's commands.
@@ -61,9 +111,27 @@ impl Stage {
         // kubectl often lies beside the cluster's own binaries.
         let path = std::env::var_os("PATH").unwrap_or_default();
         let folders = std::env::split_paths(&path)
-            .chain(local::assets_folder().filter(|_| cluster.is_some()));
+            .chain(programs::folders().into_iter().filter(|_| cluster.is_some()));
         environment.extend(std::env::join_paths(folders).map(|path| ("PATH".into(), path)));
+        if let Some(cluster) = cluster {
+            environment.extend(past_web_proxies([std::net::Ipv4Addr::LOCALHOST.into()]));
+            let home = home_with(Some(cluster.kubeconfig.as_ref()), scratch);
+            environment.extend(
+                home.map_err(|error| brownout_host::files::unwritten(scratch.path(), error))?,
+            );
+        }
         Ok(environment)
+    }
+
+    /// Completes what the caller knows of a run.
+    pub fn arming(&self, arming: Arming) -> Arming {
+        Arming {
+            seed: self.spec.seed,
+            job: self.spec.setting.job,
+            supervised: true,
+            indirect: self.prepared.indirect.clone(),
+            ..arming
+        }
     }
 
     pub fn judge<T>(&self, run: RunId, look: impl FnOnce(&Judge) -> T) -> Result<T, Error> {

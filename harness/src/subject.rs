@@ -6,6 +6,7 @@ use std::time::Duration;
 use brownout_engine::Exit;
 use brownout_host::process::Group;
 use brownout_server::{Error, Server};
+use futures_util::future::OptionFuture;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -18,6 +19,8 @@ const LAST_WORDS_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) enum Sign {
     Line(String),
+    /// Its liveness probe has failed for long enough, and it is about to be stopped.
+    Unhealthy(String),
     Exit(Exit),
 }
 
@@ -30,15 +33,16 @@ pub(crate) struct Subject {
 impl Subject {
     /// `report` gets every line, redacted, and then the exit.
     pub async fn start(
-        launch: &Launch,
+        launch: &Arc<Launch>,
         server: Arc<Server>,
-        mut report: impl FnMut(Sign) + Send + 'static,
+        report: impl Fn(Sign) + Send + Sync + 'static,
     ) -> Result<Self, Error> {
         let (mut group, mut lines) = Group::spawn(launch.command())
             .await
             .map_err(|error| cannot_start(&launch.program(), error))?;
         let stop = CancellationToken::new();
         let stopped = stop.clone();
+        let launch = launch.clone();
         let life = tokio::spawn(async move {
             let exit = {
                 let mut relay = std::pin::pin!(futures_util::future::maybe_done(async {
@@ -48,10 +52,13 @@ impl Subject {
                     }
                 }));
                 let mut ending = std::pin::pin!(async {
-                    match stopped.run_until_cancelled(group.wait()).await {
-                        Some(exit) => exit,
-                        None => group.stop(STOP_GRACE).await,
+                    let probing = launch.pod.as_ref().map(|pod| pod.liveness.failure(&*launch));
+                    tokio::select! {
+                        exit = group.wait() => return exit,
+                        Some(failure) = OptionFuture::from(probing) => report(Sign::Unhealthy(failure)),
+                        () = stopped.cancelled() => {}
                     }
+                    group.stop(STOP_GRACE).await
                 });
                 let exit = tokio::select! {
                     exit = &mut ending => exit,

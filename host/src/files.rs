@@ -10,15 +10,15 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 /// Replaces `path` in one step. Only its owner can read it, unless `shared`.
-pub fn write_whole(path: &Path, text: &str, shared: bool) -> std::io::Result<()> {
+pub fn write_whole(path: &Path, content: impl AsRef<[u8]>, shared: bool) -> std::io::Result<()> {
     let permissions = std::fs::Permissions::from_mode(if shared { 0o666 } else { 0o600 });
     let mut file =
         tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path))?;
-    file.write_all(text.as_bytes())?;
+    file.write_all(content.as_ref())?;
     file.persist(path).map(drop).map_err(|failed| failed.error)
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -35,6 +35,34 @@ pub fn check_writable(flag: &str, path: &Path) -> Result<(), Error> {
             "name a file in a folder that you can write to",
         )
     })
+}
+
+/// Refuses an output, given with its flag, that would replace an input or another output.
+pub fn check_apart(outputs: &[(&str, &Path)], inputs: &[PathBuf]) -> Result<(), Error> {
+    let place = |path: &Path| {
+        let in_folder = || Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?));
+        // A device such as /dev/null loses nothing.
+        path.canonicalize()
+            .ok()
+            .or_else(in_folder)
+            .filter(|place| place.is_file() || !place.exists())
+    };
+    let inputs = inputs.iter().flat_map(|path| documents_at(path).unwrap_or_default());
+    let mut taken: Vec<_> = inputs
+        .filter(|path| path.exists())
+        .map(|path| ("this command reads it".to_owned(), place(&path)))
+        .collect();
+    for (flag, path) in outputs {
+        let own = place(path);
+        if let Some((why, _)) = taken.iter().find(|(_, other)| own.is_some() && *other == own) {
+            return Err(Error::invalid(
+                format!("{flag} {}: {why}", path.display()),
+                "name another file",
+            ));
+        }
+        taken.push((format!("{flag} writes it too"), own));
+    }
+    Ok(())
 }
 
 pub fn read(flag: &str, path: &Path) -> Result<Vec<u8>, Error> {
@@ -81,7 +109,7 @@ struct Stored<T> {
 }
 
 pub fn write_stored(path: &Path, content: &impl Serialize) -> Result<(), Error> {
-    write_whole(path, &format!("{}\n", serde_json::json!(Stored { version: 1, content })), true)
+    write_whole(path, format!("{}\n", serde_json::json!(Stored { version: 1, content })), true)
         .map_err(|error| unwritten(path, error))
 }
 

@@ -26,6 +26,10 @@ pub struct Targets {
 }
 
 impl Targets {
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.kubeconfig.iter().flat_map(std::env::split_paths).chain(self.config.clone()).collect()
+    }
+
     /// All but the kubeconfig's.
     pub fn plan(&self) -> Result<Vec<TargetPlan>, Error> {
         let configured = self.config.as_deref().map(Project::read);

@@ -6,7 +6,7 @@ use brownout_engine::verdict::Report;
 use brownout_host::files;
 use brownout_server::Error;
 
-use crate::{html, json, junit, markdown};
+use crate::{html, json, junit, markdown, terminal};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -55,10 +55,15 @@ impl ReportFiles {
         })
     }
 
+    /// One that cannot be written does not keep the others from it.
     pub fn write_with(&self, render: impl Fn(Format) -> String) -> Result<(), Error> {
-        self.0.iter().try_for_each(|(path, format)| {
-            files::write_whole(path, &render(*format), true)
+        let write = |(path, format): &(PathBuf, Format)| {
+            files::write_whole(path, render(*format), true)
                 .map_err(|error| files::unwritten(path, error))
-        })
+        };
+        let mut failures = Vec::from_iter(self.0.iter().map(write).filter_map(Result::err));
+        let last = failures.pop();
+        failures.iter().for_each(terminal::error);
+        last.map_or(Ok(()), Err)
     }
 }

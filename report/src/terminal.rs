@@ -1,26 +1,42 @@
 //! Writes to the terminal. A closed pipe is no reason to stop half-way, or to panic.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
+use std::sync::OnceLock;
 
 use brownout_engine::verdict::{Report, RunReport, Verdict, printable};
+use brownout_server::Error;
 use console::{Style, Term, style};
+
+static OUTPUT_FAILURE: OnceLock<std::io::Error> = OnceLock::new();
 
 /// To standard output. Returns whether anyone still reads it.
 pub fn print(text: impl Display) -> bool {
-    writeln!(std::io::stdout(), "{text}").is_ok()
+    let written = writeln!(std::io::stdout(), "{text}");
+    let is_read = written.is_ok();
+    if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+        let _ = OUTPUT_FAILURE.set(error);
+    }
+    is_read
+}
+
+/// Fails if some of the standard output was lost, other than by a reader that had read enough.
+pub fn check_output() -> Result<(), Error> {
+    OUTPUT_FAILURE.get().map_or(Ok(()), |error| Err(unwritten(error)))
+}
+
+fn unwritten(error: &std::io::Error) -> Error {
+    Error::environment(
+        format!("cannot write the output: {error}"),
+        "check what reads it, and that its disk has room",
+    )
 }
 
 /// For output that is a command's whole result, and must not be cut short in silence.
-pub fn print_whole(text: &str) -> Result<(), brownout_server::Error> {
+pub fn print_whole(text: &str) -> Result<(), Error> {
     let written =
         std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush());
-    written.map_err(|error| {
-        brownout_server::Error::environment(
-            format!("cannot write the output: {error}"),
-            "check what reads it",
-        )
-    })
+    written.map_err(|error| unwritten(&error))
 }
 
 /// To standard error, over the progress line if there is one.

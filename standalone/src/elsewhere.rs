@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_cluster::local::Binaries;
+use brownout_cluster::programs::Programs;
 use brownout_profiles::TargetShape;
 use brownout_server::{Error, Server};
 use tokio::runtime::Handle;
@@ -34,7 +34,10 @@ pub fn exempt_group() -> Option<u32> {
 }
 
 pub fn diagnose(_: &Path, _: &Handle) -> Diagnosis {
-    let mut abilities = vec![("run --local-cluster", Binaries::find().map(drop))];
+    let mut abilities = vec![
+        ("run --local-cluster", Programs::find(false).map(drop)),
+        ("run --controllers", Programs::find(true).map(drop)),
+    ];
     let lacking = ["blackhole", "counted dials", "run --isolate", "serve --capture"];
     abilities.extend(lacking.map(|what| (what, needs_linux("it"))));
     Diagnosis { abilities, has_leftovers: false }

@@ -48,7 +48,25 @@ pub struct Host {
 /// Helper processes. They are no part of the public interface.
 #[derive(Subcommand)]
 pub enum Internal {
-    Guard { root: PathBuf, nft: PathBuf, listeners: Vec<u16> },
-    Hold { files: Vec<PathBuf> },
-    Enter { holder: u32, program: std::ffi::OsString, arguments: Vec<std::ffi::OsString> },
+    Guard {
+        root: PathBuf,
+        nft: PathBuf,
+        listeners: Vec<u16>,
+    },
+    Hold {
+        files: Vec<PathBuf>,
+    },
+    Enter {
+        #[arg(long, requires = "hostname")]
+        root: Option<PathBuf>,
+        #[arg(long)]
+        hostname: Option<String>,
+        #[arg(long, num_args = 2)]
+        mount: Vec<PathBuf>,
+        #[arg(long)]
+        keep: Vec<PathBuf>,
+        holder: u32,
+        program: std::ffi::OsString,
+        arguments: Vec<std::ffi::OsString>,
+    },
 }

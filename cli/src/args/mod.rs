@@ -3,12 +3,13 @@
 mod explore;
 mod host;
 mod pods;
+mod project;
 mod setting;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brownout_profiles::parse_duration;
@@ -19,6 +20,7 @@ use clap::{Args, Parser, Subcommand};
 pub use explore::{Explore, State};
 pub use host::{Capturing, Host, Internal};
 pub use pods::{Inject, Pods, Sidecar};
+pub use project::{Init, Setup, Source};
 pub use setting::Setting;
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 fail, 2 bad usage or profile, 3 inconclusive, 4 the environment is at fault.";
@@ -33,6 +35,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write brownout.yaml for the operator in this folder
+    Init(Init),
+    /// Fetch etcd, kube-apiserver, kube-controller-manager and kubectl for --local-cluster
+    Setup(Setup),
     /// Run a program under faults, and give a verdict
     #[command(after_help = format!("Example: brownout run apiserver-refused-at-startup --local-cluster -- ./operator\n\n{EXIT_CODES}"))]
     Run(Run),
@@ -79,7 +85,7 @@ pub struct Run {
     /// What is still open after this is INCONCLUSIVE [default: as long as the profile can need]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
-    /// Do not start a subject that died early once more, without faults
+    /// Never start the subject without faults: neither first, nor after an early death
     #[arg(long)]
     pub no_control: bool,
     /// Do not echo the subject's output
@@ -285,7 +291,7 @@ pub struct Targets {
     /// Proxy a dependency: name=NAME,upstream=HOST:PORT[,listen=ADDR][,protocol=tcp|http|kubernetes|etcd|dns]
     #[arg(long, value_name = "SPEC", value_parser = check_target)]
     pub target: Vec<String>,
-    /// Read targets from a YAML file
+    /// Read targets, and for `run` and `explore` all else, from this project file
     #[arg(long, value_name = "F")]
     pub config: Option<PathBuf>,
 }
@@ -330,7 +336,18 @@ pub struct Reports {
     pub report: Vec<PathBuf>,
 }
 
+impl Records {
+    pub fn outputs(&self) -> Vec<(&'static str, &Path)> {
+        let journal = self.journal.iter().map(|path| ("--journal", path.as_path()));
+        journal.chain(self.reports.outputs()).collect()
+    }
+}
+
 impl Reports {
+    pub fn outputs(&self) -> Vec<(&'static str, &Path)> {
+        self.report.iter().map(|path| ("--report", path.as_path())).collect()
+    }
+
     pub fn files(&self) -> Result<ReportFiles, Error> {
         ReportFiles::new(&self.report)
     }

@@ -225,7 +225,7 @@ fn write_findings(runner: &Runner<'_>, exploration: &mut Exploration) -> Result<
             .chain(&report.command)
             .map(|line| format!("# {}\n", printable(line)))
             .collect();
-        files::write_whole(&path, &(comments + &to_yaml(&finding.failure.profile)), true)
+        files::write_whole(&path, comments + &to_yaml(&finding.failure.profile), true)
             .map_err(|error| files::unwritten(&path, error))?;
         // Before a resume, another of them may have been the first.
         finding.cases[1..].iter().for_each(|case| _ = std::fs::remove_file(file(case)));

@@ -78,7 +78,7 @@ impl<'a> Runner<'a> {
             &scratch,
         )?;
         let mut shell = Command::new("/bin/sh");
-        shell.arg("-c").arg(script).envs(environment);
+        brownout_harness::set_environment(shell.arg("-c").arg(script), &environment);
         match finish(shell).await? {
             (Some(0), _) => Ok(()),
             (_, said) => Err(Error::environment(

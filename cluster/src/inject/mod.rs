@@ -12,19 +12,9 @@ use brownout_server::Error;
 use serde_json::Value;
 
 use crate::manifests::MANIFEST_FORMAT;
+use crate::workload::template_pointer;
 pub use pod::InjectSpec;
 use pod::Wiring;
-
-/// Each kind's API group, and where its pod template is.
-const WORKLOADS: [(&str, &str, &str); 7] = [
-    ("Pod", "", ""),
-    ("Deployment", "apps", "/spec/template"),
-    ("StatefulSet", "apps", "/spec/template"),
-    ("DaemonSet", "apps", "/spec/template"),
-    ("ReplicaSet", "apps", "/spec/template"),
-    ("Job", "batch", "/spec/template"),
-    ("CronJob", "batch", "/spec/jobTemplate/spec/template"),
-];
 
 struct Injection<'a> {
     spec: &'a InjectSpec,
@@ -69,7 +59,6 @@ impl Injection<'_> {
             object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
         };
         let kind = text("/kind");
-        let version = text("/apiVersion");
         let name = text("/metadata/name");
         if let Some(items) =
             object.get_mut("items").and_then(Value::as_array_mut).filter(|_| kind.ends_with("List"))
@@ -78,13 +67,7 @@ impl Injection<'_> {
                 self.visit(item, document, &format!("{path}/items/{index}"))
             });
         }
-        let group = version.rsplit_once('/').map_or("", |(group, _)| group);
-        let Some((.., template)) = WORKLOADS
-            .iter()
-            .find(|(known, known_group, _)| (*known, *known_group) == (&kind, group))
-        else {
-            return Ok(());
-        };
+        let Some(template) = template_pointer(object) else { return Ok(()) };
         let title = format!("{kind}/{name}");
         self.seen.push(title.clone());
         if !self.spec.workloads.is_empty()

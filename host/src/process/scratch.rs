@@ -32,6 +32,16 @@ impl Scratch {
         self.folder.path()
     }
 
+    /// What to tell a user whose server failed, if the cause may be that its disk is full.
+    pub fn advice_if_full(&self) -> Option<&'static str> {
+        // etcd sets this much aside for each file of its log.
+        const NEEDED_BYTES: u64 = 64 << 20;
+        let disk = rustix::fs::statvfs(self.path()).ok()?;
+        (disk.f_bavail.saturating_mul(disk.f_frsize) < NEEDED_BYTES).then_some(
+            "the temporary folder is full; make room, or point TMPDIR at a folder with 200 MB free",
+        )
+    }
+
     pub fn write(&self, name: &str, text: &str) -> Result<PathBuf, Error> {
         let path = self.path().join(name);
         write_whole(&path, text, false).map(|()| path).map_err(failed)

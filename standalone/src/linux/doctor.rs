@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use brownout_cluster::local::Binaries;
+use brownout_cluster::programs::Programs;
 use brownout_harness::Isolation;
 use brownout_host::process::find_program;
 use brownout_net::DialCounter;
@@ -55,8 +55,9 @@ pub fn diagnose(host_root: &Path, traffic: &Handle) -> Diagnosis {
         })
     };
     let abilities = vec![
-        ("run --local-cluster", Binaries::find().map(drop)),
-        ("run --isolate", Isolation::start("", traffic).map(drop)),
+        ("run --local-cluster", Programs::find(false).map(drop)),
+        ("run --controllers", Programs::find(true).map(drop)),
+        ("run --isolate and --as", Isolation::start("", false, traffic).map(drop)),
         (
             "counted dials, without --isolate",
             need(

@@ -16,9 +16,19 @@ use crate::{Listener, Network, Relay, close_write, lock, reset_on_close};
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
+/// What a program inside can dial.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    /// All that the host can, its loopback ports included.
+    Host,
+    /// Other hosts, but for those that the function names.
+    Pod(fn(IpAddr) -> bool),
+}
+
 /// Dropping it closes its listeners.
 pub struct Bridge {
     inside: Network,
+    reach: Reach,
     state: Mutex<State>,
 }
 
@@ -31,16 +41,17 @@ struct State {
 }
 
 impl Bridge {
-    pub fn start(inside: &Network) -> io::Result<Arc<Self>> {
+    pub fn start(inside: &Network, reach: Reach) -> io::Result<Arc<Self>> {
         routes::bring_up(inside)?;
         let exit = Listener::bind(inside, anywhere())?;
         let port = exit.address().port();
         routes::redirect_to(inside, port)?;
-        let bridge = Arc::new(Self { inside: inside.clone(), state: Mutex::default() });
+        let bridge = Arc::new(Self { inside: inside.clone(), reach, state: Mutex::default() });
         let onward = move |client: &TcpStream| {
             original_destination(client)
                 .ok()
                 .filter(|dialed| dialed.port() != port || !dialed.ip().is_loopback())
+                .filter(|dialed| !matches!(reach, Reach::Pod(is_barred) if is_barred(dialed.ip().to_canonical())))
         };
         let weak = Arc::downgrade(&bridge);
         let mut state = lock(&bridge.state);
@@ -68,6 +79,9 @@ impl Bridge {
 
     /// Opens inside the loopback ports that are open on the host, so that every other one still refuses.
     pub fn mirror_host(&self) {
+        if matches!(self.reach, Reach::Pod(_)) {
+            return;
+        }
         let Ok(listeners) = socket_table::list(socket_table::LISTENING) else { return };
         let reached_at = |local: SocketAddr| match local.ip() {
             ip if ip.is_loopback() => vec![local],

@@ -18,9 +18,7 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg}
 use rustix::process::{getegid, geteuid};
 use socket2::Socket;
 
-fn while_doing<E: Into<io::Error>>(what: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
-    move |error| io::Error::other(format!("cannot {what}: {}", error.into()))
-}
+use super::{Root, while_doing};
 
 /// Makes the namespaces, puts each file in the place of another, and serves sockets until standard input ends.
 pub fn hold(replacements: &[(PathBuf, PathBuf)]) -> io::Result<()> {
@@ -62,7 +60,12 @@ pub fn hold(replacements: &[(PathBuf, PathBuf)]) -> io::Result<()> {
 }
 
 /// Joins the namespaces of `holder`, and becomes `program`. It returns only on failure.
-pub fn enter(holder: u32, program: &OsString, arguments: &[OsString]) -> io::Result<()> {
+pub fn enter(
+    holder: u32,
+    root: Option<Root>,
+    program: &OsString,
+    arguments: &[OsString],
+) -> io::Result<()> {
     let folder = std::env::current_dir()?;
     let path = |kind: &str| format!("/proc/{holder}/ns/{kind}");
     let is_foreign = |kind: &&str| {
@@ -77,6 +80,7 @@ pub fn enter(holder: u32, program: &OsString, arguments: &[OsString]) -> io::Res
     for namespace in namespaces {
         setns(namespace, CloneFlags::empty()).map_err(while_doing("enter the private network"))?;
     }
+    root.iter().try_for_each(Root::enter)?;
     std::env::set_current_dir(folder)?;
     Err(Command::new(program).args(arguments).exec())
 }

@@ -4,6 +4,7 @@
 
 mod bridge;
 mod holder;
+mod root;
 mod routes;
 
 use std::io::{self, IoSliceMut, Read, Write};
@@ -14,8 +15,9 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-pub use bridge::Bridge;
+pub use bridge::{Bridge, Reach};
 pub use holder::{enter, hold};
+pub use root::Root;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use socket2::{Domain, Protocol, Socket, Type};
 
@@ -66,6 +68,10 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         let _ = (self.holder.kill(), self.holder.wait());
     }
+}
+
+fn while_doing<E: Into<io::Error>>(what: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
+    move |error| io::Error::other(format!("cannot {what}: {}", error.into()))
 }
 
 /// Three numbers go there, and an `errno` comes back with the descriptor.

@@ -1,0 +1,20 @@
+//! `--as`: what a kubelet and a cluster's network would give one container, for a program that stands in for it.
+
+mod certificates;
+mod container;
+mod environment;
+mod probe;
+mod selection;
+mod services;
+mod volumes;
+mod webhooks;
+
+pub(crate) use certificates::issue_certificates;
+pub use container::{Container, Shortfall};
+pub use environment::Environment;
+pub use probe::{Liveness, Probed};
+pub use selection::{StandIn, WorkloadName};
+pub use services::is_cluster_address;
+pub(crate) use services::{EGRESS_CONFIG, SERVICE_RANGE, serve_egress};
+pub use volumes::{Mount, Volumes};
+pub(crate) use webhooks::keep_own_webhooks;

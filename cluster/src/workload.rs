@@ -1,0 +1,28 @@
+//! The kinds of object that hold a pod template.
+
+use serde_json::Value;
+
+use crate::Fields;
+
+/// Each kind's API group, and where its pod template is.
+const KINDS: [(&str, &str, &str); 7] = [
+    ("Pod", "", ""),
+    ("Deployment", "apps", "/spec/template"),
+    ("StatefulSet", "apps", "/spec/template"),
+    ("DaemonSet", "apps", "/spec/template"),
+    ("ReplicaSet", "apps", "/spec/template"),
+    ("Job", "batch", "/spec/template"),
+    ("CronJob", "batch", "/spec/jobTemplate/spec/template"),
+];
+
+/// The JSON Pointer to an object's pod template, if it is a workload.
+pub fn template_pointer(object: &Value) -> Option<&'static str> {
+    let known =
+        KINDS.iter().find(|(kind, group, _)| (*kind, *group) == (object.kind(), object.group()));
+    known.map(|(.., pointer)| *pointer)
+}
+
+/// The container that kubectl would pick in a pod template, if it names one.
+pub fn default_container(template: &Value) -> Option<&str> {
+    template["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].as_str()
+}

@@ -1,0 +1,173 @@
+//! One piece of new work, and what counts as acting on it.
+
+use brownout_cluster::{ApiError, Client, Fields, Patch};
+use brownout_engine::Call;
+use serde_json::{Value, json};
+
+use super::placed::{Placed, is_passing};
+
+/// Operators make longer names from it, and many names end at 63 characters or sooner.
+const STEM_LENGTH: usize = 16;
+const SIZES: [&str; 3] = ["replicas", "size", "count"];
+
+/// A way to give work, which can be repeated in a fresh cluster.
+#[derive(Clone)]
+pub(super) enum Recipe {
+    /// Of this object, under another name.
+    Copy(Value),
+    /// Of what the subject made with this call.
+    Removal { path: String, call: Box<Call> },
+    /// To this object.
+    Change(Value),
+}
+
+pub(super) struct Trial {
+    pub recipe: Recipe,
+    /// For people.
+    pub what: String,
+    /// What only the names of the objects concerned have in them.
+    mark: String,
+    /// The object that a copy is, or that a change is to.
+    object: Value,
+}
+
+impl Trial {
+    pub fn new(recipe: Recipe) -> Self {
+        let title = |object: &Value| format!("{} {}", object.kind(), object.name());
+        let (what, mark, object) = match &recipe {
+            Recipe::Copy(model) => {
+                let mark: String =
+                    "new".chars().chain((0..4).map(|_| fastrand::digit(36))).collect();
+                let copy = copy_of(model, &mark);
+                (format!("{}, a copy of {}", title(&copy), model.name()), mark, copy)
+            }
+            Recipe::Removal { call, .. } => {
+                let name = call.name.clone().unwrap_or_default();
+                (
+                    format!(
+                        "the removal of {} {name}",
+                        call.resource.as_deref().unwrap_or_default()
+                    ),
+                    name,
+                    Value::Null,
+                )
+            }
+            Recipe::Change(original) => (
+                format!("a change to {}", title(original)),
+                original.name().into(),
+                original.clone(),
+            ),
+        };
+        Self { recipe, what, mark, object }
+    }
+
+    pub async fn give(&mut self, placed: &mut Placed) -> Result<(), ApiError> {
+        match &self.recipe {
+            Recipe::Copy(_) => {
+                let stored = placed.create(&self.object).await?;
+                self.object = stored.ok_or_else(|| not_ours(self.object.name()))?;
+                Ok(())
+            }
+            Recipe::Removal { path, .. } => {
+                let made = placed.client.get(path).await?.unwrap_or_default();
+                if made.is_null() || placed.is_throwaway || placed.owns(&made) {
+                    return placed.client.delete(path, None).await;
+                }
+                Err(not_ours(made.name()))
+            }
+            Recipe::Change(original) => {
+                let path = placed.path_of(original).await?;
+                let stored = placed.client.get(&path).await?.filter(|_| placed.is_ours(&path));
+                self.object = stored.ok_or_else(|| not_ours(original.name()))?;
+                change(&placed.client, &path, &self.object).await
+            }
+        }
+    }
+
+    /// Whether a write is to the new work itself, or to something named after it.
+    pub fn is_named_by(&self, call: &Call) -> bool {
+        if let Recipe::Removal { call: made, .. } = &self.recipe {
+            return (&call.resource, &call.namespace, &call.name)
+                == (&made.resource, &made.namespace, &made.name)
+                && call.verb.as_deref() != Some("delete");
+        }
+        [&call.name, &call.generate_name, &call.namespace]
+            .into_iter()
+            .flatten()
+            .any(|name| name.contains(&self.mark))
+    }
+
+    /// Whether a write is one that no heartbeat made before: the same write to the original shows nothing.
+    pub fn is_new_to(&self, call: &Call) -> bool {
+        !matches!(self.recipe, Recipe::Change(_)) && self.is_named_by(call)
+    }
+
+    /// Whether what a write has left refers to the new work, as an owner, a label or an entry does.
+    pub fn is_mentioned_in(&self, written: &str) -> bool {
+        let uid = self.object.text("/metadata/uid");
+        !uid.is_empty() && (written.contains(uid) || written.contains(&self.mark))
+    }
+}
+
+fn not_ours(name: &str) -> ApiError {
+    ApiError::Refused { code: 409, message: format!("`{name}` is not Brownout's to change") }
+}
+
+fn copy_of(model: &Value, mark: &str) -> Value {
+    let stem: String = model.name().chars().take(STEM_LENGTH).collect();
+    let mut copy = model.clone();
+    let given = &model["metadata"];
+    copy["metadata"] = json!({"name": format!("{}-{mark}", stem.trim_end_matches(['.', '-']))});
+    for key in
+        ["namespace", "labels", "annotations"].into_iter().filter(|key| !given[key].is_null())
+    {
+        copy["metadata"][key] = given[key].clone();
+    }
+    copy.as_object_mut().map(|fields| fields.remove("status"));
+    copy
+}
+
+/// Makes the first change that the server accepts.
+async fn change(client: &Client, path: &str, object: &Value) -> Result<(), ApiError> {
+    for patch in changes_to(object) {
+        match client.patch(path, Patch::Merge, &patch).await {
+            Err(error) if !is_passing(&error) => {}
+            done => return done.map(drop),
+        }
+    }
+    let touch = json!({"metadata": {"annotations": {"brownout.example/changed": fastrand::u32(..).to_string()}}});
+    client.patch(path, Patch::Merge, &touch).await.map(drop)
+}
+
+/// Merge patches that each change one value: sizes first, then other numbers, then text.
+fn changes_to(object: &Value) -> Vec<Value> {
+    fn within(key: &str, value: &Value) -> Vec<(u8, Value)> {
+        let changed =
+            match value {
+                Value::Object(fields) => {
+                    fields.iter().flat_map(|(key, value)| within(key, value)).collect()
+                }
+                Value::Number(number) => Vec::from_iter(number.as_i64().map(|number| {
+                    (u8::from(!SIZES.contains(&key)), number.saturating_add(1).into())
+                })),
+                Value::String(text) => vec![(2, format!("{text}x").into())],
+                _ => Vec::new(),
+            };
+        changed.into_iter().map(|(rank, value)| (rank, json!({key: value}))).collect()
+    }
+    let mut changes: Vec<_> =
+        ["spec", "data"].iter().flat_map(|key| within(key, &object[key])).collect();
+    changes.sort_by_key(|(rank, _)| *rank);
+    changes.into_iter().map(|(_, patch)| patch).collect()
+}
+
+#[test]
+fn sizes_are_changed_before_other_values() {
+    let object = json!({"spec": {"image": "a", "port": 80, "pool": {"size": 2}, "on": true}});
+    let expected = [
+        json!({"spec": {"pool": {"size": 3}}}),
+        json!({"spec": {"port": 81}}),
+        json!({"spec": {"image": "ax"}}),
+    ];
+    assert_eq!(changes_to(&object), expected);
+}

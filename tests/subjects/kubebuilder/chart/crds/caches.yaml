@@ -1,0 +1,1 @@
+../../config/crd/caches.yaml

@@ -1,0 +1,3 @@
+namespace: cache-system
+namePrefix: cache-
+resources: [../crd, ../rbac, ../manager, ../webhook, ../certmanager]

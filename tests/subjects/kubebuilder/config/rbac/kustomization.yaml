@@ -1,0 +1,1 @@
+resources: [role.yaml, leader_election_role.yaml]
