@@ -2,48 +2,57 @@
 
 use globset::{GlobBuilder, GlobSetBuilder};
 
-#[derive(Clone, Debug)]
-pub(crate) struct GlobSet(Vec<(String, Rest)>);
+#[derive(Debug)]
+pub(crate) struct GlobSet {
+    starts: Vec<(String, Rest)>,
+    /// The globs whose rest is a pattern. They share one automaton, since each takes kilobytes.
+    patterns: globset::GlobSet,
+}
 
 /// What follows a glob's literal start.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 enum Rest {
     Nothing,
     Anything,
-    Whole(Box<globset::GlobSet>),
+    Pattern,
 }
 
 impl GlobSet {
-    pub fn new(any_case: bool, texts: impl Iterator<Item = String>) -> Result<Self, String> {
-        let compile = |text: String| {
+    pub fn new(texts: &[String]) -> Result<Self, String> {
+        let mut starts = Vec::new();
+        let mut patterns = GlobSetBuilder::new();
+        for text in texts {
             let (start, rest) = text
                 .split_at(text.find(['*', '?', '[', ']', '{', '}', '\\']).unwrap_or(text.len()));
-            let whole = || {
-                GlobBuilder::new(&text)
-                    .backslash_escape(true)
-                    .case_insensitive(any_case)
-                    .build()
-                    .and_then(|glob| GlobSetBuilder::new().add(glob).build())
-            };
             let rest = match rest {
                 "" => Rest::Nothing,
                 "*" => Rest::Anything,
-                _ => Rest::Whole(Box::new(whole().map_err(|error| {
-                    format!("{error}; put \\ before a literal [ ] {{ }} * or ?")
-                })?)),
+                _ => {
+                    let glob = GlobBuilder::new(text).backslash_escape(true).build();
+                    patterns.add(glob.map_err(|error| {
+                        format!("{error}; put \\ before a literal [ ] {{ }} * or ?")
+                    })?);
+                    Rest::Pattern
+                }
             };
-            Ok((start.to_owned(), rest))
-        };
-        texts.map(compile).collect::<Result<_, _>>().map(Self)
+            starts.push((start.to_owned(), rest));
+        }
+        let patterns =
+            patterns.build().map_err(|_| "these globs are too intricate; shorten them with *")?;
+        Ok(Self { starts, patterns })
     }
 
     #[inline]
-    pub fn matches(&self, value: &str, same: impl Fn(&str, &str) -> bool) -> bool {
-        self.0.iter().any(|(start, rest)| match rest {
-            Rest::Nothing => same(start, value),
-            _ if !value.get(..start.len()).is_some_and(|head| same(start, head)) => false,
-            Rest::Anything => true,
-            Rest::Whole(glob) => glob.is_match(value),
-        })
+    pub fn matches(&self, value: &str) -> bool {
+        let mut may_match = false;
+        for (start, rest) in &self.starts {
+            match rest {
+                Rest::Nothing if value == start => return true,
+                Rest::Anything if value.starts_with(start) => return true,
+                Rest::Pattern => may_match = may_match || value.starts_with(start),
+                _ => {}
+            }
+        }
+        may_match && self.patterns.is_match(value)
     }
 }

@@ -80,6 +80,8 @@ clause! {
     Namespace "namespace" namespace: Globs,
     /// The object's name, or the DNS name.
     Name "name" name: Globs,
+    /// For watchDrop, watchDelay and watchSplit: the name of an event's object.
+    Object "object" object: Globs,
     /// An etcd key, also inside a Txn.
     EtcdKey "key" key: Globs,
     /// The DNS record type, such as A or SRV.

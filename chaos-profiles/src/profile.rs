@@ -212,6 +212,11 @@ impl Rule {
         }
     }
 
+    /// Whether what it does to an open connection or stream stays done after its window.
+    pub fn outlasts_its_window(&self) -> bool {
+        self.inject.ends_open_flows() || self.release == Release::Never
+    }
+
     pub fn is_endless(&self) -> bool {
         self.span().is_none() && self.times.is_none() && self.during.is_none()
     }

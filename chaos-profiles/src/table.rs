@@ -76,6 +76,7 @@ impl Protocol {
                 Subresource,
                 Namespace,
                 Name,
+                Object,
                 Stage,
             ],
             Etcd => &[Client, Upstream, Method, EtcdKey],

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::globs::GlobSet;
@@ -158,18 +159,18 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
 #[serde(try_from = "OneOrMany<String>", into = "OneOrMany<String>")]
 pub struct Globs {
     texts: OneOrMany<String>,
-    exact: GlobSet,
-    folded: GlobSet,
+    exact: Arc<GlobSet>,
+    folded: Arc<GlobSet>,
 }
 
 impl Globs {
     pub fn matches(&self, value: &str) -> bool {
-        self.exact.matches(value, str::eq)
+        self.exact.matches(value)
     }
 
     /// Matches in any letter case, with or without a final dot.
     pub fn matches_folded(&self, value: &str) -> bool {
-        self.folded.matches(value.strip_suffix('.').unwrap_or(value), str::eq_ignore_ascii_case)
+        self.folded.matches(&fold(value))
     }
 
     /// The entries that hold no wildcard.
@@ -178,8 +179,13 @@ impl Globs {
     }
 }
 
-fn fold(text: &str) -> String {
-    text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase()
+fn fold(text: &str) -> Cow<'_, str> {
+    let text = text.strip_suffix('.').unwrap_or(text);
+    if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        text.to_ascii_lowercase().into()
+    } else {
+        text.into()
+    }
 }
 
 impl TryFrom<OneOrMany<String>> for Globs {
@@ -191,11 +197,11 @@ impl TryFrom<OneOrMany<String>> for Globs {
                 "a key takes at most {MAX_GLOBS} globs of {MAX_GLOB_BYTES} bytes; shorten it with *"
             ));
         }
-        Ok(Self {
-            exact: GlobSet::new(false, texts.iter().cloned())?,
-            folded: GlobSet::new(true, texts.iter().map(|text| fold(text)))?,
-            texts,
-        })
+        let exact = Arc::new(GlobSet::new(&texts)?);
+        let folded: Vec<_> = texts.iter().map(|text| fold(text).into_owned()).collect();
+        let folded =
+            if *folded == *texts { exact.clone() } else { Arc::new(GlobSet::new(&folded)?) };
+        Ok(Self { texts, exact, folded })
     }
 }
 

@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::exchange::{Exchange, Plan};
+use crate::faults::truncate;
 use crate::{UPSTREAM_TIMEOUT, message};
 
 /// Half of the id space, so that a free id is found quickly.
@@ -231,8 +232,9 @@ impl<S: UdpClients> Forwarder<S> {
 
     async fn deliver(&self, query: Pending<S::Client>, reply: &mut [u8]) {
         message::set_id(reply, query.client_id);
-        query.exchange.conclude(message::outcome(reply)).await;
-        self.socket.send(reply, query.client).await;
+        let (shortened, outcome) = truncate::shorten(&query.exchange.flow, reply).unzip();
+        query.exchange.conclude(outcome.unwrap_or_else(|| message::outcome(reply))).await;
+        self.socket.send(shortened.as_deref().unwrap_or(reply), query.client).await;
     }
 
     async fn expire(&self) {

@@ -113,6 +113,9 @@ pub struct Call {
     pub lease: Option<LeaseClaim>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
+    /// An RPC that was posted as JSON to etcd's gateway.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gateway: bool,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub record_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -166,6 +169,7 @@ impl Call {
             conditional: false,
             lease: None,
             keys: Vec::new(),
+            gateway: false,
             record_type: None,
             transport: None,
             stage: None,
@@ -199,7 +203,9 @@ impl Call {
 
     /// Whether a Kubernetes API server could answer it with 409, whatever other clients do.
     pub fn could_conflict(&self) -> bool {
-        self.conditional || self.verb.as_deref() == Some("create")
+        // Reviews and subresources store nothing under a new name, and the server retries a generated one.
+        let claims_name = self.name.is_some() && self.subresource.is_none();
+        self.conditional || (claims_name && self.verb.as_deref() == Some("create"))
     }
 
     /// Leases, events, discovery and health checks, which go on while the real work is stuck.

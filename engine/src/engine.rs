@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use brownout_profiles::{Profile, Protocol};
+use brownout_profiles::{Fault, Profile, Protocol};
 use tokio::sync::{Notify, watch};
 
 use crate::dial_control::{DialControl, Mechanism};
@@ -324,6 +324,15 @@ impl TargetHandle {
     /// Says that evidence is missing or a fault was not carried out, which keeps runs from passing.
     pub fn gap(&self, reason: impl Into<String>) {
         self.engine.record(Event::Gap { target: Some(self.name.clone()), reason: reason.into() });
+    }
+
+    pub fn now(&self) -> Duration {
+        self.engine.now()
+    }
+
+    /// Whether a rule with such a fault is active, or may be later, whatever it is aimed at.
+    pub fn is_armed_with(&self, wanted: impl Fn(&Fault) -> bool) -> bool {
+        self.rules.borrow().armed.iter().any(|rule| wanted(&rule.inject))
     }
 
     /// Differs whenever the rules in force do.

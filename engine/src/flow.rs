@@ -8,7 +8,7 @@ use brownout_profiles::{Address, Fault};
 
 use crate::matching::Traffic;
 use crate::window::{Snapshot, Window};
-use crate::{Call, Event, FlowId, Hit, Kind, Reply, RequestHead, TargetHandle, lock};
+use crate::{Call, Event, FlowId, Hit, Kind, Past, Reply, RequestHead, TargetHandle, lock};
 
 pub(crate) const GAVE_UP: &str = "the client gave up";
 
@@ -17,6 +17,8 @@ pub struct Offer<'a> {
     pub fault: &'a Fault,
     /// The flow was there before the fault's window opened.
     pub was_open: bool,
+    /// For a `staleRead` whose moment has come.
+    pub past: Option<Past>,
 }
 
 /// Dropping a flow that has not ended records why: its connection's fate, or the client giving up.
@@ -34,7 +36,8 @@ pub struct Flow {
 #[derive(Default)]
 struct Progress {
     offered: Vec<u64>,
-    is_open: bool,
+    /// When its response began, as an id, if the flow goes on after that.
+    open_since: Option<u64>,
     ended: Option<Reply>,
     /// The fault that kept the client waiting.
     delayed_by: Option<Hit>,
@@ -56,8 +59,10 @@ impl TargetHandle {
         head: Option<Arc<dyn RequestHead>>,
         connection: Option<Arc<Flow>>,
     ) -> Flow {
+        let mut awaits_moments = false;
         if let Some(head) = &head {
             let rules = self.rules.borrow().clone();
+            awaits_moments = rules.awaits_moments;
             call.stage = rules.stage.clone();
             call.query =
                 rules.journaled_query.iter().map(|name| (name.clone(), head.query(name))).collect();
@@ -70,6 +75,9 @@ impl TargetHandle {
         let call = Arc::new(call);
         let mut state = self.engine.state();
         state.start_primed(|_, run| run.watches(&self.name));
+        if let Some(head) = head.as_deref().filter(|_| awaits_moments) {
+            state.mark_moments(Traffic { head, ..Traffic::recorded(&call, None) });
+        }
         let id = state.next_id();
         state.record(Event::Request { id, call: call.clone() });
         let progress = Mutex::default();
@@ -101,16 +109,25 @@ impl Flow {
     }
 
     fn traffic<'a>(&'a self, reply: Option<&'a Reply>) -> Traffic<'a> {
-        Traffic { call: &self.call, head: self.head.as_deref().unwrap_or(&*self.call), reply }
+        Traffic {
+            call: &self.call,
+            head: self.head.as_deref().unwrap_or(&*self.call),
+            reply,
+            object: None,
+        }
     }
 
     /// The rules in force, unless all miss this flow. A flow asks many times, and most are healthy.
     fn rules(&self) -> Option<Arc<Snapshot>> {
         let rules = self.target.rules.borrow().clone();
-        if rules.armed.is_empty() || rules.version == self.missed_by.load(Ordering::Relaxed) {
+        if (rules.armed.is_empty() && rules.passed.is_empty())
+            || rules.version == self.missed_by.load(Ordering::Relaxed)
+        {
             return None;
         }
-        if rules.armed.iter().any(|rule| self.traffic(None).is_aimed_at_by(rule)) {
+        let passed = rules.passed.iter().filter(|window| self.id < window.id);
+        let mut candidates = rules.armed.iter().chain(passed.map(|window| &window.rule));
+        if candidates.any(|rule| self.traffic(None).is_aimed_at_by(rule)) {
             return Some(rules);
         }
         self.missed_by.store(rules.version, Ordering::Relaxed);
@@ -124,11 +141,19 @@ impl Flow {
         if progress.ended.is_some() && !self.call.is_route() {
             return Vec::new();
         }
-        progress.offered.retain(|id| rules.windows.iter().any(|window| window.id == *id));
-        let fresh = rules.windows.iter().filter(|window| {
+        // A window may open and close between two turns of a flow's task.
+        let open_since = if self.call.is_route() { Some(self.id) } else { progress.open_since };
+        let sat_through = |window: &&Arc<Window>| open_since.is_some_and(|id| id < window.id);
+        let reaching = || rules.passed.iter().filter(sat_through).chain(&rules.windows);
+        progress.offered.retain(|id| reaching().any(|window| window.id == *id));
+        let fresh = reaching().filter(|window| {
             !progress.offered.contains(&window.id)
                 && self.traffic(None).is_aimed_at_by(&window.rule)
-                && applies(Offer { fault: &window.rule.inject, was_open: self.id < window.id })
+                && applies(Offer {
+                    fault: &window.rule.inject,
+                    was_open: self.id < window.id,
+                    past: window.past(),
+                })
         });
         let windows: Vec<_> = fresh.cloned().collect();
         progress.offered.extend(windows.iter().map(|window| window.id));
@@ -143,10 +168,10 @@ impl Flow {
     }
 
     /// The faults for one event or document of this flow. Each call is a match of its own.
-    pub fn decide_part(&self, applies: impl Fn(&Fault) -> bool) -> Vec<Hit> {
+    pub fn decide_part(&self, object: Option<&str>, applies: impl Fn(&Fault) -> bool) -> Vec<Hit> {
         let Some(rules) = self.rules() else { return Vec::new() };
-        let aimed =
-            rules.windows.iter().filter(|window| self.traffic(None).is_aimed_at_by(&window.rule));
+        let traffic = Traffic { object, ..self.traffic(None) };
+        let aimed = rules.windows.iter().filter(|window| traffic.is_aimed_at_by(&window.rule));
         let windows = aimed.filter(|window| applies(&window.rule.inject)).cloned().collect();
         self.offer(windows, |fault| matches!(fault, Fault::WatchDrop(_)))
     }
@@ -176,6 +201,11 @@ impl Flow {
             .any(|rule| wanted(&rule.inject) && self.traffic(None).is_aimed_at_by(rule))
     }
 
+    /// Whether what an earlier hit left behind concerns this flow too.
+    pub fn is_in_scope_of(&self, hit: &Hit) -> bool {
+        !hit.is_cleared() && self.traffic(None).is_in_scope_of(&hit.window.rule)
+    }
+
     /// Fires the triggers that wait for this flow, before the client can see its response.
     /// Without a reply, those on `outcome` and `code` go on waiting. Returns whether any fired.
     pub fn fire_triggers(&self, reply: Option<&Reply>) -> bool {
@@ -194,7 +224,8 @@ impl Flow {
     pub fn opened(&self, reply: Reply) {
         let mut progress = lock(&self.progress);
         if progress.ended.is_none() {
-            progress.is_open = true;
+            // Drawn first, so that a window which this response triggers comes after it.
+            progress.open_since.get_or_insert_with(|| self.target.engine.state().next_id());
             self.fire_triggers(Some(&reply));
             self.target.engine.state().record(Event::Response { id: self.id, reply, open: true });
         }
@@ -208,7 +239,7 @@ impl Flow {
         }
         progress.ended = Some(reply.clone());
         self.fire_triggers(Some(&reply));
-        let event = match progress.is_open || self.call.is_route() {
+        let event = match progress.open_since.is_some() || self.call.is_route() {
             true => Event::Closed { id: self.id, reply },
             false => Event::Response { id: self.id, reply, open: false },
         };
@@ -227,7 +258,7 @@ impl Flow {
         let progress = lock(&self.progress);
         match (fate, progress.delayed_by.as_ref().or(connection_delayed_by.as_ref())) {
             (Some(fate), _) => fate,
-            _ if progress.is_open || self.call.is_route() => Reply::closed_by_client(),
+            _ if progress.open_since.is_some() || self.call.is_route() => Reply::closed_by_client(),
             (None, Some(hit)) => Reply { by_client: true, ..hit.reply().with_detail(GAVE_UP) },
             (None, None) => Reply { by_client: true, ..Reply::failed(GAVE_UP) },
         }

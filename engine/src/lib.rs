@@ -25,7 +25,7 @@ pub use event::{
 };
 pub use flow::{Flow, Offer};
 pub use stage::{Difference, DifferenceKind, StageResult};
-pub use window::{Hit, delay, finish_delays_with};
+pub use window::{Hit, Past, delay, finish_delays_with};
 
 /// Locks a mutex even if a holder panicked: one broken task must not stop faults from being cleared.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -11,6 +11,8 @@ pub(crate) struct Traffic<'a> {
     pub call: &'a Call,
     pub head: &'a dyn RequestHead,
     pub reply: Option<&'a Reply>,
+    /// The name of the object in one event of a watch. Without it, this is the watch as a whole.
+    pub object: Option<&'a str>,
 }
 
 /// What the journal kept of a request's head.
@@ -33,12 +35,31 @@ impl Call {
 
 impl<'a> Traffic<'a> {
     pub fn recorded(call: &'a Call, reply: Option<&'a Reply>) -> Self {
-        Self { call, head: call, reply }
+        Self { call, head: call, reply, object: None }
     }
 
     pub fn is_aimed_at_by(self, rule: &Rule) -> bool {
         rule.matcher.as_ref().is_none_or(|matcher| self.matches(matcher))
-            && !rule.except.as_ref().is_some_and(|except| self.matches(except))
+            && !self.is_spared_by(rule)
+    }
+
+    fn is_spared_by(self, rule: &Rule) -> bool {
+        // To spare some events is not to spare their watch.
+        let spares = |clause: &Clause| {
+            (clause.object.is_none() || self.object.is_some()) && self.satisfies(clause)
+        };
+        rule.except.as_ref().is_some_and(|except| except.iter().any(spares))
+    }
+
+    /// Whether the rule is about this caller and these objects, however and whenever they are read.
+    pub fn is_in_scope_of(self, rule: &Rule) -> bool {
+        let covers = |clause: &Clause| {
+            clause.all(|key| {
+                matches!(key, Key::Verb | Key::Query | Key::Stage) || self.holds(clause, key)
+            })
+        };
+        rule.matcher.as_ref().is_none_or(|matcher| matcher.iter().any(covers))
+            && !self.is_spared_by(rule)
     }
 
     pub fn matches(self, matcher: &Matcher) -> bool {
@@ -72,7 +93,10 @@ impl<'a> Traffic<'a> {
                 .iter()
                 .flat_map(|all| all.iter())
                 .any(|wanted| wanted.covers(&call.upstream)),
-            Key::Method => folded(&clause.method, call.method.as_deref()),
+            Key::Method => {
+                folded(&clause.method, call.method.as_deref())
+                    || (call.gateway && folded(&clause.method, Some("POST")))
+            }
             Key::Path => exact(&clause.path, call.path.as_deref()),
             Key::Query => fields(&clause.query, |name| self.head.query(name)),
             Key::Header => fields(&clause.header, |name| self.head.header(name)),
@@ -89,6 +113,7 @@ impl<'a> Traffic<'a> {
                 folded(&clause.name, call.name.as_deref())
             }
             Key::Name => exact(&clause.name, part(&call.name)),
+            Key::Object => self.object.is_none_or(|name| exact(&clause.object, Some(name))),
             Key::EtcdKey => call.keys.iter().any(|key| exact(&clause.key, Some(key))),
             Key::Type => folded(&clause.record_type, call.record_type.as_deref()),
             Key::Transport => folded(&clause.transport, call.transport.as_deref()),

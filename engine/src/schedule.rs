@@ -93,7 +93,7 @@ impl Schedule {
 
     /// Counts one match. On a hit, returns a random number that belongs to it.
     pub fn offer(&mut self, rule: &Rule, seed: u64) -> Option<u64> {
-        if !self.is_open || self.is_spent(rule) {
+        if self.is_spent(rule) {
             return None;
         }
         self.matches += 1;

@@ -1,7 +1,7 @@
 //! Everything behind the engine's lock: runs, their schedules, and each target's listeners and snapshot.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use brownout_profiles::{Fault, Protocol, Release, Rule};
@@ -53,6 +53,9 @@ struct LiveRule {
     rule: Arc<Rule>,
     schedule: Schedule,
     window: Option<Arc<Window>>,
+    /// The last window, while no other is open.
+    passed: Option<Arc<Window>>,
+    moment: Arc<OnceLock<Duration>>,
 }
 
 impl Run {
@@ -62,6 +65,8 @@ impl Run {
             rule: Arc::new(rule.clone()),
             schedule: Schedule::default(),
             window: None,
+            passed: None,
+            moment: Arc::default(),
         };
         let rules = setup.profile.faults.iter().map(live).collect();
         Self {
@@ -174,7 +179,9 @@ impl State {
                 {
                     let name = live.name.clone();
                     if let Transition::Closed { last } = transition {
-                        closed.extend(live.window.take().map(|window| window.closed.clone()));
+                        let window = live.window.take();
+                        closed.extend(window.iter().map(|window| window.closed.clone()));
+                        live.passed = window.filter(|_| live.rule.outlasts_its_window());
                         events.push(Event::FaultEnded { rule: name, last });
                         continue;
                     }
@@ -183,8 +190,17 @@ impl State {
                     let rule = live.rule.clone();
                     let closed = run.cleared.child_token();
                     let cleared = run.cleared.clone();
-                    live.window =
-                        Some(Arc::new(Window { id: *last_id, name, index, rule, closed, cleared }));
+                    live.passed = None;
+                    live.window = Some(Arc::new(Window {
+                        id: *last_id,
+                        name,
+                        index,
+                        rule,
+                        opened: now,
+                        moment: live.moment.clone(),
+                        closed,
+                        cleared,
+                    }));
                 }
             }
             true
@@ -218,13 +234,16 @@ impl State {
             }
             // Only a real change wakes the target's connections.
             target.snapshot.send_if_modified(|current| {
-                let same =
-                    current.windows.iter().map(|w| w.id).eq(snapshot.windows.iter().map(|w| w.id))
-                        && current
-                            .armed
-                            .iter()
-                            .map(Arc::as_ptr)
-                            .eq(snapshot.armed.iter().map(Arc::as_ptr));
+                let same_windows = |before: &[Arc<Window>], now: &[Arc<Window>]| {
+                    before.iter().map(Arc::as_ptr).eq(now.iter().map(Arc::as_ptr))
+                };
+                let same = same_windows(&current.windows, &snapshot.windows)
+                    && same_windows(&current.passed, &snapshot.passed)
+                    && current
+                        .armed
+                        .iter()
+                        .map(Arc::as_ptr)
+                        .eq(snapshot.armed.iter().map(Arc::as_ptr));
                 *current = Arc::new(Snapshot {
                     version: if same { current.version } else { version },
                     ..snapshot
@@ -273,7 +292,11 @@ impl State {
                 continue;
             };
             let live = &mut run.rules[window.index];
-            let current = live.window.as_ref().is_some_and(|open| open.id == window.id);
+            let current = live
+                .window
+                .as_ref()
+                .or(live.passed.as_ref())
+                .is_some_and(|last| last.id == window.id);
             let Some(draw) =
                 current.then(|| live.schedule.offer(&live.rule, run.setup.seed)).flatten()
             else {
@@ -310,6 +333,17 @@ impl State {
         })
     }
 
+    /// Notes the time for each `staleRead` whose `to` this request is the first to match.
+    pub fn mark_moments(&self, traffic: Traffic<'_>) {
+        for live in self.runs.values().filter(|run| run.started).flat_map(|run| &run.rules) {
+            if *live.rule.target == *traffic.call.target
+                && live.rule.inject.moment().is_some_and(|to| traffic.matches(to))
+            {
+                live.moment.get_or_init(|| self.now);
+            }
+        }
+    }
+
     pub fn fire_triggers(&mut self, traffic: Traffic<'_>) -> bool {
         let fires = |rule: &Rule, clause: &brownout_profiles::Clause| {
             (clause.target.is_some() || *rule.target == *traffic.call.target)
@@ -323,7 +357,13 @@ fn snapshot_of<'a>(target: &str, runs: impl Iterator<Item = &'a Run>, version: u
     let mut snapshot = Snapshot { version, ..Snapshot::default() };
     for run in runs {
         snapshot.stage = snapshot.stage.or_else(|| run.stage.clone());
+        let may_hit_late =
+            |live: &&LiveRule| live.rule.target == target && !live.schedule.is_spent(&live.rule);
+        snapshot
+            .passed
+            .extend(run.rules.iter().filter(may_hit_late).filter_map(|live| live.passed.clone()));
         for live in run.rules.iter().filter(|live| !live.schedule.is_over(&live.rule)) {
+            snapshot.awaits_moments |= live.rule.inject.moment().is_some();
             snapshot.has_triggers |= live.rule.trigger.is_some() && !live.schedule.is_started();
             if live.rule.target == target {
                 snapshot.armed.push(live.rule.clone());

@@ -20,8 +20,31 @@ pub(crate) struct Window {
     pub name: RuleRef,
     pub index: usize,
     pub rule: Arc<Rule>,
+    pub opened: Duration,
+    /// When the moment of a `staleRead` came.
+    pub moment: Arc<OnceLock<Duration>>,
     pub closed: CancellationToken,
     pub cleared: CancellationToken,
+}
+
+impl Window {
+    pub fn past(&self) -> Option<Past> {
+        let Fault::StaleRead(stale) = &self.rule.inject else { return None };
+        match stale.behind {
+            Some(behind) => {
+                Some(Past { wanted: self.opened.saturating_sub(behind.0), latest: self.opened })
+            }
+            None => self.moment.get().map(|moment| Past { wanted: *moment, latest: *moment }),
+        }
+    }
+}
+
+/// The time that a `staleRead` goes back to, on the engine's clock.
+#[derive(Clone, Copy, Debug)]
+pub struct Past {
+    pub wanted: Duration,
+    /// What will do if nothing that early is known.
+    pub latest: Duration,
 }
 
 /// What is in force on one target.
@@ -30,9 +53,12 @@ pub(crate) struct Snapshot {
     pub version: u64,
     /// In the order of runs, then of rules.
     pub windows: Vec<Arc<Window>>,
+    /// Each rule's last closed window, if a flow that was too busy to see it must still be hit.
+    pub passed: Vec<Arc<Window>>,
     /// Rules that are active now or may be later.
     pub armed: Vec<Arc<Rule>>,
     pub has_triggers: bool,
+    pub awaits_moments: bool,
     pub stage: Option<Arc<str>>,
     pub journaled_query: BTreeSet<String>,
     pub journaled_headers: BTreeSet<String>,
@@ -58,6 +84,20 @@ impl Hit {
     /// Whether the window has closed.
     pub fn is_over(&self) -> bool {
         self.window.closed.is_cancelled()
+    }
+
+    /// Whether the run has been cleared, which ends all that the hit left behind.
+    pub fn is_cleared(&self) -> bool {
+        self.window.cleared.is_cancelled()
+    }
+
+    pub fn past(&self) -> Option<Past> {
+        self.window.past()
+    }
+
+    /// Whether both come from one window of one rule.
+    pub fn shares_window(&self, other: &Self) -> bool {
+        self.window.id == other.window.id
     }
 
     /// Waits until the window closes.

@@ -3,7 +3,7 @@
 //! [`serve_endpoint`] owns connections and their faults. A [`Plane`] speaks the protocol inside.
 //!
 //! Each folder uses only those after it: `planes`, `faults`, `kubernetes` and `etcd`, `http`,
-//! `connection` and `tls`.
+//! `memory`, `connection` and `tls`.
 
 mod connection;
 mod etcd;
@@ -13,11 +13,14 @@ mod framing;
 pub mod fuzzing;
 mod http;
 mod kubernetes;
+mod memory;
+mod offload;
 mod planes;
 pub mod tls;
 
-pub use crate::http::{HttpRoute, fetch};
+pub use crate::http::{HttpRoute, fetch, is_distrust};
 pub use connection::{
     Ending, Link, Plane, Route, Wire, interrupts, serve_connections, serve_endpoint,
 };
+pub use memory::Memory;
 pub use planes::{HttpPlane, NodePlane, TcpPlane};

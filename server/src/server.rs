@@ -1,7 +1,7 @@
 //! One Brownout: its engine, its journal and its targets.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -138,6 +138,14 @@ impl Server {
 
     pub fn targets(&self) -> Vec<TargetInfo> {
         lock(&self.targets).values().map(|target| target.info.clone()).collect()
+    }
+
+    /// Names the file from which the subject reads its token for a target. `expireToken` replaces it, so it must be Brownout's own.
+    pub fn set_token_file(&self, target: &str, path: impl Into<PathBuf>) -> Result<(), Error> {
+        let targets = lock(&self.targets);
+        let found = targets.get(target).ok_or_else(|| unknown_target(target, &targets))?;
+        found.memory.set_token_file(path.into());
+        Ok(())
     }
 
     pub(crate) fn require_target(&self, name: &str) -> Result<(), Error> {

@@ -94,6 +94,17 @@ fn each_fault_is_what_dig_sees() {
         ("inject: servfail, match: {type: aaaa}", "etcd-0.test A", &["192.0.2.10"]),
         ("inject: dnsRefused, match: {name: Web.Test.}", "web.test", &["status: REFUSED"]),
         ("inject: truncate", "+ignore web.test", &[" tc ", "ANSWER: 0"]),
+        (
+            "inject: {truncate: {keep: 3}}",
+            "+ignore +bufsize=4096 long.test TXT",
+            &[" tc ", "ANSWER: 3,"],
+        ),
+        (
+            "inject: {truncate: {keep: 3}}",
+            "+bufsize=4096 long.test TXT",
+            &["Truncated", "ANSWER: 20,"],
+        ),
+        ("inject: {truncate: {keep: 1}}", "+ignore web.test", &["flags: qr aa rd;", "192.0.2.20"]),
         ("inject: truncate", "web.test", &["Truncated, retrying in TCP mode", "192.0.2.20"]),
         (
             "inject: {answer: {addresses: [198.51.100.1, '2001:db8::1'], ttl: 5s}}",

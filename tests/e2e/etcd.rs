@@ -74,11 +74,12 @@ fn etcds_client_reports_each_error_as_its_own() {
             "PermissionDenied: 100% naïve",
         ),
     ] {
-        serve.inject(&format!("inject: {fault}, match: {{method: Put, key: /hit/*}}"));
+        let verb = if fault.contains("compacted") { "get" } else { "put" };
+        serve.inject(&format!("inject: {fault}, match: {{method: [Put, Range], key: /hit/*}}"));
         assert_eq!(
             [
-                client(&serve, "put /hit/a").run().ok().trim(),
-                client(&serve, "put /spared").run().ok().trim()
+                client(&serve, &format!("{verb} /hit/a")).run().ok().trim(),
+                client(&serve, &format!("{verb} /spared")).run().ok().trim()
             ],
             [typed, "ok"]
         );
@@ -148,4 +149,72 @@ fn an_apiserver_works_with_its_etcd_behind_mutual_tls() {
     assert_has(serve.events(), "Txn /registry/configmaps/default/stored: 0");
     serve.inject("inject: {etcdError: noSpace}, match: {method: Txn, key: /registry/configmaps/*}");
     cluster.kubectl("create configmap full").run().fails("database space exceeded");
+}
+
+fn gateway(address: SocketAddr, route: &str, request: &str) -> Command {
+    let mut curl = words(&format!("curl -sS -N http://{address}/v3/{route} --data"));
+    curl.arg(request);
+    curl
+}
+
+fn json(text: String) -> serde_json::Value {
+    serde_json::from_str(&text).unwrap()
+}
+
+#[test]
+fn an_election_ends_only_watches_that_asked_for_a_leader_and_a_full_disk_no_read() {
+    let (etcd, serve) = setup();
+    let create = r#"{"create_request": {"key": "YQ=="}}"#;
+    let mut plain = [
+        etcdctl(serve.address(), "watch a --rev 1").start(),
+        gateway(serve.address(), "watch", create).start(),
+    ];
+    let mut demanding = gateway(serve.address(), "watch", create)
+        .args(["-H", "Grpc-Metadata-Hasleader: true"])
+        .start();
+    plain[1].expect("created");
+    demanding.expect("created");
+    serve.inject("inject: {etcdError: leaderChanged}");
+    etcdctl(etcd.address, "put a one").run().ok();
+    plain[0].expect("one");
+    demanding.expect("b25l");
+    assert_eq!(serve.hits(), 0);
+    serve.inject("inject: {etcdError: noLeader}");
+    demanding
+        .finish()
+        .exits(0, r#"{"error":{"grpc_code":14,"http_code":503,"message":"etcdserver: no leader""#);
+    etcdctl(etcd.address, "put a two").run().ok();
+    plain[1].expect("dHdv");
+    serve.inject("inject: {etcdError: noSpace}");
+    assert_eq!(client(&serve, "get a").run().ok().trim(), "ok");
+}
+
+#[test]
+fn the_json_gateway_is_matched_and_fails_as_the_real_one_does() {
+    let (etcd, serve) = setup();
+    (0..3).for_each(|_| _ = etcdctl(etcd.address, "put a one").run().ok());
+    etcdctl(etcd.address, "compact 4").run().ok();
+    serve.inject("inject: {etcdError: compacted}, match: {method: [Range, Watch], key: a}");
+    let range = |address, request| {
+        let reply = gateway(address, "kv/range", request)
+            .args(["-w", "\n%{http_code} %{content_type}"])
+            .run()
+            .ok();
+        let (body, head) = reply.rsplit_once('\n').unwrap();
+        let body = json(body.into());
+        (head.to_owned(), body["code"].clone(), body["message"].clone())
+    };
+    assert_eq!(
+        range(serve.address(), r#"{"key": "YQ=="}"#),
+        range(etcd.address, r#"{"key": "YQ==", "revision": 2}"#)
+    );
+    assert_has(range(serve.address(), r#"{"key": "Yg=="}"#).0, "200");
+    let canceled = |address, revision: u8| {
+        let create =
+            format!(r#"{{"create_request": {{"key": "YQ==", "start_revision": {revision}}}}}"#);
+        json(gateway(address, "watch", &create).start().expect("canceled"))
+    };
+    assert_eq!(canceled(serve.address(), 0), canceled(etcd.address, 2));
+    serve.inject("inject: {grpcStatus: {code: Unavailable, message: down}}, match: {method: POST}");
+    assert_has(range(serve.address(), "{}").0, "503");
 }

@@ -51,7 +51,15 @@ fn every_kind_of_credential_works() {
         ("tokenFile: token-file".into(), "low"),
         (format!("token: {}, as: someone", Cluster::ADMIN_TOKEN), "someone"),
         (plugin("token-plugin", json!({"token": Cluster::LOW_TOKEN})), "low"),
-        (plugin("certificate-plugin", certificate), "other"),
+        (plugin("certificate-plugin", certificate.clone()), "other"),
+        (format!("token: {}, {}", Cluster::LOW_TOKEN, plugin("unused-plugin", certificate)), "low"),
+        (
+            format!(
+                "client-certificate: admin.crt, client-key: admin.key, {}",
+                plugin("mute-plugin", json!(null))
+            ),
+            "admin",
+        ),
     ] {
         assert_eq!(whoami(&cluster.write_kubeconfig("", &user), ""), name, "{user}");
     }
@@ -124,6 +132,13 @@ fn an_admin_kubeconfig_raises_nobody() {
         .run()
         .fails("curl: (");
     assert_eq!(std::fs::metadata(&proxied.kubeconfig).unwrap().permissions().mode() & 0o777, 0o600);
+    // fabric8 takes every PKCS#8 key for RSA.
+    let written: serde_json::Value =
+        serde_json::from_str(&proxied.folder.read("kubeconfig")).unwrap();
+    let key = words("base64 -d")
+        .feed(written["users"][0]["user"]["client-key-data"].as_str().unwrap())
+        .ok();
+    words("openssl rsa -check -noout").feed(key).exits(0, "RSA key ok");
     let real_key = words("base64 -w0").feed(cluster.pki.0.read("admin.key")).ok();
     assert!(
         !proxied.folder.read("kubeconfig").contains(&real_key)

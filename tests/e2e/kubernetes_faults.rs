@@ -1,5 +1,7 @@
 //! Faults on Kubernetes requests, as kubectl sees them.
 
+use rustix::process::Signal;
+
 use crate::support::*;
 
 fn setup() -> (&'static Cluster, Proxied, String) {
@@ -158,4 +160,33 @@ fn a_reply_too_large_to_patch_passes_whole_and_is_reported() {
         length
     );
     serve.ctl("verify --settle 0s").run().exits(3, "over the limit of 32 MiB for editing");
+}
+
+#[test]
+fn a_followed_log_is_a_stream_however_follow_is_spelled() {
+    let endless = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nline\n\r\n";
+    let serve = Serve::before(http_origin(move |_| endless.into()), "kubernetes");
+    for value in ["true", "1"] {
+        serve.clear();
+        let mut log = words(&format!(
+            "curl -sS -N http://{}/api/v1/namespaces/a/pods/b/log?follow={value}",
+            serve.address()
+        ))
+        .start();
+        log.expect("line");
+        serve.inject("inject: reset");
+        log.finish().fails("reset by peer");
+    }
+}
+
+#[test]
+fn a_frozen_server_is_recorded_as_down_until_it_answers_again() {
+    let etcd = Etcd::start(None);
+    let serve = Serve::before(etcd.address, "etcd");
+    etcd.signal(Signal::STOP);
+    let mut waiting = words(&format!("etcd-client {} get a", serve.address())).start();
+    serve.await_event(&format!("{} is down", etcd.address));
+    etcd.signal(Signal::CONT);
+    serve.await_event(&format!("{} is back", etcd.address));
+    waiting.finish().exits(0, "ok");
 }

@@ -158,6 +158,12 @@ fn a_pod_from_inside(node: &Node) {
     as_subject("get secrets", &["--token", &token])
         .fails("\"system:serviceaccount:default:default\" cannot list");
 
+    ctl("apply -").feed(rule("apiserver", "inject: expireToken, times: 1")).ok();
+    as_subject("auth whoami", &["--token", &token]).fails("Unauthorized");
+    let renewed = inside(&format!("cat {ACCOUNT}/token")).ok();
+    as_subject("auth whoami", &["--token", &renewed])
+        .exits(0, "system:serviceaccount:default:default");
+
     // After a restart of the sidecar, the subject's old `ca.crt` still holds, and the profile stays off.
     node.kubectl(
         "debug shell --image localhost/sh:test --target brownout --profile sysadmin --custom",

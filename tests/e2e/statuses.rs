@@ -87,6 +87,7 @@ fn every_status_that_the_real_server_can_be_made_to_send() {
     let servers = Comparison::new();
     client_errors(&servers);
     forbidden(&servers);
+    versions(&servers);
     overload(&servers);
     server_errors(&servers);
 }
@@ -125,6 +126,54 @@ fn client_errors(servers: &Comparison) {
         MAPS,
         &["--json", r#"{"metadata": {"name": "A_"}}"#],
     );
+}
+
+fn versions(servers: &Comparison) {
+    let body = |path: &str| serde_json::from_str::<Value>(&servers.real(path, &[]).body).unwrap();
+    let token = body("/api/v1/namespaces?limit=1")["metadata"]["continue"].take();
+    servers.cluster.put("default", "later");
+    let latest = body(MAPS)["metadata"]["resourceVersion"].take();
+    words(&format!(
+        "etcdctl --endpoints {} compact {}",
+        servers.etcd.address(),
+        latest.as_str().unwrap()
+    ))
+    .run()
+    .ok();
+    servers.same(
+        json!({"code": 410}),
+        &format!("/api/v1/namespaces?limit=1&continue={}", token.as_str().unwrap()),
+        &[],
+    );
+
+    let too_large = json!({"code": 504, "causes": [{"reason": "ResourceVersionTooLarge"}]});
+    let ahead = format!("{MAPS}?resourceVersion=99999&resourceVersionMatch=NotOlderThan");
+    servers.same_but_for(&[], too_large.clone(), &ahead, &[]);
+    for (mut options, path) in [
+        (json!({"code": 410}), format!("{MAPS}?watch=1&resourceVersion=2")),
+        (too_large, format!("{ahead}&watch=1&sendInitialEvents=true&allowWatchBookmarks=true")),
+    ] {
+        let mut real = servers.real(&path, &[]);
+        // Without its cache, the server draws this from 1 to 3.
+        for seconds in [2, 3] {
+            real.body = real.body.replace(&format!("AfterSeconds\":{seconds}"), "AfterSeconds\":1");
+        }
+        options["message"] =
+            serde_json::from_str::<Value>(&real.body).unwrap()["object"]["message"].take();
+        servers.proxied.serve.inject(&format!("inject: {{watchError: {options}}}"));
+        assert_eq!(
+            response(
+                &mut servers.proxied.curl(
+                    Cluster::ADMIN_TOKEN,
+                    &format!(
+                        "{MAPS}?watch=1&sendInitialEvents=false&resourceVersionMatch=NotOlderThan"
+                    )
+                ),
+                &[]
+            ),
+            real
+        );
+    }
 }
 
 fn forbidden(servers: &Comparison) {

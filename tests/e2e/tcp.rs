@@ -229,3 +229,16 @@ fn a_slice_arrives_by_itself() {
     stream.read_exact(&mut buffer[3..8]).unwrap();
     assert_eq!(&buffer[..8], b"01234567");
 }
+
+#[test]
+fn the_shortest_refusal_resets_every_open_connection() {
+    let serve = echo();
+    let streams: Vec<_> = (0..100).map(|_| dial(serve.address())).collect();
+    streams.iter().for_each(|stream| roundtrip(stream).unwrap());
+    serve.inject("inject: refuse, for: 1us");
+    for mut stream in &streams {
+        assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    }
+    roundtrip(&dial(serve.address())).unwrap();
+    assert_eq!(serve.hits(), 100);
+}

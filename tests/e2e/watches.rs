@@ -22,7 +22,7 @@ impl Scene {
         let mut watcher = proxied.start(&match self.flavor.strip_prefix("websocket ") {
             None => format!("watcher --namespace {namespace} {}", self.flavor),
             Some(encoding) => {
-                let url = format!("wss://{}/api/v1/namespaces/{namespace}/configmaps?watch=true&resourceVersion=0", proxied.serve.address());
+                let url = format!("wss://{}/api/v1/namespaces/{namespace}/configmaps?watch=true&resourceVersion=0&allowWatchBookmarks=true", proxied.serve.address());
                 let accept = if encoding == "json" { "application/json" } else { PROTOBUF };
                 format!("python3 {} {url} {} {} {accept}", subject_file("websocket_watcher.py"), proxied.authority, Cluster::ADMIN_TOKEN)
             }
@@ -70,6 +70,26 @@ fn every_fault(flavor: &'static str) {
         names.into_iter().for_each(|name| _ = watcher.expect(name));
     }
 
+    serve.inject("inject: watchDrop, match: {resource: configmaps, object: 'picked-*'}, except: {object: '*-spared'}");
+    let names = ["picked-1", "other", "picked-spared"];
+    names.into_iter().for_each(|name| scene.put(name));
+    names[1..].iter().for_each(|name| _ = watcher.expect(name));
+    assert!(!watcher.output().contains(names[0]) && serve.hits() == 1);
+
+    serve.inject("inject: {watchSplit: {size: 7}}");
+    scene.put("split");
+    watcher.expect("ADDED split real");
+    assert_eq!(serve.hits(), u8::from(!flavor.contains("websocket")));
+
+    serve.inject("inject: watchBookmark");
+    watcher.expect("BOOKMARK");
+    assert_eq!(serve.hits(), 1);
+
+    serve.inject("inject: {watchError: {code: 503, reason: Odd, message: went away}}");
+    watcher.expect("ERROR 503 Odd went away");
+    watcher.expect("closed");
+
+    let mut watcher = scene.open("again");
     serve.inject("inject: watchExpire");
     watcher.expect("ERROR 410 Expired too old resource version");
     watcher.expect("closed");
@@ -143,4 +163,28 @@ fn client_go_lists_again_after_watch_expire_and_finds_what_it_missed() {
         informer.expect("ADDED missed");
         serve.ctl("verify --settle 0s").run().exits(0, "with 1 watch open again");
     }
+}
+
+#[test]
+fn split_events_cross_chunks_and_the_journal_says_who_closed_a_watch() {
+    let scene = Scene::new("");
+    scene.put("a");
+    scene.proxied.serve.inject("inject: {watchSplit: {size: 48}}");
+    let path = format!("/api/v1/namespaces/{}/configmaps?watch=1", scene.namespace);
+    let mut watch =
+        scene.proxied.curl(Cluster::ADMIN_TOKEN, &path).args(["-N", "--http1.1", "--raw"]).start();
+    watch.expect("uid");
+    let chunks = watch.seen.as_chunks::<2>().0;
+    assert!(
+        chunks.len() > 1
+            && chunks
+                .iter()
+                .all(|[size, data]| size.trim() == "30" && data.trim_end_matches('\r').len() == 48),
+        "{chunks:?}"
+    );
+    drop(watch);
+    scene.proxied.serve.await_event(&format!(
+        "watch configmaps in {} ended: closed by the client",
+        scene.namespace
+    ));
 }

@@ -50,7 +50,7 @@ def describe_json(text: str) -> str:
     if event["type"] == "ERROR":
         return f"ERROR {body['code']} {body['reason']} {body['message']}"
     value = body.get("data", {}).get("value", "")
-    return f"{event['type']} {body['metadata']['name']} {value}"
+    return f"{event['type']} {body['metadata'].get('name', '')} {value}"
 
 
 def main(url: str, ca_file: str, token: str, accept: str) -> None:

@@ -5,7 +5,7 @@ use crate::table::quoted;
 use crate::{Clause, Globs, Key, Matcher, Protocol, suggest};
 
 const MAX_CLAUSES: usize = 64;
-const CONTEXT_KEYS: [Key; 4] = [Key::Outcome, Key::Code, Key::Target, Key::Rule];
+const CONTEXT_KEYS: [Key; 5] = [Key::Object, Key::Outcome, Key::Code, Key::Target, Key::Rule];
 const CREDENTIAL_HEADERS: [&str; 4] =
     ["authorization", "proxy-authorization", "cookie", "sec-websocket-protocol"];
 const VERBS: &str =
@@ -43,6 +43,9 @@ pub(super) fn check(matcher: Option<&Matcher>, path: &str, context: &[Key]) -> C
         {
             let hint = match key {
                 Key::Target => "write `target` beside the matcher, not in it",
+                Key::Object => {
+                    "it picks events for watchDrop, watchDelay and watchSplit; a request's object is `name`"
+                }
                 Key::Rule => "only a `trigger` can name a rule",
                 _ => {
                     "a fault is decided before there is a response: use it in a `trigger` or an expectation"

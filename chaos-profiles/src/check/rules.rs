@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::{Checked, Flaw, clauses, forbid, rule_exists};
-use crate::{Key, Profile, Release, Rule, is_valid_name};
+use crate::faults::{AfterStall, WatchStall};
+use crate::{Fault, Key, Profile, Release, Rule, is_valid_name};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 const NAME_HINT: &str = "use at most 63 letters, digits, - and _";
@@ -34,8 +35,10 @@ pub(super) fn check(profile: &Profile, index: usize) -> Checked {
         return Err(Flaw::new(&at("inject"), cause, hint));
     }
     timing(rule, &at)?;
-    clauses::check(rule.matcher.as_ref(), &at("match"), &[])?;
-    clauses::check(rule.except.as_ref(), &at("except"), &[])?;
+    let of_events = if rule.inject.picks_events() { &[Key::Object][..] } else { &[] };
+    clauses::check(rule.matcher.as_ref(), &at("match"), of_events)?;
+    clauses::check(rule.except.as_ref(), &at("except"), of_events)?;
+    clauses::check(rule.inject.moment(), &at("inject/staleRead/to"), &[])?;
     clauses::check(
         rule.trigger.as_ref(),
         &at("trigger"),
@@ -91,6 +94,21 @@ fn timing(rule: &Rule, at: &dyn Fn(&str) -> String) -> Checked {
         &at("release"),
         format!("`{fault}` holds nothing that could stay dead"),
         "`release: never` goes with hang, blackhole and watchStall",
+    )?;
+    forbid(
+        matches!(rule.inject, Fault::StaleRead(_))
+            && rule.length.is_none()
+            && rule.during.is_none(),
+        &at("inject"),
+        "this cache would never catch up",
+        "say how long it stays behind, with `for` or `during`",
+    )?;
+    forbid(
+        rule.release == Release::Never
+            && matches!(rule.inject, Fault::WatchStall(WatchStall { then: AfterStall::Expire })),
+        &at("release"),
+        "a watch that stays dead cannot expire",
+        "remove `release` or `then`",
     )?;
     for (key, set) in [
         ("skip", rule.skip.is_some()),

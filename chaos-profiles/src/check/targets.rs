@@ -1,8 +1,8 @@
 //! Whether the targets can carry what a profile asks of them.
 
 use super::{Checked, Flaw, clauses, forbid};
-use crate::faults::CertificateFlaw;
-use crate::table::{Reach, quoted};
+use crate::faults::{CertificateFlaw, Hang, HangAt};
+use crate::table::{Reach, WITH_HTTP, quoted};
 use crate::{Address, Clause, Fault, Host, Profile, Protocol, Rule, suggest};
 
 /// What the checks need to know about a target.
@@ -200,12 +200,24 @@ fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Ch
                 "use `kind: unknownAuthority`, or a target made from a kubeconfig",
             )
         }
+        Fault::Hang(Hang { at: HangAt::Body }) => forbid(
+            !WITH_HTTP.contains(&protocol),
+            path,
+            format!("a `{protocol}` target has no headers to send before a body"),
+            "leave `at` out, or give the target the protocol `http`",
+        )
+        .map_err(Flaw::of_protocol),
+        Fault::StaleRead(stale) => {
+            clauses::each(stale.to.as_ref(), &format!("{path}/staleRead/to"))
+                .try_for_each(|(path, clause)| clause_fits(clause, &path, shape))
+        }
         Fault::Status(status) => {
-            let no_place = protocol == Protocol::Http && status.reason.is_some();
+            let no_place =
+                protocol == Protocol::Http && (status.reason.is_some() || status.causes.is_some());
             forbid(
                 no_place,
                 path,
-                "a `http` target cannot carry a Status `reason`",
+                "a `http` target cannot carry a Status `reason` or `causes`",
                 "use `message` for the body",
             )
             .map_err(Flaw::of_protocol)

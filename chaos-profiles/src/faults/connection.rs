@@ -69,11 +69,12 @@ impl Latency {
 }
 
 options!(Hang {
-    /// `handshake` accepts the connection and then says nothing, not even TLS.
+    /// `handshake` accepts the connection and then says nothing, not even TLS. `body` lets a
+    /// response's headers through.
     #[serde(default)]
     pub at: HangAt,
 });
-choice!(HangAt { Request, Handshake });
+choice!(HangAt { Request, Handshake, Body });
 
 options!(Cut {
     /// How many bytes of the reply get through first.

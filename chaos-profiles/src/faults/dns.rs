@@ -18,3 +18,9 @@ options!(Answer {
     #[serde(default)]
     pub ttl: TimeSpan,
 });
+
+options!(Truncate {
+    /// How many of the real answer's records the UDP answer keeps.
+    #[serde(default)]
+    pub keep: u16,
+});

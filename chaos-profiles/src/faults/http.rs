@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Hang, HangAt, NoOptions, options};
-use crate::TimeSpan;
+use crate::{OneOrMany, TimeSpan};
 
 options!(Status {
     /// From 400 to 599.
@@ -19,9 +19,33 @@ options!(Status {
     /// Sends a Retry-After header, in whole seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<TimeSpan>,
+    /// On `kubernetes`, the Status's `details.causes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub causes: Option<OneOrMany<Cause>>,
+});
+
+options!(Cause {
+    /// What clients look for, such as ResourceVersionTooLarge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The field at fault, such as spec.replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
 });
 
 impl Status {
+    /// The usual error with this code.
+    pub fn plain(code: u16) -> Self {
+        Self { code, reason: None, message: None, retry_after: None, causes: None }
+    }
+
+    /// Whether its words are left to Brownout.
+    pub fn is_plain(&self) -> bool {
+        self.reason.is_none() && self.message.is_none() && self.causes.is_none()
+    }
+
     pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
         if !(400..=599).contains(&self.code) {
             return Some(("`code` is not an error status", "use a code from 400 to 599"));

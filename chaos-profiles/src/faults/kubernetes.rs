@@ -5,8 +5,75 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::options;
-use crate::OneOrMany;
+use super::{Cause, Status, choice, options};
+use crate::{Matcher, OneOrMany, TimeSpan};
+
+options!(WatchError {
+    /// From 400 to 599. Defaults to 500.
+    #[serde(default = "internal_error")]
+    #[schemars(range(min = 400, max = 599))]
+    pub code: u16,
+    /// The Status reason, such as Timeout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The Status's `details.causes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub causes: Option<OneOrMany<Cause>>,
+});
+
+fn internal_error() -> u16 {
+    500
+}
+
+impl WatchError {
+    pub fn status(&self) -> Status {
+        let Self { code, reason, message, causes } = self.clone();
+        Status { code, reason, message, causes, retry_after: None }
+    }
+}
+
+options!(WatchStall {
+    /// When the window closes: `resume` delivers the held events, and `expire` a 410 in their place.
+    #[serde(default)]
+    pub then: AfterStall,
+});
+choice!(AfterStall { Resume, Expire });
+
+options!(WatchSplit {
+    /// Bytes per HTTP chunk or DATA frame. Defaults to 64.
+    #[serde(default = "less_than_any_event")]
+    pub size: u32,
+});
+
+fn less_than_any_event() -> u32 {
+    64
+}
+
+impl WatchSplit {
+    pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        (self.size == 0).then_some(("`size` is 0", "a chunk holds at least 1 byte"))
+    }
+}
+
+options!(StaleRead {
+    /// How far the cache is behind when the window opens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub behind: Option<TimeSpan>,
+    /// The cache stopped just before the first request that matches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<Matcher>,
+});
+
+impl StaleRead {
+    pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        (self.behind.is_some() == self.to.is_some()).then_some((
+            "`staleRead` needs one moment to go back to",
+            "give either `behind: 5s` or `to: {verb: delete, resource: pods}`",
+        ))
+    }
+}
 
 options!(WatchDrop {
     /// The events to drop. Defaults to ADDED, MODIFIED and DELETED.

@@ -15,8 +15,8 @@ pub use grpc::*;
 pub use http::*;
 pub use kubernetes::*;
 
-use crate::Protocol;
 use crate::table::{ALL, DNS, ETCD, HTTP, KUBERNETES, Reach, Row, WITH_HTTP};
+use crate::{Matcher, Protocol};
 
 /// Declares a fault's options.
 macro_rules! options {
@@ -77,10 +77,15 @@ faults! {
     ResetStream(ResetStream) "resetStream" WITH_HTTP Request "HTTP/2 RST_STREAM. HTTP/1.1 requests are not hit",
     LoseResponse(LoseResponse) "loseResponse" WITH_HTTP Request "`then`, although the server carried the request out",
     WatchExpire(NoOptions) "watchExpire" KUBERNETES Request "A 410 ERROR event",
+    WatchError(WatchError) "watchError" KUBERNETES Request "That ERROR event",
     WatchClose(NoOptions) "watchClose" KUBERNETES Request "A clean end of the watch",
-    WatchStall(NoOptions) "watchStall" KUBERNETES Request "An open, silent watch",
+    WatchStall(WatchStall) "watchStall" KUBERNETES Request "An open, silent watch",
     WatchDelay(Delay) "watchDelay" KUBERNETES Request "Late events",
     WatchDrop(WatchDrop) "watchDrop" KUBERNETES Request "Missing events",
+    WatchBookmark(NoOptions) "watchBookmark" KUBERNETES Request "A BOOKMARK event, on a watch that allows them",
+    WatchSplit(WatchSplit) "watchSplit" KUBERNETES Request "Events that cross HTTP chunks or DATA frames",
+    StaleRead(StaleRead) "staleRead" KUBERNETES Request "An earlier state, in lists that allow one",
+    ExpireToken(NoOptions) "expireToken" KUBERNETES Request "401 for its bearer token, and a new one in its token file",
     HideApi(ApiGroup) "hideApi" KUBERNETES Request "An API group that is not installed",
     StaleApi(ApiGroup) "staleApi" KUBERNETES Request "A broken aggregated API",
     Patch(Patch) "patch" KUBERNETES Request "Objects in get, list and watch replies with fields removed or set",
@@ -90,7 +95,7 @@ faults! {
     Nodata(Negative) "nodata" DNS Request "An empty NOERROR, with an SOA",
     Servfail(NoOptions) "servfail" DNS Request "SERVFAIL",
     DnsRefused(NoOptions) "dnsRefused" DNS Request "REFUSED",
-    Truncate(NoOptions) "truncate" DNS Request "TC=1 on UDP, and the full answer on TCP",
+    Truncate(Truncate) "truncate" DNS Request "TC=1 on UDP, and the full answer on TCP",
     Answer(Answer) "answer" DNS Request "Other addresses for A and AAAA queries",
 }
 
@@ -110,8 +115,37 @@ impl Fault {
                 | Self::Latency(_)
                 | Self::Goaway(Goaway { graceful: true })
                 | Self::WatchDelay(_)
+                | Self::WatchBookmark(_)
+                | Self::WatchSplit(_)
+                | Self::StaleRead(_)
                 | Self::Patch(_)
         )
+    }
+
+    /// Whether it puts an end to connections or streams that are open.
+    pub(crate) fn ends_open_flows(&self) -> bool {
+        matches!(
+            self,
+            Self::Refuse(_)
+                | Self::Reset(_)
+                | Self::Goaway(_)
+                | Self::ResetStream(_)
+                | Self::WatchExpire(_)
+                | Self::WatchError(_)
+                | Self::WatchClose(_)
+                | Self::EtcdError(_)
+                | Self::GrpcStatus(_)
+        )
+    }
+
+    /// Whether it picks among a watch's events.
+    pub(crate) fn picks_events(&self) -> bool {
+        matches!(self, Self::WatchDrop(_) | Self::WatchDelay(_) | Self::WatchSplit(_))
+    }
+
+    /// The matcher for the moment that a `staleRead` goes back to.
+    pub fn moment(&self) -> Option<&Matcher> {
+        if let Self::StaleRead(stale) = self { stale.to.as_ref() } else { None }
     }
 
     /// Whether it holds traffic until its window closes, which `release` can change.
@@ -145,6 +179,9 @@ impl Fault {
             Self::Latency(latency) => latency.flaw(),
             Self::Slice(slice) => slice.flaw(),
             Self::Status(status) => status.flaw(),
+            Self::WatchError(error) => error.status().flaw(),
+            Self::WatchSplit(split) => split.flaw(),
+            Self::StaleRead(stale) => stale.flaw(),
             Self::LoseResponse(lost) => lost.flaw(),
             Self::Patch(patch) => patch.flaw(),
             Self::HideApi(api) | Self::StaleApi(api) => api.flaw(),

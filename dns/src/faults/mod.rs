@@ -2,8 +2,10 @@
 
 mod answer;
 mod negative;
+pub(crate) mod truncate;
 
 use brownout_profiles::Fault;
+use brownout_profiles::faults::Truncate;
 use hickory_proto::op::{Message, ResponseCode};
 
 use crate::message::reply_to;
@@ -15,7 +17,9 @@ pub(crate) fn reply(fault: &Fault, query: &Message, over_udp: bool) -> Option<Me
         Fault::Nodata(options) => negative::reply(query, ResponseCode::NoError, options),
         Fault::Servfail(_) => Some(reply_to(query, ResponseCode::ServFail)),
         Fault::DnsRefused(_) => Some(reply_to(query, ResponseCode::Refused)),
-        Fault::Truncate(_) => over_udp.then(|| reply_to(query, ResponseCode::NoError).truncate()),
+        Fault::Truncate(Truncate { keep: 0 }) => {
+            over_udp.then(|| reply_to(query, ResponseCode::NoError).truncate())
+        }
         Fault::Answer(options) => answer::reply(query, options),
         _ => None,
     }

@@ -158,3 +158,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_stream_that_sat_through_a_window_is_hit_once_if_the_fault_would_have_lasted() {
+    for (fault, is_hit) in
+        [("watchClose", true), ("watchStall, release: never", true), ("watchStall", false)]
+    {
+        let mut rig = Rig::new(&rule(&format!("inject: {fault}, after: 1s, for: 1ms")));
+        let open = rig.watch("pods");
+        let unanswered = rig.open("watch secrets");
+        rig.at(2.0);
+        unanswered.opened(Reply::OK);
+        let hits = [&open, &open, &unanswered, &rig.watch("nodes")]
+            .map(|flow| flow.decide(|_| true).len());
+        assert_eq!(hits, [usize::from(is_hit), 0, 0, 0], "{fault}");
+    }
+}

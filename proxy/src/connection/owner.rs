@@ -66,7 +66,7 @@ pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plan
 }
 
 /// Whether a fault ends or holds a whole connection.
-pub fn interrupts(Offer { fault, was_open }: Offer<'_>, protocol: Protocol) -> bool {
+pub fn interrupts(Offer { fault, was_open, .. }: Offer<'_>, protocol: Protocol) -> bool {
     match fault {
         Fault::Refuse(refuse) => refuse.existing == Existing::Reset,
         Fault::Blackhole(blackhole) => match blackhole.connections {

@@ -5,7 +5,7 @@ use prost::Message;
 use crate::http::head::bounded;
 
 /// Twice what etcd lets a Txn hold by default.
-const MAX_KEYS: usize = 256;
+pub(super) const MAX_KEYS: usize = 256;
 
 type KeyReader = fn(&[u8]) -> Option<Vec<String>>;
 

@@ -1,5 +1,6 @@
-//! What the HTTP data plane must know of etcd's gRPC API.
+//! What the HTTP data plane must know of etcd's API, over gRPC and JSON.
 
+pub(crate) mod gateway;
 pub(crate) mod messages;
 
 use brownout_engine::{Call, Kind};
@@ -10,18 +11,44 @@ use crate::http::head::{Head, is_grpc};
 
 /// Names the RPC, and reads its keys from the first message. The port also serves plain HTTP, such as `/health`.
 pub(crate) async fn describe(call: &mut Call, head: &Head, body: &mut Outgoing) {
-    let Some((_, method)) = call
-        .path
-        .as_deref()
-        .and_then(|path| path.rsplit_once('/'))
-        .filter(|_| is_grpc(&head.headers))
-    else {
+    if is_grpc(&head.headers) {
+        describe_grpc(call, body).await;
+    } else if call.method.as_deref() == Some("POST") {
+        describe_gateway(call, body).await;
+    }
+    if call.method.as_deref() == Some("Watch") {
+        call.kind = Kind::Watch;
+    }
+}
+
+/// Whether the RPC's response goes on for as long as its client listens.
+pub(crate) fn is_stream(call: &Call) -> bool {
+    matches!(call.method.as_deref(), Some("Watch" | "LeaseKeepAlive" | "Observe"))
+}
+
+async fn describe_gateway(call: &mut Call, body: &mut Outgoing) {
+    let Some(method) = call.path.as_deref().and_then(gateway::method) else { return };
+    call.method = Some(method.into());
+    call.gateway = true;
+    if messages::key_reader(method).is_some() {
+        // Only a watch leaves its request open.
+        let is_enough = |read: &[u8]| {
+            read.len() > MAX_INSPECTED_BYTES
+                || (method == "Watch"
+                    && read.trim_ascii_end().ends_with(b"}")
+                    && gateway::first_message(read).is_some())
+        };
+        if let Some(message) = gateway::first_message(&body.peek(is_enough).await.0) {
+            gateway::collect_keys(&message, &mut call.keys);
+        }
+    }
+}
+
+async fn describe_grpc(call: &mut Call, body: &mut Outgoing) {
+    let Some((_, method)) = call.path.as_deref().and_then(|path| path.rsplit_once('/')) else {
         return;
     };
     let method = method.to_owned();
-    if method == "Watch" {
-        call.kind = Kind::Watch;
-    }
     if let Some(read_keys) = messages::key_reader(&method) {
         let has_message = |read: &[u8]| {
             let length = read

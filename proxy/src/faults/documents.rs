@@ -5,14 +5,17 @@ use brownout_profiles::Fault;
 use bytes::Bytes;
 use http::Response;
 use http::header::{CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{hide_api, patch, stale_api};
 use crate::http::body::Outgoing;
 use crate::http::exchange::Exchange;
+use crate::offload;
 
 /// A longer reply passes unchanged, and leaves a gap in the journal.
-const MAX_DOCUMENT_BYTES: usize = 32 << 20;
+pub(crate) const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 
 pub(crate) fn edits(fault: &Fault, call: &Call) -> bool {
     match fault {
@@ -33,9 +36,6 @@ pub(crate) fn edits(fault: &Fault, call: &Call) -> bool {
 pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>) {
     let flow = &exchange.flow;
     let call = exchange.flow.call();
-    if response.body().frames.is_none() || !flow.is_facing(|fault| edits(fault, call)) {
-        return;
-    }
     let (body, whole) = response.body_mut().peek(|read| read.len() > MAX_DOCUMENT_BYTES).await;
     if body.len() > MAX_DOCUMENT_BYTES {
         return flow.target().gap(format!(
@@ -43,15 +43,9 @@ pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>)
             MAX_DOCUMENT_BYTES >> 20
         ));
     }
-    let change = |fault: &Fault, document: &mut Value| match fault {
-        Fault::HideApi(api) => hide_api::edit_discovery(api, document),
-        Fault::StaleApi(api) => stale_api::edit_discovery(api, document),
-        Fault::Patch(options) => {
-            patch::edit_reply(options, document, call.verb.as_deref() == Some("list"))
-        }
-        _ => false,
-    };
-    if let Some(edited) = whole.then(|| rewritten(flow, &body, change)).flatten() {
+    let flow = flow.clone();
+    let editing = offload::run(body.len(), move || whole.then(|| rewritten_reply(&flow, &body))?);
+    if let Some(edited) = editing.await {
         response.headers_mut().remove(ETAG);
         response.headers_mut().remove(TRANSFER_ENCODING);
         response.headers_mut().insert(CONTENT_LENGTH, edited.len().into());
@@ -59,16 +53,65 @@ pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>)
     }
 }
 
-/// The document after its faults. Only a fault that changes something counts as a hit.
-pub(crate) fn rewritten(
+/// A list is parsed one item at a time, since a parsed document takes many times its size.
+fn rewritten_reply(flow: &Flow, json: &[u8]) -> Option<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        items: Vec<&'a RawValue>,
+    }
+    let parts = match flow.call().verb.as_deref() {
+        Some("list") => {
+            let items = serde_json::from_slice::<List<'_>>(json).ok()?.items;
+            items.into_iter().map(|item| item.get().as_bytes()).collect()
+        }
+        _ => vec![json.trim_ascii_end()],
+    };
+    rewritten(flow, json, &parts, |fault, document| match fault {
+        Fault::HideApi(api) => hide_api::edit_discovery(api, document),
+        Fault::StaleApi(api) => stale_api::edit_discovery(api, document),
+        Fault::Patch(options) => patch::edit_object(options, document),
+        _ => false,
+    })
+}
+
+pub(crate) fn rewritten_event(flow: &Flow, json: &[u8]) -> Option<Vec<u8>> {
+    rewritten(
+        flow,
+        json,
+        &[json.trim_ascii_end()],
+        |fault, event| matches!(fault, Fault::Patch(options) if patch::edit_event(options, event)),
+    )
+}
+
+/// `json` with its faults carried out on `parts`, which are slices of it, in order. Only a fault
+/// that changes something counts as a hit.
+fn rewritten(
     flow: &Flow,
     json: &[u8],
+    parts: &[&[u8]],
     change: impl Fn(&Fault, &mut Value) -> bool,
 ) -> Option<Vec<u8>> {
-    let mut document: Value = serde_json::from_slice(json).ok()?;
-    let hits =
-        flow.decide_part(|fault| edits(fault, flow.call()) && change(fault, &mut document.clone()));
-    let changed =
-        hits.iter().fold(false, |changed, hit| change(hit.fault(), &mut document) | changed);
-    changed.then(|| format!("{document}\n").into_bytes())
+    let documents = || {
+        parts.iter().filter_map(|part| Some((*part, serde_json::from_slice::<Value>(part).ok()?)))
+    };
+    let hits = flow.decide_part(None, |fault| {
+        edits(fault, flow.call())
+            && documents().any(|(_, mut document)| change(fault, &mut document))
+    });
+    if hits.is_empty() {
+        return None;
+    }
+    let mut edited = Vec::with_capacity(json.len());
+    let mut copied = 0;
+    for (part, mut document) in documents() {
+        if hits.iter().fold(false, |changed, hit| change(hit.fault(), &mut document) | changed) {
+            let start = part.as_ptr().addr() - json.as_ptr().addr();
+            edited.extend_from_slice(&json[copied..start]);
+            serde_json::to_writer(&mut edited, &document).ok()?;
+            copied = start + part.len();
+        }
+    }
+    edited.extend_from_slice(&json[copied..]);
+    Some(edited)
 }

@@ -1,10 +1,24 @@
-//! `hang`: a request that is accepted and not answered.
+//! `hang`: a request that is accepted and not answered, or not to the end.
 
-use brownout_engine::Hit;
-use brownout_profiles::faults::{ResetReason, ResetStream};
+use std::sync::Arc;
 
-use crate::http::body::BoxError;
+use brownout_engine::{Hit, Offer};
+use brownout_profiles::Fault;
+use brownout_profiles::faults::{Hang, HangAt, ResetReason, ResetStream};
+use futures_util::{StreamExt, TryFutureExt};
+
+use crate::http::body::{BoxError, Frames};
 use crate::http::exchange::Exchange;
+
+/// Keeps back the body of a response, if a rule with `at: body` hits it.
+pub(crate) fn hold_body(exchange: &Arc<Exchange>, frames: Frames) -> Frames {
+    let at_body = |offer: Offer<'_>| matches!(offer.fault, Fault::Hang(Hang { at: HangAt::Body }));
+    let Some(hit) = exchange.flow.decide(at_body).pop() else { return frames };
+    let exchange = exchange.clone();
+    let released =
+        async move { exchange.while_client_waits(hold(&hit, &exchange)).await.map(|()| frames) };
+    released.try_flatten_stream().boxed()
+}
 
 /// Returns once the request may go on. One that was to stay dead is torn down when its profile is cleared.
 pub(crate) async fn hold(hit: &Hit, exchange: &Exchange) -> Result<(), BoxError> {

@@ -4,33 +4,41 @@
 
 pub(crate) mod cut;
 pub(crate) mod documents;
+pub(crate) mod expire_token;
 pub(crate) mod goaway;
 pub(crate) mod grpc_status;
 pub(crate) mod hang;
 pub(crate) mod hide_api;
 pub(crate) mod lose_response;
 pub(crate) mod patch;
+pub(crate) mod refused_version;
 mod reset;
 mod reset_stream;
 pub(crate) mod stale_api;
-mod status;
+pub(crate) mod stale_read;
+pub(crate) mod status;
+pub(crate) mod watch_bookmark;
 pub(crate) mod watch_drop;
-pub(crate) mod watch_expire;
 
-use brownout_engine::{Flow, Hit, Offer};
-use brownout_profiles::Fault;
-use brownout_profiles::faults::{EtcdError, HangAt};
-use http_body::Frame;
+use brownout_engine::{Flow, Hit, Kind, Offer};
+use brownout_profiles::faults::{HangAt, Status};
+use brownout_profiles::{Fault, Protocol};
 
 use crate::http::body::{Answer, Piece};
 use crate::http::exchange::Exchange;
 use crate::http::head::is_grpc;
+use crate::kubernetes;
 
 /// Whether `fault` is decided when this request arrives. Others wait for its response, or need none.
 pub(crate) fn hits_request(fault: &Fault, exchange: &Exchange) -> bool {
     let call = exchange.flow.call();
+    let is_rpc = || call.gateway || is_grpc(&exchange.head.headers);
     match fault {
-        Fault::Latency(_) | Fault::Reset(_) | Fault::Status(_) | Fault::Goaway(_) => true,
+        Fault::Latency(_) | Fault::Reset(_) | Fault::Goaway(_) => true,
+        Fault::Status(options) => {
+            call.protocol != Protocol::Kubernetes
+                || kubernetes::status::could_answer(options, exchange)
+        }
         Fault::Hang(hang) => hang.at == HangAt::Request,
         Fault::ResetStream(_) => exchange.session.is_h2(),
         Fault::LoseResponse(lost) => {
@@ -38,18 +46,30 @@ pub(crate) fn hits_request(fault: &Fault, exchange: &Exchange) -> bool {
         }
         Fault::HideApi(api) => hide_api::covers(api, call),
         Fault::StaleApi(api) => stale_api::covers(api, call),
-        Fault::EtcdError(EtcdError::Compacted) if call.kind == brownout_engine::Kind::Watch => {
-            false
-        }
-        Fault::EtcdError(_) | Fault::GrpcStatus(_) => is_grpc(&exchange.head.headers),
+        Fault::EtcdError(error) => is_rpc() && grpc_status::could_answer(*error, exchange),
+        Fault::GrpcStatus(_) => is_rpc(),
         _ => false,
     }
+}
+
+/// The error that a Kubernetes request gets because of an earlier hit, and that hit.
+pub(crate) fn remembered(exchange: &Exchange) -> Option<(Status, Hit)> {
+    if exchange.flow.call().protocol != Protocol::Kubernetes {
+        return None;
+    }
+    let unauthorized = expire_token::expiry(exchange).map(|hit| (Status::plain(401), hit));
+    // A watch is told in an event, once it has begun.
+    let is_watch = exchange.flow.call().kind == Kind::Watch;
+    unauthorized.or_else(|| if is_watch { None } else { refused_version::again(exchange) })
 }
 
 /// Ends a request that has had no response yet, and records that.
 pub(crate) async fn end_request(fault: &Fault, hit: &Hit, exchange: &Exchange) -> Answer {
     match fault {
-        Fault::Status(options) => Ok(status::respond(options, hit, exchange)),
+        Fault::Status(options) => {
+            refused_version::remember(options, None, hit, exchange);
+            Ok(status::respond(options, hit, exchange))
+        }
         Fault::HideApi(_) => Ok(status::finish(hide_api::not_found(), hit, exchange)),
         Fault::StaleApi(_) => Ok(status::finish(stale_api::unavailable(), hit, exchange)),
         Fault::EtcdError(_) | Fault::GrpcStatus(_) => {
@@ -77,10 +97,10 @@ pub(crate) async fn interrupt(flow: &Flow, exchange: &Exchange) -> Option<Piece>
     });
     goaway::announce(&hits, &exchange.session);
     let hit = hits.iter().find(|hit| hit.fault().is_final())?;
-    // The only responses that come back are gRPC statuses, which in mid-stream travel as trailers.
-    Some(
-        end_request(hit.fault(), hit, exchange)
-            .await
-            .map(|response| Frame::trailers(grpc_status::as_trailers(response))),
-    )
+    match hit.fault() {
+        fault @ (Fault::EtcdError(_) | Fault::GrpcStatus(_)) => {
+            Some(Ok(grpc_status::last_frame(fault, hit, exchange)))
+        }
+        fault => end_request(fault, hit, exchange).await.err().map(Err),
+    }
 }

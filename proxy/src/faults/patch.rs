@@ -3,23 +3,14 @@
 use brownout_profiles::faults::Patch;
 use serde_json::{Map, Value};
 
-/// Edits a reply to a get or a list. Returns whether anything changed.
-pub(crate) fn edit_reply(patch: &Patch, reply: &mut Value, is_list: bool) -> bool {
-    match reply.get_mut("items").and_then(Value::as_array_mut) {
-        Some(items) if is_list => {
-            items.iter_mut().fold(false, |changed, item| edit_object(patch, item) | changed)
-        }
-        _ => !is_list && edit_object(patch, reply),
-    }
-}
-
 /// Edits a watch event. Returns whether anything changed.
 pub(crate) fn edit_event(patch: &Patch, event: &mut Value) -> bool {
     matches!(event["type"].as_str(), Some("ADDED" | "MODIFIED" | "DELETED"))
         && event.get_mut("object").is_some_and(|object| edit_object(patch, object))
 }
 
-fn edit_object(patch: &Patch, object: &mut Value) -> bool {
+/// Returns whether anything changed.
+pub(super) fn edit_object(patch: &Patch, object: &mut Value) -> bool {
     if matches!(object["kind"].as_str(), Some("Table" | "Status")) {
         return false;
     }
@@ -79,18 +70,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn edits_each_item_and_says_whether_it_changed_any() {
+    fn edits_an_object_and_says_whether_it_changed() {
         let patch: Patch = serde_json::from_value(
             json!({"remove": ["/a~1b", "/list/0"], "set": {"/spec/x/y": 1}}),
         )
         .unwrap();
-        let mut list = json!({"items": [{"a/b": 1, "list": [1, 2]}, {"spec": "not a map"}]});
-        assert!(edit_reply(&patch, &mut list, true));
-        assert_eq!(
-            list,
-            json!({"items": [{"list": [2], "spec": {"x": {"y": 1}}}, {"spec": "not a map"}]})
-        );
-        assert!(!edit_reply(&patch, &mut json!({"spec": {"x": {"y": 1}}}), false));
+        let mut object = json!({"a/b": 1, "list": [1, 2]});
+        assert!(edit_object(&patch, &mut object));
+        assert_eq!(object, json!({"list": [2], "spec": {"x": {"y": 1}}}));
+        for unchanged in [json!({"spec": "not a map"}), json!({"spec": {"x": {"y": 1}}})] {
+            let mut object = unchanged.clone();
+            assert!(!edit_object(&patch, &mut object));
+            assert_eq!(object, unchanged);
+        }
         assert!(!edit_event(&patch, &mut json!({"type": "BOOKMARK", "object": {}})));
     }
 }

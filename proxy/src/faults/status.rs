@@ -15,7 +15,7 @@ use crate::http::head;
 use crate::http::session::Order;
 use crate::kubernetes::status::{add_server_headers, error_response, text_response};
 
-pub(super) fn respond(options: &Status, hit: &Hit, exchange: &Exchange) -> Response<Outgoing> {
+pub(crate) fn respond(options: &Status, hit: &Hit, exchange: &Exchange) -> Response<Outgoing> {
     let code = StatusCode::from_u16(options.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let mut response = match exchange.session.protocol() {
         Protocol::Kubernetes => error_response(code, options, exchange),

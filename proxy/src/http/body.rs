@@ -10,6 +10,8 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyStream;
 use hyper::body::Incoming;
 
+use crate::framing::{Framed, Framer, Framing};
+
 /// How much of a request's body is read to describe it, or to keep its connection usable.
 pub(crate) const MAX_INSPECTED_BYTES: usize = 4 << 20;
 
@@ -113,5 +115,45 @@ pub(crate) trait Filter: Sized + Send + 'static {
         stream::unfold(self, |mut filter| async { Some((filter.next().await?, filter)) })
             .fuse()
             .boxed()
+    }
+}
+
+/// A body, read one whole message at a time.
+pub(crate) struct Messages {
+    frames: Frames,
+    framer: Framer,
+    /// What ended the body, while the last bytes before it are handed over.
+    end: Option<Option<Piece>>,
+}
+
+impl Messages {
+    pub fn new(frames: Frames, framing: Framing) -> Self {
+        Self { frames, framer: Framer::new(framing), end: None }
+    }
+
+    pub fn framing(&self) -> Framing {
+        self.framer.framing()
+    }
+
+    /// A message, or else whatever ends the stream. Nothing is lost if the wait is given up.
+    pub async fn next(&mut self) -> Result<Framed, Option<Piece>> {
+        loop {
+            if let Some(end) = self.end.take() {
+                return Err(end);
+            }
+            if let Some(message) = self.framer.next() {
+                return Ok(message);
+            }
+            let piece = self.frames.next().await;
+            match piece.as_ref().and_then(|piece| piece.as_ref().ok()?.data_ref()) {
+                Some(data) => self.framer.push(data),
+                None => {
+                    self.end = Some(piece);
+                    if let Some(rest) = self.framer.rest() {
+                        return Ok(rest);
+                    }
+                }
+            }
+        }
     }
 }

@@ -3,17 +3,25 @@
 use std::error::Error;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use brownout_engine::{Call, Flow, Reply};
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{Request, Response, StatusCode};
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, Request, Response, StatusCode};
 use hyper::body::Incoming;
+use serde_json::Value;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::body::{Answer, BoxError, Outgoing};
+use super::fetch::fetch_as;
 use super::head::{self, Head};
 use super::session::{Order, Session};
 use crate::connection::Ending;
+use crate::memory::Memory;
+
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Exchange {
     pub session: Arc<Session>,
@@ -33,6 +41,45 @@ impl Exchange {
 
     pub fn end(&self, reply: Reply) {
         self.flow.end(self.fate.get_or_init(|| reply).clone());
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.session.route.memory
+    }
+
+    /// The token that the server would know the caller by. A certificate comes first.
+    pub fn bearer_token(&self) -> Option<&str> {
+        let (scheme, token) = head::text(&self.head.headers, AUTHORIZATION).split_once(' ')?;
+        (scheme.eq_ignore_ascii_case("bearer") && self.session.identity.is_none())
+            .then(|| token.trim())
+    }
+
+    /// Puts the real token in place of one that `expireToken` made up.
+    pub fn restore_token(&self, headers: &mut HeaderMap) {
+        let real = self.bearer_token().and_then(|token| self.memory().tokens.real(token));
+        if let Some(Ok(value)) = real.map(|token| format!("Bearer {token}").try_into()) {
+            headers.insert(AUTHORIZATION, value);
+        }
+    }
+
+    /// Gets a JSON document from the upstream as this caller, with no faults and no journal.
+    pub async fn look_up(&self, path: &str) -> Result<Value, BoxError> {
+        let route = &self.session.route;
+        let mut request =
+            Request::get(format!("{}{path}", route.path_prefix)).header(USER_AGENT, "brownout");
+        for (name, value) in &self.head.headers {
+            if name == AUTHORIZATION || name.as_str().starts_with("impersonate-") {
+                request = request.header(name, value);
+            }
+        }
+        let mut request = request.body(Bytes::new())?;
+        self.restore_token(request.headers_mut());
+        let asking = fetch_as(route, self.session.identity.as_ref(), request);
+        let response = tokio::time::timeout(LOOK_UP_TIMEOUT, asking).await??;
+        if !response.status().is_success() {
+            return Err(format!("GET {path} got {}", response.status()).into());
+        }
+        Ok(serde_json::from_slice(response.body())?)
     }
 
     /// Waits for `work`, unless the client gives up first. hyper does not listen to a connection
@@ -55,6 +102,7 @@ impl Exchange {
         let (mut parts, body) = request.into_parts();
         head::readdress(&mut parts, &self.session.route);
         self.session.upgrading.store(upgrading, Ordering::SeqCst);
+        self.session.liveness.expect_answer(&self.flow);
         self.await_response(self.session.send(Request::from_parts(parts, body)))
     }
 
@@ -64,6 +112,7 @@ impl Exchange {
     ) -> Answer {
         match sent.await {
             Ok(response) => {
+                self.session.liveness.note_answer();
                 self.session
                     .upgrading
                     .store(response.status() == StatusCode::SWITCHING_PROTOCOLS, Ordering::SeqCst);

@@ -8,20 +8,35 @@ use hyper_util::rt::TokioIo;
 
 use super::body::BoxError;
 use super::{HttpRoute, Io};
-use crate::tls::HTTP1;
+use crate::tls::{HTTP1, Identity, Origination};
 
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
 
 /// Sends `request` under the route's own client certificate, with no faults and no journal.
 pub async fn fetch(
     route: &HttpRoute,
+    request: Request<Bytes>,
+) -> Result<Response<Bytes>, BoxError> {
+    fetch_as(route, route.origination.as_ref().and_then(Origination::own_identity), request).await
+}
+
+/// Whether a connection failed because Brownout does not trust the upstream's certificate.
+pub fn is_distrust(error: &(dyn std::error::Error + 'static)) -> bool {
+    let cause = error.downcast_ref().and_then(std::io::Error::get_ref);
+    matches!(
+        cause.and_then(|cause| cause.downcast_ref()),
+        Some(rustls::Error::InvalidCertificate(_))
+    )
+}
+
+pub(super) async fn fetch_as(
+    route: &HttpRoute,
+    identity: Option<&Identity>,
     mut request: Request<Bytes>,
 ) -> Result<Response<Bytes>, BoxError> {
     let socket = route.upstream.connect().await?;
     let io: Box<dyn Io> = match &route.origination {
-        Some(origination) => {
-            Box::new(origination.connect(socket, &[HTTP1], origination.own_identity()).await?)
-        }
+        Some(origination) => Box::new(origination.connect(socket, &[HTTP1], identity).await?),
         None => Box::new(socket),
     };
     request.headers_mut().insert(HOST, HeaderValue::from_str(route.authority.as_str())?);

@@ -14,7 +14,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::{HttpRoute, Io};
+use super::liveness::Liveness;
+use super::{HttpRoute, Io, is_distrust};
 use crate::connection::{Ending, Link, Wire};
 use crate::tls::{H2, HTTP1, Identity, Termination};
 
@@ -24,6 +25,7 @@ const H2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 /// For one endpoint.
 pub(crate) struct Handshakes {
     pub route: Arc<HttpRoute>,
+    liveness: Arc<Liveness>,
     /// Whether the upstream offered HTTP/2 when last asked.
     upstream_has_h2: Mutex<Option<bool>>,
 }
@@ -34,6 +36,7 @@ pub(crate) struct Legs {
     pub is_h2: bool,
     /// The certificate that was lent to this caller.
     pub identity: Option<Identity>,
+    pub liveness: Arc<Liveness>,
 }
 
 struct Client {
@@ -44,7 +47,8 @@ struct Client {
 
 impl Handshakes {
     pub fn new(route: HttpRoute) -> Self {
-        Self { route: Arc::new(route), upstream_has_h2: Mutex::default() }
+        let route = Arc::new(route);
+        Self { liveness: Liveness::new(&route), route, upstream_has_h2: Mutex::default() }
     }
 
     pub async fn both_legs(&self, link: &Arc<Link>, upstream: TcpStream) -> Result<Legs, Ending> {
@@ -62,12 +66,15 @@ impl Handshakes {
                     }
             },
         };
+        self.liveness.expect_answer(link.flow());
+        let liveness = self.liveness.clone();
         let Some(origination) = &self.route.origination else {
             return Ok(Legs {
                 client: client.io,
                 upstream: Box::new(upstream),
                 is_h2: client.is_h2,
                 identity: None,
+                liveness,
             });
         };
         let identity = client
@@ -90,7 +97,13 @@ impl Handshakes {
             *lock(&self.upstream_has_h2) = Some(false);
             return Err(Ending::upstream_failed("it does not speak HTTP/2"));
         }
-        Ok(Legs { client: client.io, upstream: Box::new(upstream), is_h2: client.is_h2, identity })
+        Ok(Legs {
+            client: client.io,
+            upstream: Box::new(upstream),
+            is_h2: client.is_h2,
+            identity,
+            liveness,
+        })
     }
 
     /// Asks once, on a connection of its own, so that clients are offered what the upstream offers.
@@ -99,6 +112,7 @@ impl Handshakes {
         if let Some(known) = *lock(&self.upstream_has_h2) {
             return known;
         }
+        self.liveness.expect_answer(link.flow());
         let probe = async {
             origination
                 .connect(
@@ -117,9 +131,7 @@ impl Handshakes {
 
     /// That is Brownout's set-up failing, which must not be held against the subject.
     fn report_distrust(&self, link: &Link, error: &std::io::Error) {
-        if error.get_ref().is_some_and(|cause| {
-            matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
-        }) {
+        if is_distrust(error) {
             link.flow().target().gap(format!(
                 "Brownout does not trust the certificate of {}: {error}",
                 self.route.authority

@@ -10,16 +10,18 @@ mod frame_tap;
 mod gathered;
 pub(crate) mod handshake;
 pub(crate) mod head;
-
+mod liveness;
 pub(crate) mod session;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use brownout_net::Upstream;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use fetch::fetch;
+pub use fetch::{fetch, is_distrust};
 
+use crate::memory::Memory;
 use crate::tls::{Origination, Termination};
 
 /// Both ends of one endpoint.
@@ -32,6 +34,7 @@ pub struct HttpRoute {
     pub origination: Option<Origination>,
     /// The path of a kubeconfig's server URL, which comes before the API's own paths.
     pub path_prefix: String,
+    pub memory: Arc<Memory>,
 }
 
 impl HttpRoute {
@@ -44,6 +47,7 @@ impl HttpRoute {
             authority: SocketAddr::new(server.ip(), server.port()).to_string().parse().ok()?,
             origination: None,
             path_prefix: String::new(),
+            memory: Arc::default(),
         })
     }
 }

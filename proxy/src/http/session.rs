@@ -26,6 +26,7 @@ use super::body::{Answer, Outgoing};
 use super::frame_tap::FrameTap;
 use super::gathered::Gathered;
 use super::handshake::Legs;
+use super::liveness::Liveness;
 use super::{HttpRoute, Io};
 use crate::connection::{Ending, Link};
 use crate::tls::Identity;
@@ -75,6 +76,7 @@ pub(crate) struct Session {
     pub(super) upgrading: Arc<AtomicBool>,
     /// Each open exchange holds a token of it.
     pub(super) exchanges: TaskTracker,
+    pub(super) liveness: Arc<Liveness>,
     sender: Sender,
 }
 
@@ -165,6 +167,7 @@ pub(crate) async fn serve<F: Future<Output = Answer> + Send + 'static>(
         link: link.clone(),
         orders,
         identity: legs.identity,
+        liveness: legs.liveness,
         upgrading,
         exchanges: exchanges.clone(),
         sender,

@@ -5,6 +5,7 @@ pub(crate) mod events;
 pub(crate) mod protobuf;
 pub(crate) mod rejection;
 pub(crate) mod status;
+pub(crate) mod versions;
 mod writes;
 
 pub(crate) use classify::{describe, is_on};

@@ -2,6 +2,7 @@
 //! are the same in JSON are declared once for both.
 
 use prost::Message;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -25,12 +26,17 @@ impl Envelope {
         T::decode(Self::open(bytes)?.raw.as_slice()).ok()
     }
 
+    /// An object in protobuf, or else in JSON.
+    pub fn content_or_json<T: Message + Default + DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+        Self::content(bytes).or_else(|| serde_json::from_slice(bytes).ok())
+    }
+
     pub fn seal(&self) -> Vec<u8> {
         [MAGIC, &self.encode_to_vec()].concat()
     }
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct TypeMeta {
     #[prost(string, tag = "1")]
     pub api_version: String,
@@ -56,6 +62,13 @@ pub(crate) struct ObjectMeta {
     pub uid: Option<String>,
     #[prost(string, optional, tag = "6")]
     pub resource_version: Option<String>,
+}
+
+#[derive(Clone, Message, Deserialize)]
+#[serde(default)]
+pub(crate) struct List {
+    #[prost(message, tag = "1")]
+    pub metadata: Option<ListMeta>,
 }
 
 #[derive(Clone, Message, Deserialize)]
@@ -172,4 +185,19 @@ pub(crate) struct StatusCause {
     #[prost(string, tag = "3")]
     #[serde(skip_serializing_if = "String::is_empty")]
     pub field: String,
+}
+
+impl Status {
+    /// With the kind that protobuf has in its envelope.
+    pub fn to_json(&self) -> serde_json::Value {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Typed<'a> {
+            kind: &'a str,
+            api_version: &'a str,
+            #[serde(flatten)]
+            status: &'a Status,
+        }
+        serde_json::json!(Typed { kind: "Status", api_version: "v1", status: self })
+    }
 }

@@ -19,7 +19,7 @@ pub(crate) async fn explain(call: &Call, response: &mut Response<Outgoing>, outc
     }
     let (body, _) = response.body_mut().peek(|read| read.len() > MAX_STATUS_BYTES).await;
     let is_text = text(response.headers(), CONTENT_TYPE).starts_with("text/plain");
-    let status = Envelope::content(&body).or_else(|| serde_json::from_slice(&body).ok());
+    let status = Envelope::content_or_json(&body);
     let status = status.unwrap_or_else(|| {
         let message = if is_text { String::from_utf8_lossy(&body).into() } else { String::new() };
         Status { message, ..Status::default() }

@@ -2,18 +2,27 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use brownout_engine::Call;
-use brownout_profiles::faults::Status;
+use brownout_engine::{Call, Kind};
+use brownout_profiles::faults::{Cause, Status};
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::protobuf::{self, ListMeta, StatusCause, StatusDetails};
+use super::versions;
 use crate::http::exchange::Exchange;
 use crate::http::head::text;
+use crate::memory::refused_versions::Wanted;
 
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 const INJECTED: &str = "injected by Brownout";
+const VERSION_TOO_LARGE: &str = "ResourceVersionTooLarge";
+const CONTINUE_EXPIRED: &str = "The provided continue parameter is too old to display a consistent list result. \
+    You can start a new list without the continue parameter, or use the continue token in this response to \
+    retrieve the remainder of the results. Continuing with the provided token results in an inconsistent list - \
+    objects that were created, modified, or deleted between the time the first chunk was returned and now may \
+    show up in the list.";
 
 /// What Go's `http.Error` writes.
 pub(crate) fn text_response(code: StatusCode, line: &str) -> Response<Bytes> {
@@ -47,77 +56,94 @@ pub(crate) fn add_server_headers(headers: &mut HeaderMap) {
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
 }
 
+/// Whether a real server could give this error for the request. One in the user's own words could
+/// come from anywhere, such as a webhook.
+pub(crate) fn could_answer(options: &Status, exchange: &Exchange) -> bool {
+    let call = exchange.flow.call();
+    match options.code {
+        _ if !options.is_plain() => true,
+        409 => call.could_conflict(),
+        410 => matches!(versions::wanted(call, &exchange.head), Wanted::Exactly(_)),
+        413 | 415 => !matches!(call.method.as_deref(), Some("GET" | "HEAD")),
+        _ => true,
+    }
+}
+
+pub(crate) fn is_too_large_version(options: &Status) -> bool {
+    let mut causes = options.causes.iter().flat_map(|causes| causes.iter());
+    causes.any(|cause| cause.reason.as_deref() == Some(VERSION_TOO_LARGE))
+}
+
 /// Clients decode an error by its content type, so JSON suits those that asked for protobuf too.
 pub(crate) fn error_response(
     code: StatusCode,
     options: &Status,
     exchange: &Exchange,
 ) -> Response<Bytes> {
-    let call = exchange.flow.call();
-    let is_default = options.reason.is_none() && options.message.is_none();
-    match code.as_u16() {
-        404 if is_default && call.resource.is_none() => {
-            return text_response(code, "404 page not found");
+    let status = || error_status(options, exchange);
+    match options.code {
+        404 if options.is_plain() && exchange.flow.call().resource.is_none() => {
+            text_response(code, "404 page not found")
         }
-        429 if is_default => {
-            return text_response(code, "Too many requests, please try again later.");
+        429 if options.is_plain() => {
+            text_response(code, "Too many requests, please try again later.")
         }
-        503 if is_default && options.retry_after.is_none() => {
-            return text_response(code, "service unavailable");
+        503 if options.is_plain() && options.retry_after.is_none() => {
+            text_response(code, "service unavailable")
         }
-        _ => {}
+        // The timeout filter writes its Status without a kind, and without a content type for Go to keep.
+        504 if options.is_plain() => response(code, PLAIN_TEXT, false, json!(status())),
+        _ => response(code, super::JSON, code == StatusCode::FORBIDDEN, status().to_json()),
     }
-    let (reason, message, mut details) = usual_error(code, options, exchange);
-    if let Some(wait) = options.retry_after {
-        details.get_or_insert_with(|| json!({}))["retryAfterSeconds"] = wait.0.as_secs().into();
-    }
-    // The timeout filter writes its Status without a kind, and without a content type for Go to keep.
-    let is_bare = is_default && code == StatusCode::GATEWAY_TIMEOUT;
-    let fields = [
-        ("kind", (!is_bare).then(|| json!("Status"))),
-        ("apiVersion", (!is_bare).then(|| json!("v1"))),
-        ("metadata", Some(json!({}))),
-        ("status", Some(json!("Failure"))),
-        ("message", Some(json!(options.message.as_ref().unwrap_or(&message)))),
-        (
-            "reason",
-            Some(options.reason.as_deref().unwrap_or(reason))
-                .filter(|reason| !reason.is_empty())
-                .map(Value::from),
-        ),
-        ("details", details),
-        ("code", Some(json!(code.as_u16()))),
-    ];
-    response(
-        code,
-        if is_bare { PLAIN_TEXT } else { super::JSON },
-        code == StatusCode::FORBIDDEN,
-        object(fields),
-    )
 }
 
-fn object<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
-    Value::Object(
-        fields
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
-            .collect::<Map<_, _>>(),
-    )
+/// The usual Status for the code and the request, with whatever `options` says in its place.
+pub(crate) fn error_status(options: &Status, exchange: &Exchange) -> protobuf::Status {
+    let (reason, message, mut details) = usual_error(options, exchange);
+    if let Some(causes) = &options.causes {
+        let to_wire = |cause: &Cause| {
+            let Cause { reason, message, field } = cause.clone();
+            let usual = (reason.as_deref() == Some(VERSION_TOO_LARGE))
+                .then(|| "Too large resource version".into());
+            StatusCause {
+                reason: reason.unwrap_or_default(),
+                message: message.or(usual).unwrap_or_default(),
+                field: field.unwrap_or_default(),
+            }
+        };
+        details.get_or_insert_default().causes = causes.iter().map(to_wire).collect();
+    }
+    if let Some(wait) = options.retry_after {
+        details.get_or_insert_default().retry_after_seconds = Some(wait.0.as_secs());
+    }
+    let resumption =
+        (options.code == 410).then(|| versions::inconsistent_continue_token(&exchange.head));
+    protobuf::Status {
+        metadata: Some(ListMeta {
+            r#continue: resumption.flatten().unwrap_or_default(),
+            ..ListMeta::default()
+        }),
+        status: "Failure".into(),
+        message: options.message.clone().unwrap_or(message),
+        reason: options.reason.as_deref().unwrap_or(reason).into(),
+        details,
+        code: options.code.into(),
+    }
 }
 
 /// The reason, message and details that the server most often sends with a code.
 fn usual_error(
-    code: StatusCode,
     options: &Status,
     exchange: &Exchange,
-) -> (&'static str, String, Option<Value>) {
+) -> (&'static str, String, Option<StatusDetails>) {
     let call = exchange.flow.call();
     let is_create = call.verb.as_deref() == Some("create");
     let name = call.name.as_deref();
     let subject = qualified(call, name);
     let about = Some(details(call, name));
-    let empty = Some(json!({}));
-    match (code.as_u16(), options.reason.as_deref()) {
+    let empty = Some(StatusDetails::default());
+    let asked = versions::wanted(call, &exchange.head).version().unwrap_or(0);
+    match (options.code, options.reason.as_deref()) {
         (400, _) => ("BadRequest", format!("the request is invalid: {INJECTED}"), None),
         (401, _) => ("Unauthorized", "Unauthorized".into(), None),
         (403, _) => {
@@ -134,6 +160,8 @@ fn usual_error(
             let advice = "the object has been modified; please apply your changes to the latest version and try again";
             ("Conflict", format!("Operation cannot be fulfilled on {subject}: {advice}"), about)
         }
+        (410, _) if call.kind == Kind::Watch => ("Expired", format!("too old resource version: {asked} ({})", asked.saturating_add(1)), None),
+        (410, _) if call.continues => ("Expired", CONTINUE_EXPIRED.into(), None),
         (410, _) => ("Expired", "The resourceVersion for the provided list is too old.".into(), None),
         (413, _) => ("RequestEntityTooLarge", "Request entity too large: limit is 3145728".into(), None),
         (415, _) => {
@@ -146,11 +174,13 @@ fn usual_error(
         (500, None) if options.message.is_some() => ("", String::new(), None),
         (500, _) => {
             let cause = options.message.as_deref().map_or(INJECTED, |message| message.trim_start_matches("Internal error occurred: "));
-            ("InternalError", format!("Internal error occurred: {cause}"), Some(json!({"causes": [{"message": cause}]})))
+            let causes = vec![StatusCause { message: cause.into(), ..StatusCause::default() }];
+            ("InternalError", format!("Internal error occurred: {cause}"), Some(StatusDetails { causes, ..StatusDetails::default() }))
         }
         (503, _) => ("ServiceUnavailable", "the request has been made before all known HTTP paths have been installed, please try again".into(), None),
+        (504, _) if is_too_large_version(options) => ("Timeout", format!("Timeout: Too large resource version: {asked}, current: {}", asked.saturating_sub(1)), empty),
         (504, _) => ("Timeout", "Timeout: request did not complete within the allotted timeout".into(), empty),
-        _ => ("", code.canonical_reason().unwrap_or(INJECTED).into(), None),
+        (code, _) => ("", StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason()).unwrap_or(INJECTED).into(), None),
     }
 }
 
@@ -171,11 +201,13 @@ fn qualified(call: &Call, name: Option<&str>) -> String {
 }
 
 /// Its `kind` holds the plural resource.
-fn details(call: &Call, name: Option<&str>) -> Value {
-    object(
-        [("name", name), ("group", call.group.as_deref()), ("kind", call.resource.as_deref())]
-            .map(|(key, text)| (key, filled(text).map(Value::from))),
-    )
+fn details(call: &Call, name: Option<&str>) -> StatusDetails {
+    StatusDetails {
+        name: name.unwrap_or_default().into(),
+        group: call.group.clone().unwrap_or_default(),
+        kind: call.resource.clone().unwrap_or_default(),
+        ..StatusDetails::default()
+    }
 }
 
 fn forbidden(call: &Call, name: Option<&str>, user: &str) -> String {

@@ -84,7 +84,7 @@ fn filled(text: Option<String>) -> Option<String> {
 
 /// From protobuf, JSON or YAML.
 fn decode<T: Message + Default + DeserializeOwned>(body: &[u8]) -> Option<T> {
-    Envelope::content(body).or_else(|| serde_json::from_slice(body).ok()).or_else(|| {
+    Envelope::content_or_json(body).or_else(|| {
         let format = Format { max_bytes: MAX_INSPECTED_BYTES, secret: true, strict: false };
         Document::read("", body, format).ok()?.deserialize().ok()
     })

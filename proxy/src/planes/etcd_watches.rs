@@ -7,15 +7,14 @@ use std::sync::{Arc, Mutex};
 use brownout_engine::{Call, Flow, Kind, Offer, Reply, RuleChanges, delay, lock};
 use brownout_profiles::Fault;
 use brownout_profiles::faults::{Direction, EtcdError, Hang, HangAt};
-use futures_util::StreamExt;
 use http_body::Frame;
 use prost::Message;
 use tokio::time::Instant;
 
 use crate::etcd::messages::{ResponseHeader, WatchResponse, watched_key};
 use crate::faults::{self, grpc_status, hang};
-use crate::framing::{Framed, Framer, Framing};
-use crate::http::body::{Filter, Frames, Outgoing, Piece};
+use crate::framing::{Framed, Framing};
+use crate::http::body::{Filter, Frames, Messages, Outgoing, Piece};
 use crate::http::exchange::Exchange;
 
 /// A Watch stream whose requests are being followed.
@@ -32,7 +31,7 @@ impl Watches {
         body.filter(|frames| {
             Requests {
                 watches: watches.clone(),
-                messages: Messages::new(frames),
+                messages: Messages::new(frames, Framing::Grpc),
                 seen_first: false,
             }
             .into_frames()
@@ -46,7 +45,7 @@ impl Watches {
         let compacted = BTreeSet::new();
         Responses {
             watches: self,
-            messages: Messages::new(frames),
+            messages: Messages::new(frames, Framing::Grpc),
             changes,
             open,
             compacted,
@@ -54,31 +53,6 @@ impl Watches {
             undecided: Vec::new(),
         }
         .into_frames()
-    }
-}
-
-struct Messages {
-    frames: Frames,
-    framer: Framer,
-}
-
-impl Messages {
-    fn new(frames: Frames) -> Self {
-        Self { frames, framer: Framer::new(Framing::Grpc) }
-    }
-
-    /// A whole message, or else whatever ends the stream.
-    async fn next(&mut self) -> Result<Framed, Option<Piece>> {
-        loop {
-            if let Some(message) = self.framer.next() {
-                return Ok(message);
-            }
-            let piece = self.frames.next().await;
-            match piece.as_ref().and_then(|piece| piece.as_ref().ok()?.data_ref()) {
-                Some(data) => self.framer.push(data),
-                None => return Err(piece),
-            }
-        }
     }
 }
 

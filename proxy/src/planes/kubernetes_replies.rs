@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brownout_engine::{Flow, Kind};
+use brownout_engine::{Hit, Kind};
 use brownout_profiles::Fault;
 use http::header::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, IF_NONE_MATCH,
@@ -11,17 +11,22 @@ use http::header::{
 use http::{HeaderMap, Response, StatusCode};
 
 use super::kubernetes_watch::Watch;
-use crate::faults::documents;
+use crate::faults::documents::{self, MAX_DOCUMENT_BYTES};
+use crate::faults::{refused_version, stale_read};
 use crate::framing::Framing;
 use crate::http::body::{Filter, Frames, Outgoing};
 use crate::http::exchange::Exchange;
 use crate::http::head::text;
-use crate::kubernetes::{JSON, PROTOBUF};
+use crate::kubernetes::events::Encoding;
+use crate::kubernetes::status::error_status;
+use crate::kubernetes::{JSON, PROTOBUF, versions};
+use crate::offload;
 
 /// Asks for a response that faults can read. A watch must always be one, as a rule may come at any time.
-pub(super) fn negotiate(flow: &Flow, headers: &mut HeaderMap) {
+pub(super) fn negotiate(exchange: &Exchange, headers: &mut HeaderMap) {
+    let flow = &exchange.flow;
     let may_be_edited = flow.may_face(|fault| documents::edits(fault, flow.call()));
-    if may_be_edited || flow.call().kind == Kind::Watch {
+    if may_be_edited || flow.call().kind == Kind::Watch || needs_version(exchange) {
         headers.remove(ACCEPT_ENCODING);
         headers.remove(SEC_WEBSOCKET_EXTENSIONS);
     }
@@ -37,16 +42,64 @@ pub(super) fn negotiate(flow: &Flow, headers: &mut HeaderMap) {
     }
 }
 
-pub(super) async fn filter(exchange: &Arc<Exchange>, response: &mut Response<Outgoing>) {
-    if response.status() != StatusCode::OK {
-        return;
-    }
-    if exchange.flow.call().kind != Kind::Watch {
-        if exchange.flow.is_facing(|fault| documents::edits(fault, exchange.flow.call())) {
-            Box::pin(documents::edit(exchange, response)).await;
+/// Whether a fault with a memory must know the version in this call's reply.
+fn needs_version(exchange: &Exchange) -> bool {
+    let call = exchange.flow.call();
+    match call.verb.as_deref() {
+        Some("list") => {
+            exchange.memory().refused_versions.concern(call) || stale_read::is_armed(exchange)
         }
+        Some("create" | "update" | "patch") => {
+            matches!(call.subresource.as_deref(), None | Some("status"))
+                && !call.dry_run
+                && stale_read::is_armed(exchange)
+        }
+        _ => false,
+    }
+}
+
+async fn note_version(exchange: &Exchange, response: &mut Response<Outgoing>) {
+    let call = exchange.flow.call();
+    let is_list = call.verb.as_deref() == Some("list");
+    let (body, _) = response.body_mut().peek(|read| read.len() > MAX_DOCUMENT_BYTES).await;
+    let read = if is_list { versions::of_list } else { versions::of_object };
+    let version = offload::run(body.len(), move || read(&body)).await;
+    if let Some(version) = version {
+        exchange.memory().history.timeline(call).note(exchange.flow.target().now(), version);
+    }
+    if is_list {
+        // A list that cannot be read might hold any version, and none must be refused wrongly.
+        exchange.memory().refused_versions.handed_out(call, version.unwrap_or(0));
+    }
+}
+
+/// For a reply that is no watch.
+pub(super) async fn filter_document(exchange: &Exchange, response: &mut Response<Outgoing>) {
+    if !response.status().is_success() || response.body().frames.is_none() {
         return;
     }
+    if needs_version(exchange) {
+        Box::pin(note_version(exchange, response)).await;
+    }
+    if response.status() == StatusCode::OK
+        && exchange.flow.is_facing(|fault| documents::edits(fault, exchange.flow.call()))
+    {
+        Box::pin(documents::edit(exchange, response)).await;
+    }
+}
+
+/// Records the failure of a watch from a refused version, before its headers could pass for a success.
+pub(super) fn refuse_watch(exchange: &Exchange) -> Option<Hit> {
+    let (error, hit) = refused_version::again(exchange)?;
+    exchange.end(refused_version::outcome(&error_status(&error, exchange), &hit));
+    Some(hit)
+}
+
+pub(super) fn follow_watch(
+    exchange: &Arc<Exchange>,
+    response: &mut Response<Outgoing>,
+    refusal: Option<Hit>,
+) {
     let content_type = text(response.headers(), CONTENT_TYPE);
     let framing = match content_type.split(';').next() {
         _ if response.headers().contains_key(CONTENT_ENCODING) => Framing::Opaque,
@@ -54,16 +107,22 @@ pub(super) async fn filter(exchange: &Arc<Exchange>, response: &mut Response<Out
         Some(PROTOBUF) => Framing::LengthPrefixed,
         _ => Framing::Opaque,
     };
-    let in_protobuf = framing == Framing::LengthPrefixed;
-    response
-        .body_mut()
-        .filter(|frames| Watch::new(exchange.clone(), frames, framing, in_protobuf).into_frames());
+    let encoding =
+        if framing == Framing::LengthPrefixed { Encoding::Protobuf } else { Encoding::Json };
+    response.body_mut().filter(|frames| {
+        Watch::new(exchange.clone(), frames, framing, encoding, refusal).into_frames()
+    });
 }
 
-pub(super) fn follow_websocket_watch(exchange: &Arc<Exchange>, frames: Frames) -> Frames {
+pub(super) fn follow_websocket_watch(
+    exchange: &Arc<Exchange>,
+    frames: Frames,
+    refusal: Option<Hit>,
+) -> Frames {
     // The upgrade names no content type. The server serves CRDs in JSON only, which the first event then shows.
     let negotiated_json = exchange.flow.may_face(|fault| matches!(fault, Fault::Patch(_)));
     let in_protobuf =
         text(&exchange.head.headers, ACCEPT).starts_with(PROTOBUF) && !negotiated_json;
-    Watch::new(exchange.clone(), frames, Framing::WebSocket, in_protobuf).into_frames()
+    let encoding = if in_protobuf { Encoding::Protobuf } else { Encoding::Json };
+    Watch::new(exchange.clone(), frames, Framing::WebSocket, encoding, refusal).into_frames()
 }

@@ -1,11 +1,13 @@
 //! The data planes, which take traffic through its faults and record what became of it.
 
+mod etcd_gateway_watch;
 mod etcd_watches;
 mod guard;
 mod http;
 mod kubernetes_replies;
 mod kubernetes_watch;
 mod node;
+mod outbox;
 mod request;
 mod tcp;
 mod tunnel;

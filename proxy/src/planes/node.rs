@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::{HttpPlane, TcpPlane};
 use crate::connection::{Ending, Link, Plane};
 use crate::http::HttpRoute;
+use crate::memory::Memory;
 use crate::tls::{Callers, NodeAuthority, Origination, Termination};
 
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -27,6 +28,7 @@ const LOOPBACK_CLIENT: &str = "apiserver-loopback-client";
 pub struct NodePlane {
     authority: Arc<NodeAuthority>,
     server: SocketAddr,
+    memory: Arc<Memory>,
     /// A server may have a certificate for each name. With no plane, it is a stranger's.
     planes: Mutex<HashMap<Hello, Option<Arc<HttpPlane>>>>,
 }
@@ -39,7 +41,7 @@ enum Hello {
 
 impl NodePlane {
     pub fn new(authority: Arc<NodeAuthority>, server: SocketAddr) -> Self {
-        Self { authority, server, planes: Mutex::default() }
+        Self { authority, server, memory: Arc::default(), planes: Mutex::default() }
     }
 
     /// Looks at the client's first bytes, and leaves them in the socket.
@@ -71,6 +73,7 @@ impl NodePlane {
             return Ok(known.clone());
         }
         let mut route = HttpRoute::transparent(self.server).ok_or("its address is unusable")?;
+        route.memory = self.memory.clone();
         if let Hello::Tls(name) = hello {
             let certificate = Origination::certificate_of(&route.upstream, name).await?;
             if let Some(twin) = self.authority.twin(&certificate) {

@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use tokio::time::Instant;
 
+use super::etcd_gateway_watch::GatewayWatch;
 use super::etcd_watches::Watches;
 use super::guard::Guard;
 use super::{kubernetes_replies, tunnel};
@@ -30,7 +31,12 @@ pub(super) fn handle(
 ) -> impl Future<Output = Answer> + Send {
     let opening = Box::pin(open(session, request));
     Box::pin(async move {
-        let (exchange, mut request, hits) = opening.await;
+        let (exchange, mut request) = opening.await;
+        if let Some((error, hit)) = faults::remembered(&exchange) {
+            Box::pin(drain(&exchange, request.body_mut())).await;
+            return Ok(faults::status::respond(&error, &hit, &exchange));
+        }
+        let hits = exchange.flow.decide(|offer| faults::hits_request(offer.fault, &exchange));
         if !hits.is_empty() {
             return Box::pin(exchange.while_client_waits(carry_out(&exchange, request, &hits)))
                 .await;
@@ -44,7 +50,7 @@ pub(super) fn handle(
 async fn open(
     session: Arc<Session>,
     request: Request<Incoming>,
-) -> (Arc<Exchange>, Request<Outgoing>, Vec<Hit>) {
+) -> (Arc<Exchange>, Request<Outgoing>) {
     let (parts, body) = request.into_parts();
     let mut body = Outgoing::from(body);
     let head = Arc::new(Head { uri: parts.uri.clone(), headers: parts.headers.clone() });
@@ -55,9 +61,7 @@ async fn open(
         Protocol::Etcd => etcd::describe(&mut call, &head, &mut body).await,
         _ => {}
     }
-    let exchange = Exchange::open(session, call, head);
-    let hits = exchange.flow.decide(|offer| faults::hits_request(offer.fault, &exchange));
-    (exchange, Request::from_parts(parts, body), hits)
+    (Exchange::open(session, call, head), Request::from_parts(parts, body))
 }
 
 async fn carry_out(
@@ -102,6 +106,8 @@ async fn drain(exchange: &Exchange, body: &mut Outgoing) {
 struct Followers {
     upgrade: Option<OnUpgrade>,
     etcd_watches: Option<Watches>,
+    /// `staleRead` made it ask for the past.
+    is_rewound: bool,
 }
 
 /// Lets the protocol adjust a request, so that it can follow the response.
@@ -111,9 +117,13 @@ fn prepare(exchange: &Arc<Exchange>, request: &mut Request<Outgoing>) -> Followe
     let mut followers = Followers { upgrade, ..Followers::default() };
     match exchange.session.protocol() {
         Protocol::Kubernetes => {
-            kubernetes_replies::negotiate(&exchange.flow, request.headers_mut())
+            exchange.restore_token(request.headers_mut());
+            kubernetes_replies::negotiate(exchange, request.headers_mut());
+            followers.is_rewound = faults::stale_read::rewind(exchange, request.uri_mut());
         }
-        Protocol::Etcd if exchange.flow.call().kind == Kind::Watch => {
+        Protocol::Etcd
+            if exchange.flow.call().kind == Kind::Watch && !exchange.flow.call().gateway =>
+        {
             followers.etcd_watches = Some(Watches::follow_requests(exchange, request.body_mut()));
         }
         _ => {}
@@ -132,13 +142,24 @@ async fn relay(
     if is_kubernetes && response.status().as_u16() >= 400 {
         Box::pin(kubernetes::rejection::explain(flow.call(), &mut response, &mut outcome)).await;
     }
+    if followers.is_rewound && response.status() == StatusCode::GONE {
+        flow.target().gap(format!(
+            "`staleRead` could not be carried out on {}: the server has compacted that state",
+            flow.call()
+        ));
+    }
     let upgrade =
         followers.upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS);
     let has_body = response.body().frames.is_some();
     let stays_open = upgrade.is_some()
         || (response.status().is_success() && has_body && is_stream(exchange, &response));
+    let is_watch = stays_open && flow.call().kind == Kind::Watch;
+    let refusal =
+        (is_watch && is_kubernetes).then(|| kubernetes_replies::refuse_watch(exchange)).flatten();
+    let known = Some(&outcome)
+        .filter(|outcome| refusal.is_none() && (stays_open || outcome.code.is_some()));
     // The owner of the connection gets its turn, so that a fault triggered here is ahead of the response.
-    if flow.fire_triggers(Some(&outcome).filter(|outcome| stays_open || outcome.code.is_some())) {
+    if flow.fire_triggers(known) {
         tokio::task::yield_now().await;
     }
     // The head of such a response is recorded as a success, so its way must be free.
@@ -150,18 +171,25 @@ async fn relay(
     }
     if let Some(client) = upgrade {
         let upstream = hyper::upgrade::on(&mut response);
-        let tunnel = tunnel::run(exchange.clone(), client, upstream, outcome);
+        let tunnel = tunnel::run(exchange.clone(), client, upstream, outcome, refusal);
         session.orders.give(Order::Tunnel(Box::pin(tunnel)));
         return response;
     }
     match followers.etcd_watches {
         Some(watches) => response.body_mut().filter(|frames| watches.follow_responses(frames)),
-        None if is_kubernetes => kubernetes_replies::filter(exchange, &mut response).await,
+        None if is_watch && is_kubernetes => {
+            kubernetes_replies::follow_watch(exchange, &mut response, refusal)
+        }
+        None if is_watch => response
+            .body_mut()
+            .filter(|frames| GatewayWatch::new(exchange.clone(), frames).into_frames()),
+        None if is_kubernetes => kubernetes_replies::filter_document(exchange, &mut response).await,
         None => {}
     }
     let body = response.body_mut();
     match body.frames.take() {
         Some(frames) => {
+            let frames = faults::hang::hold_body(exchange, frames);
             let guard = Guard::new(exchange.clone(), frames, outcome, body.length, stays_open);
             body.frames = Some(guard.into_frames());
         }
@@ -178,8 +206,7 @@ fn is_stream(exchange: &Exchange, response: &Response<Outgoing>) -> bool {
     let call = exchange.flow.call();
     call.kind == Kind::Watch
         || head::text(response.headers(), CONTENT_TYPE).starts_with("text/event-stream")
-        || (call.protocol == Protocol::Etcd
-            && matches!(call.method.as_deref(), Some("LeaseKeepAlive" | "Observe")))
+        || (call.protocol == Protocol::Etcd && etcd::is_stream(call))
         || (call.subresource.as_deref() == Some("log")
             && exchange.head.query("follow").first().is_some_and(|value| kubernetes::is_on(value)))
 }

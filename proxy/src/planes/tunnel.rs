@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use brownout_engine::{Kind, Reply};
+use brownout_engine::{Hit, Kind, Reply};
 use futures_util::{StreamExt, TryStreamExt};
 use http_body::Frame;
 use hyper::upgrade::OnUpgrade;
@@ -25,6 +25,7 @@ pub(super) async fn run(
     client: OnUpgrade,
     upstream: OnUpgrade,
     outcome: Reply,
+    refusal: Option<Hit>,
 ) -> Ending {
     let (client, upstream) = match tokio::join!(client, upstream) {
         (Ok(client), Ok(upstream)) => (client, upstream),
@@ -48,7 +49,7 @@ pub(super) async fn run(
         .take_while(move |read| std::future::ready(!is_end(read)));
     let mut frames = reads.map_ok(Frame::data).err_into().boxed();
     if is_watch {
-        frames = kubernetes_replies::follow_websocket_watch(&exchange, frames);
+        frames = kubernetes_replies::follow_websocket_watch(&exchange, frames, refusal);
     }
     let mut guard = Guard::new(exchange.clone(), frames, outcome, None, true);
     let downstream = async {

@@ -55,6 +55,12 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
+    /// For a kubeconfig that any client may read. fabric8 takes every PKCS#8 key for RSA.
+    pub fn issue_portable_client(&self, user: &str) -> Result<PemPair, String> {
+        let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).map_err(failed)?;
+        self.issue_for(&key, params(user, &[])?, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
     pub fn issue_client(&self, user: &str, group: Option<&str>) -> Result<PemPair, String> {
         let mut params = params(user, &[])?;
         if let Some(group) = group {
@@ -65,6 +71,15 @@ impl Authority {
 
     fn issue(
         &self,
+        params: CertificateParams,
+        purpose: ExtendedKeyUsagePurpose,
+    ) -> Result<PemPair, String> {
+        self.issue_for(&new_key()?, params, purpose)
+    }
+
+    fn issue_for(
+        &self,
+        key: &KeyPair,
         mut params: CertificateParams,
         purpose: ExtendedKeyUsagePurpose,
     ) -> Result<PemPair, String> {
@@ -73,9 +88,8 @@ impl Authority {
         params.extended_key_usages = vec![purpose];
         // Python's strict verification wants it.
         params.use_authority_key_identifier_extension = true;
-        let key = new_key()?;
         Ok(PemPair {
-            certificate: params.signed_by(&key, &self.0).map_err(failed)?.pem(),
+            certificate: params.signed_by(key, &self.0).map_err(failed)?.pem(),
             key: key.serialize_pem(),
         })
     }

@@ -107,7 +107,13 @@ impl Capture {
                 };
                 let _on_traffic_runtime = server.traffic().enter();
                 let tasks = destinations::serve(&target, handle, inlet, &dials, &closed);
-                Ok(Target { info, shape: target.shape(), secrets: target.secrets.clone(), tasks })
+                Ok(Target {
+                    info,
+                    shape: target.shape(),
+                    secrets: target.secrets.clone(),
+                    memory: Arc::default(),
+                    tasks,
+                })
             })?;
             capture.names.push(target.name);
         }

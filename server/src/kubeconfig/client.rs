@@ -1,6 +1,7 @@
 //! The kubeconfig that points clients at Brownout. It has one context, so no other cluster can be reached by mistake.
 
 use std::net::SocketAddr;
+use std::path::Path;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -31,7 +32,10 @@ impl ClientConfig {
     }
 
     /// In JSON, which every client reads as YAML, and in which no name can be mistaken for a number.
-    pub fn render(mut self, listen: SocketAddr) -> String {
+    pub fn render(mut self, listen: SocketAddr, token_file: Option<&Path>) -> String {
+        if let Some(path) = token_file {
+            self.user.token_file = path.display().to_string();
+        }
         let scheme =
             if self.cluster.get("certificate-authority-data").is_some() { "https" } else { "http" };
         self.cluster["server"] = format!("{scheme}://{listen}{}", self.path).into();

@@ -12,7 +12,7 @@ use brownout_profiles::{Address, Protocol};
 use brownout_proxy::tls::{
     Authority, Borrowers, Certificates, Identity, Loan, Origination, Termination, Trust,
 };
-use brownout_proxy::{HttpRoute, fetch};
+use brownout_proxy::{HttpRoute, fetch, is_distrust};
 use http::{Request, Uri};
 
 use super::client::ClientConfig;
@@ -20,7 +20,7 @@ use super::exec::Plugin;
 use super::file::User;
 use super::{Entry, Kubeconfig};
 use crate::error::cause_and_fix;
-use crate::targets::{EndpointPlan, Pem, identity};
+use crate::targets::{EndpointPlan, Pem, TokenFile, identity};
 use crate::{Error, TargetPlan};
 
 const REACH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -61,7 +61,7 @@ impl Kubeconfig {
             let authority = Authority::new("Brownout").map_err(Error::Environment)?;
             let pass = identity
                 .as_ref()
-                .map(|_| authority.issue_client("brownout-caller", None))
+                .map(|_| authority.issue_portable_client("brownout-caller"))
                 .transpose()
                 .map_err(Error::Environment)?;
             let holder = pass
@@ -88,7 +88,7 @@ impl Kubeconfig {
                 Some(Termination::issued(authority, hosts.into()).map_err(Error::Environment)?);
         }
         plan.endpoints = vec![endpoint];
-        plan.client = Some(Box::new(|listen| client.render(listen)));
+        plan.client = Some(Box::new(|listen, token_file| client.render(listen, token_file)));
         Ok(plan)
     }
 }
@@ -113,10 +113,10 @@ impl TargetPlan {
         let Some(HttpRoute { authority, .. }) = self.route() else { return Ok(()) };
         let error = match tokio::time::timeout(REACH_TIMEOUT, self.get("/version")).await {
             Ok(Ok(_)) => return Ok(()),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => format!("no answer in {} s", REACH_TIMEOUT.as_secs()),
+            Ok(Err(error)) => error,
+            Err(_) => format!("no answer in {} s", REACH_TIMEOUT.as_secs()).into(),
         };
-        Err(match error.contains("invalid peer certificate") {
+        Err(match is_distrust(&*error) {
             true => Error::invalid(
                 format!("the kubeconfig does not trust the cluster at {authority}: {error}"),
                 "check `certificate-authority`, or set `tls-server-name` to a name on the server's certificate",
@@ -224,7 +224,7 @@ impl Entry<'_> {
             let token = Pem::read(self.place("tokenFile"), &path)?.spellings();
             plan.token.clone_from(&token[0]);
             plan.secrets.extend(token);
-            user.token_file = path.display().to_string();
+            plan.token_file = Some(TokenFile { original: path, folder: None });
         }
         let settings = user.auth_provider.iter().flat_map(|provider| &provider.config);
         plan.secrets.extend(
@@ -232,6 +232,15 @@ impl Entry<'_> {
                 .filter(|(key, _)| key.contains("token") || key.contains("secret"))
                 .map(|(_, value)| value.clone()),
         );
+        // client-go runs no plugin for a user who has a credential already.
+        let has_password = !user.username.is_empty();
+        if identity.is_some()
+            || has_password
+            || !user.token.is_empty()
+            || !user.token_file.is_empty()
+        {
+            user.exec = None;
+        }
         if let Some(exec) = &mut user.exec {
             let path = self.resolve("exec", &exec.command)?;
             if exec.command.contains('/') {

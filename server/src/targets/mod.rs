@@ -3,6 +3,7 @@
 mod plan;
 mod sockets;
 mod spec;
+mod token_copy;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,7 +11,9 @@ use std::sync::Arc;
 use brownout_dns::{StreamEnd, serve_datagrams, serve_stream};
 use brownout_engine::{DialSwitch, Endpoint, Engine};
 use brownout_profiles::{Protocol, TargetShape};
-use brownout_proxy::{Ending, HttpPlane, HttpRoute, Link, Plane, TcpPlane, Wire, serve_endpoint};
+use brownout_proxy::{
+    Ending, HttpPlane, HttpRoute, Link, Memory, Plane, TcpPlane, Wire, serve_endpoint,
+};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
@@ -20,6 +23,8 @@ pub(crate) use plan::{EndpointPlan, Pem, TlsSettings, identity};
 use sockets::Sockets;
 pub use spec::TargetSpec;
 pub use spec::parse_listen;
+use token_copy::TokenCopy;
+pub(crate) use token_copy::TokenFile;
 
 use crate::Error;
 
@@ -36,6 +41,7 @@ pub(crate) struct Target {
     pub info: TargetInfo,
     pub shape: TargetShape,
     pub secrets: Vec<String>,
+    pub memory: Arc<Memory>,
     pub tasks: JoinSet<()>,
 }
 
@@ -44,7 +50,15 @@ impl Target {
         let _on_traffic_runtime = traffic.enter();
         let shape = plan.shape();
         let TargetPlan {
-            name, protocol, endpoints: plans, client, secrets, renewal, network, ..
+            name,
+            protocol,
+            endpoints: plans,
+            client,
+            token_file,
+            secrets,
+            renewal,
+            network,
+            ..
         } = plan;
         let sockets = plans
             .iter()
@@ -55,9 +69,12 @@ impl Target {
             upstream: plan.address.clone(),
         };
         let endpoints: Vec<_> = plans.iter().zip(&sockets).map(endpoint).collect();
-        let kubeconfig = client
-            .zip(endpoints.first())
-            .map(|(client, endpoint)| client(reachable(endpoint.listen)));
+        let memory = Arc::<Memory>::default();
+        let token_copy =
+            token_file.map(|file| TokenCopy::make(file, memory.clone())).transpose()?;
+        let kubeconfig = client.zip(endpoints.first()).map(|(client, endpoint)| {
+            client(reachable(endpoint.listen), token_copy.as_ref().map(TokenCopy::path))
+        });
         let switches = sockets.iter().map(|sockets| sockets.clone() as Arc<dyn DialSwitch>);
         let target =
             engine.add_target(&name, protocol, endpoints.iter().cloned().zip(switches).collect());
@@ -83,10 +100,17 @@ impl Target {
                     tasks.spawn(serve_endpoint(target, listener, address, upstream, DnsPlane))
                 }
                 _ => {
-                    let plane = HttpPlane::new(HttpRoute { listen: listener.address(), ..route });
+                    let plane = HttpPlane::new(HttpRoute {
+                        listen: listener.address(),
+                        memory: memory.clone(),
+                        ..route
+                    });
                     tasks.spawn(serve_endpoint(target, listener, address, upstream, plane))
                 }
             };
+        }
+        if let Some(copy) = token_copy {
+            tasks.spawn(copy.keep_fresh());
         }
         if let Some(renewal) = renewal {
             tasks.spawn(renewal);
@@ -95,6 +119,7 @@ impl Target {
             info: TargetInfo { name, protocol, endpoints, kubeconfig },
             shape,
             secrets,
+            memory,
             tasks,
         })
     }

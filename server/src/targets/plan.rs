@@ -16,17 +16,22 @@ use brownout_proxy::tls::{
 };
 
 use super::parse_listen;
+use super::token_copy::TokenFile;
 use crate::Error;
 
 const MAX_ENDPOINTS: usize = 64;
 const MAX_PEM_BYTES: u64 = 4 << 20;
 
+/// Writes the clients' kubeconfig, given the address that they dial and their token file.
+type KubeconfigWriter = dyn FnOnce(SocketAddr, Option<&Path>) -> String + Send + Sync;
+
 pub struct TargetPlan {
     pub(crate) name: String,
     pub(crate) protocol: Protocol,
     pub(crate) endpoints: Vec<EndpointPlan>,
-    /// Writes the kubeconfig of its clients, once the address that they dial is known.
-    pub(crate) client: Option<Box<dyn FnOnce(SocketAddr) -> String + Send + Sync>>,
+
+    pub(crate) client: Option<Box<KubeconfigWriter>>,
+    pub(crate) token_file: Option<TokenFile>,
     pub(crate) secrets: Vec<String>,
     /// For Brownout's own requests, never for a caller's.
     pub(crate) token: String,
@@ -73,6 +78,7 @@ impl TargetPlan {
             protocol,
             endpoints: Vec::new(),
             client: None,
+            token_file: None,
             secrets: Vec::new(),
             renewal: None,
             token: String::new(),
@@ -151,6 +157,13 @@ impl TargetPlan {
     /// Has it listen in another network namespace. It still dials from this one.
     pub fn move_into(&mut self, network: &Network) {
         self.network = network.clone();
+    }
+
+    /// Has the copy of a `tokenFile` made where the clients can read it.
+    pub fn copy_token_into(&mut self, folder: &Path) {
+        if let Some(token_file) = &mut self.token_file {
+            token_file.folder = Some(folder.to_owned());
+        }
     }
 
     pub fn listen_addresses(&self) -> Vec<SocketAddr> {
@@ -233,6 +246,7 @@ impl EndpointPlan {
             authority,
             origination: None,
             path_prefix: String::new(),
+            memory: Arc::default(),
         };
         Ok(Self { address: Arc::new(address), route })
     }

@@ -125,10 +125,12 @@ async fn plan_targets(spec: &ServeSpec) -> Result<Vec<TargetPlan>, Error> {
             "name another file",
         ));
     }
-    let cluster =
+    let mut cluster =
         targets::plan_cluster(kubeconfig, spec.targets.context.as_deref(), spec.kubeconfig_listen)
             .await?;
     cluster.check_reachable().await?;
+    // Whoever can read the kubeconfig can read its folder.
+    cluster.copy_token_into(files::folder_of(out));
     plans.push(cluster);
     Ok(plans)
 }

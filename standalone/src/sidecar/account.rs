@@ -62,6 +62,10 @@ impl Account {
         .map(Some)
     }
 
+    pub fn token_file(&self) -> PathBuf {
+        self.folder.join("token")
+    }
+
     /// The kubelet keeps its own bookkeeping in names that start with a dot.
     pub fn copy(&mut self) -> Result<(), Error> {
         let entries = Path::new(ACCOUNT).read_dir().into_iter().flatten().flatten();

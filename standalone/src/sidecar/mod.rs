@@ -10,6 +10,7 @@ use std::time::Duration;
 use brownout_cluster::sidecar::{CONTROL, PRIVATE, PROFILE_VARIABLE, RESOLV_CONF_COPY, SHARED};
 use brownout_engine::EndReason;
 use brownout_host::resolver::ResolvConf;
+use brownout_host::targets::APISERVER;
 use brownout_host::{files, signals};
 use brownout_profiles::LoadedProfile;
 use brownout_report::terminal;
@@ -46,6 +47,9 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle) -> Result<(), Error> {
         .chain(TargetSpec::plan_all(&spec.targets)?);
     plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
     account.copy()?;
+    if server.targets().iter().any(|target| target.name == APISERVER) {
+        server.set_token_file(APISERVER, account.token_file())?;
+    }
 
     let has_begun = Path::new(PRIVATE).join("begun");
     let cue = match std::env::var(PROFILE_VARIABLE) {

@@ -51,7 +51,7 @@ impl Pki {
 
 pub struct Etcd {
     pub address: SocketAddr,
-    _process: Mutex<Running>,
+    process: Mutex<Running>,
     _data: Folder,
 }
 
@@ -75,7 +75,11 @@ impl Etcd {
         ))
         .start();
         process.expect("serving client traffic");
-        Self { address, _process: Mutex::new(process), _data: data }
+        Self { address, process: Mutex::new(process), _data: data }
+    }
+
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        self.process.lock().unwrap().signal(signal);
     }
 }
 
@@ -182,12 +186,15 @@ impl Cluster {
     }
 
     pub fn proxied(&self) -> Proxied {
+        self.proxied_as(&self.kubeconfig)
+    }
+
+    pub fn proxied_as(&self, real_kubeconfig: &str) -> Proxied {
         let folder = Folder::new();
         let kubeconfig = folder.path("kubeconfig");
         let journal = folder.path("journal");
         let serve = Serve::start(&format!(
-            "--kubeconfig {} --write-kubeconfig {kubeconfig} --journal {journal}",
-            self.kubeconfig
+            "--kubeconfig {real_kubeconfig} --write-kubeconfig {kubeconfig} --journal {journal}"
         ));
         let written: serde_json::Value = serde_json::from_str(&folder.read("kubeconfig")).unwrap();
         let authority = words("base64 -d")
@@ -197,7 +204,7 @@ impl Cluster {
     }
 }
 
-/// Brownout in front of a cluster, holding an administrator's kubeconfig.
+/// Brownout in front of a cluster.
 pub struct Proxied {
     pub serve: Serve,
     pub kubeconfig: String,

@@ -48,7 +48,7 @@ func main() {
 		runInformer(cache.NewListWatchFromClient(client.RESTClient(), "configmaps", *namespace, fields.Everything()))
 		return
 	}
-	options := metav1.ListOptions{ResourceVersion: "0"}
+	options := metav1.ListOptions{ResourceVersion: "0", AllowWatchBookmarks: true}
 	if *watchList {
 		options = metav1.ListOptions{SendInitialEvents: new(true), AllowWatchBookmarks: true, ResourceVersionMatch: "NotOlderThan"}
 	}
