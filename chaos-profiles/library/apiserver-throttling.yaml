@@ -10,7 +10,7 @@ faults:
   - name: throttle
     target: apiserver
     inject: {status: {code: 429, retryAfter: $retryAfter}}
-    except: {resource: leases}
+    except: [{resource: leases}, {path: [/healthz, /livez, /readyz]}]  # these have priority
     for: $duration
 expect:
   - survives

@@ -15,3 +15,4 @@ expect:
   - survives
   - noPanic
   - sees: {match: {verb: watch, group: $group, outcome: ok}, from: missing.end, within: $within}
+  - reconciles: {optional: true, within: $within}

@@ -12,7 +12,7 @@ faults:
     inject:
       loseResponse: {then: {status: {code: 500, message: "etcdserver: request timed out"}}}
     match: {verb: create, resource: $resource}
-    except: {resource: [leases, events]}
+    except: {resource: [leases, events, "*reviews"]}  # a review is a question, not a write
     times: 1
 expect:
   - survives

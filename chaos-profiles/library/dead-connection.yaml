@@ -4,7 +4,7 @@ description: Open connections go silent for good, as when a load balancer loses 
 source: https://github.com/kubernetes/client-go/issues/374
 params:
   after: 2s  # from its first watch
-  within: 2m
+  within: 330s  # kube-rs gives up on a silent connection after 295 s
 faults:
   - name: dead
     target: apiserver

@@ -8,11 +8,17 @@ params:
   duration: 20s
   within: 75s
 faults:
+  - name: first  # chance alone may spare a subject that resolves one name once
+    target: dns
+    inject: servfail
+    times: 1
+    for: $duration
   - name: servfail
     target: dns
     inject: servfail
     probability: $failing
     for: $duration
+    optional: true
   - name: lost
     target: dns
     inject: hang

@@ -15,10 +15,11 @@ faults:
   - name: changed
     target: etcd
     inject: {etcdError: leaderChanged}
-    match: {method: [Range, Txn, Put]}
+    match: {method: Range}  # only a read that waits for the leader gets this error
     trigger: {rule: no-leader}
     after: $election
     times: 1
+    optional: true
 expect:
   - survives
   - noPanic

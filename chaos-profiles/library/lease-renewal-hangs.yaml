@@ -8,12 +8,13 @@ faults:
   - name: hang
     target: apiserver
     inject: hang
-    match: {verb: update, resource: leases}
+    match: {verb: [update, patch], resource: leases}
     skip: 1
     times: 1
     release: never
 expect:
   - survives
   - noPanic
-  - sees: {name: renews, match: {verb: update, resource: leases, outcome: ok}}
+  - sees: {name: renews, match: {verb: [update, patch], resource: leases, outcome: ok}}
+  - reconciles: {optional: true}
 duration: $duration

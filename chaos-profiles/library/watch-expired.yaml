@@ -18,5 +18,5 @@ expect:
   - survives
   - noPanic
   - recovers: {within: $within}
-  - sees: {name: listsAgain, match: {verb: list, resource: $resource}, within: $within}
+  - listsAgain: {within: $within}
   - reconciles: {optional: true, within: $within}

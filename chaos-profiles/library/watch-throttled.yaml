@@ -8,7 +8,7 @@ params:
 faults:
   - name: throttle
     target: apiserver
-    inject: {status: {code: 429}}
+    inject: {status: {code: 429, retryAfter: 1s}}
     match: {verb: watch, resource: $resource}
     times: 1
 expect:

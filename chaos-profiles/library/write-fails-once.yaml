@@ -10,9 +10,10 @@ faults:
     target: apiserver
     inject: {status: {code: 500}}
     match: {verb: [create, update, patch, delete], resource: $resource}
-    except: {resource: [leases, events]}
+    except: {resource: [leases, events, "*reviews"]}  # a review is a question, not a write
     times: 1
 expect:
   - survives
   - noPanic
   - retries: {within: $within}
+  - reconciles: {optional: true, within: $within}

@@ -16,6 +16,7 @@ pub const RATES: std::ops::RangeInclusive<f64> = 0.001..=100_000.0;
 pub struct Scope<'a> {
     pub target: Option<&'a str>,
     pub from: Option<&'a Anchor>,
+    pub after: Option<TimeSpan>,
     pub matcher: Option<&'a Matcher>,
     pub before: Option<&'a Matcher>,
     pub within: Option<TimeSpan>,
@@ -46,14 +47,19 @@ macro_rules! traffic_options {
             target: String,
             /// The moment from which traffic counts.
             from: Anchor,
+            /// How long after `from` traffic starts to count.
+            after: TimeSpan,
         });
 
         impl $type {
             fn scope(&self) -> Scope<'_> {
-let target = self.target.as_deref();
-let from = self.from.as_ref();
-let matcher = self.matcher.as_ref();
-                Scope { target, from, matcher, ..Scope::default() }
+                Scope {
+                    target: self.target.as_deref(),
+                    from: self.from.as_ref(),
+                    after: self.after,
+                    matcher: self.matcher.as_ref(),
+                    ..Scope::default()
+                }
             }
         }
     };
@@ -97,7 +103,7 @@ options!(
 );
 
 traffic_options!(
-    /// After the last fault ends, a request succeeds and every watch is open again.
+    /// After the last fault ends, a request succeeds and every watch is open again and stays so.
     Recovers {
         /// Defaults to 75s.
         within: TimeSpan,
@@ -109,6 +115,8 @@ traffic_options!(
     Retries {
         /// How many repeats are needed, unless one succeeds sooner. Defaults to 1.
         at_least: u32,
+        /// No number of repeats is enough.
+        until_success: bool,
         /// How long after a failure its repeat may come. Defaults to 75s.
         within: TimeSpan,
     }
@@ -134,7 +142,22 @@ traffic_options!(
     Sees {
         /// Counts from `from`. Defaults to 75s after the faults end.
         within: TimeSpan,
+        /// How many may appear: inside `within` if that is set, or else until the run ends.
+        at_most: u32,
     }
+);
+
+traffic_options!(
+    /// After a watch ends with 410, or as `match` says, its whole collection is read again.
+    ListsAgain {
+        /// Counts from the watch's end, or the faults' if that is later. Defaults to 75s.
+        within: TimeSpan,
+    }
+);
+
+traffic_options!(
+    /// Nothing is written once the subject's Lease has run out.
+    StepsDown {}
 );
 
 traffic_options!(
@@ -237,6 +260,8 @@ expectations! {
     EndState "endState",
     Reconciles "reconciles",
     Holds "holds",
+    ListsAgain "listsAgain",
+    StepsDown "stepsDown",
 }
 
 impl Expectation {
@@ -251,6 +276,8 @@ impl Expectation {
             Self::BacksOff(options) => options.scope(),
             Self::HonorsRetryAfter(options) => options.scope(),
             Self::Sees(options) => Scope { within: options.within, ..options.scope() },
+            Self::ListsAgain(options) => Scope { within: options.within, ..options.scope() },
+            Self::StepsDown(options) => options.scope(),
             Self::Never(options) => Scope { before: options.before.as_ref(), ..options.scope() },
             Self::Reconciles(options) => Scope { within: options.within, ..Scope::default() },
             Self::Holds(options) => Scope { from: options.from.as_ref(), ..Scope::default() },

@@ -32,7 +32,10 @@ built_in! {
     "etcd-names-nxdomain",
     "etcd-refused",
     "etcd-slow",
+    "lease-lost",
     "lease-renewal-hangs",
+    "list-continue-expired",
+    "liveness-in-outage",
     "nameserver-nxdomain",
     "optional-field-missing",
     "slow-prerequisite",
@@ -74,6 +77,17 @@ pub const SUITES: &[Suite] = &[
             "watch-expired",
             "dead-connection",
             "apiserver-outage-60s",
+        ],
+    },
+    Suite {
+        name: "client",
+        description: "For the authors of a client library: run it on a program that only lists and watches.",
+        profiles: &[
+            "apiserver-refused",
+            "apiserver-throttling",
+            "watch-throttled",
+            "watch-expired",
+            "dead-connection",
         ],
     },
     Suite {

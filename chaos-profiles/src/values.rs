@@ -173,6 +173,12 @@ impl Globs {
         self.folded.matches(&fold(value))
     }
 
+    /// The entry that looks like an attempt to write `value`.
+    pub fn misspelling_of(&self, value: &str) -> Option<&str> {
+        let value = value.to_lowercase();
+        self.literals().find(|text| strsim::jaro_winkler(&text.to_lowercase(), &value) > 0.9)
+    }
+
     /// The entries that hold no wildcard.
     pub(crate) fn literals(&self) -> impl Iterator<Item = &str> {
         self.texts.iter().map(String::as_str).filter(|text| !text.contains(['*', '?', '[', '{']))

@@ -208,6 +208,24 @@ impl Call {
         self.conditional || (claims_name && self.verb.as_deref() == Some("create"))
     }
 
+    /// Whether it asks a Kubernetes API server to store or remove something.
+    pub(crate) fn is_write(&self) -> bool {
+        let verbs = ["create", "update", "patch", "delete", "deletecollection"];
+        // Reviews are questions that are sent as creates.
+        let is_review = self.resource.as_ref().is_some_and(|it| it.ends_with("reviews"))
+            && matches!(
+                self.group.as_deref(),
+                Some("authentication.k8s.io" | "authorization.k8s.io")
+            );
+        self.verb.as_deref().is_some_and(|verb| verbs.contains(&verb))
+            && !self.dry_run
+            && !is_review
+    }
+
+    pub(crate) fn is_about_lease(&self) -> bool {
+        self.resource.as_deref() == Some("leases")
+    }
+
     /// Leases, events, discovery and health checks, which go on while the real work is stuck.
     pub(crate) fn is_housekeeping(&self) -> bool {
         let method = self.method.as_deref().unwrap_or_default();

@@ -480,6 +480,17 @@ impl Reply {
         Self { detail: Some(detail.to_string()), ..self }
     }
 
+    /// Whether the real server did what was asked.
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.outcome == Outcome::Ok
+    }
+
+    /// Whether the client stopped waiting for an answer. Older journals say so only in `detail`.
+    pub(crate) fn was_given_up(&self) -> bool {
+        self.outcome != Outcome::Ok
+            && (self.by_client || self.detail.as_deref() == Some(crate::flow::GAVE_UP))
+    }
+
     /// Whether the real server dealt with the call. "No such thing" and "someone was first" are answers too.
     pub fn got_through(&self) -> bool {
         match self.outcome {

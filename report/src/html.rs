@@ -30,13 +30,6 @@ pub struct Section<'a> {
 }
 
 impl Section<'_> {
-    fn hints(&self) -> Vec<&str> {
-        let mut hints: Vec<_> =
-            self.run.expectations.iter().filter_map(|e| e.hint.as_deref()).collect();
-        hints.dedup();
-        hints
-    }
-
     fn lanes(&self) -> Option<Chart> {
         Some(chart::lanes(self.run, self.run.timeline.as_ref()?))
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brownout_engine::verdict::{Report, RunReport, Verdict, printable};
+use brownout_engine::verdict::{JudgedOn, Report, RunReport, Verdict, printable};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 pub(super) fn suites(report: &Report) -> String {
@@ -36,6 +36,14 @@ fn suite(run: &RunReport) -> TestSuite {
         .add_property(("seed", run.seed.to_string().as_str()));
     suite.add_properties(
         run.command.iter().map(|command| quick_junit::Property::new("command", printable(command))),
+    );
+    suite.add_properties(run.judged_on.map(|judged_on| match judged_on {
+        JudgedOn::Work => ("judgedOn", "work"),
+        JudgedOn::Traffic => ("judgedOn", "traffic"),
+    }));
+    // Viewers show nothing of a case that passed but its name.
+    suite.add_test_cases(
+        run.caveat().map(|caveat| case(&title, &format!("passed {caveat}"), run.verdict, "", "")),
     );
     suite.add_test_cases(
         run.expectations.iter().map(|e| case(&title, &e.name, e.verdict, &e.detail, &text)),

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use brownout_engine::verdict::{Report, Verdict, printable};
 
 pub(super) fn page(report: &Report) -> String {
-    let mut page = format!("# Brownout: {}\n\n", report.verdict);
+    let caveat = report.caveat().map(|caveat| format!(", {caveat}")).unwrap_or_default();
+    let mut page = format!("# Brownout: {}{caveat}\n\n", report.verdict);
     page.extend(super::shortfall(report).map(|shortfall| format!("{shortfall}\n\n")));
     page += "| Profile | Verdict | Cause |\n|---|---|---|\n";
     for run in &report.runs {
@@ -15,7 +16,7 @@ pub(super) fn page(report: &Report) -> String {
             "| {} | {strong}{}{strong} | {} |",
             text(&run.title()),
             run.verdict,
-            text(&run.summary)
+            text(&run.cause())
         );
     }
     for run in &report.runs {

@@ -103,14 +103,13 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
 /// One line for each of several runs, and the verdict on them all.
 pub fn overview(report: &Report) {
     if report.runs.len() > 1 {
-        let rows = report
-            .runs
-            .iter()
-            .map(|run| [run.title(), run.verdict.to_string(), run.summary.clone()]);
+        let rows =
+            report.runs.iter().map(|run| [run.title(), run.verdict.to_string(), run.cause()]);
         let rows: Vec<_> =
             [["PROFILE", "VERDICT", "CAUSE"].map(String::from)].into_iter().chain(rows).collect();
+        let caveat = report.caveat().map(|caveat| format!(", {caveat}")).unwrap_or_default();
         print(format!(
-            "{}\n\n{} overall",
+            "{}\n\n{} overall{caveat}",
             table(&rows),
             paint(report.verdict, report.verdict.to_string())
         ));

@@ -28,9 +28,12 @@ pub(super) fn check(profile: &Profile) -> Checked {
             "allow some time",
         )?;
         match expectation {
-            Expectation::Sees(_) | Expectation::Never(_) => {
-                needs("match", scope.matcher.is_none())?
+            Expectation::Sees(sees) => {
+                needs("match", scope.matcher.is_none())?;
+                let cause = "`sees` needs one request, and `atMost: 0` allows none";
+                forbid(sees.at_most == Some(0), &at("atMost"), cause, "use `never`")?;
             }
+            Expectation::Never(_) => needs("match", scope.matcher.is_none())?,
             Expectation::Converges(converges) => needs("command", converges.command.is_none())?,
             Expectation::Holds(holds) => {
                 needs("command", holds.command.is_none())?;
@@ -48,6 +51,12 @@ pub(super) fn check(profile: &Profile) -> Checked {
                     &at("atLeast"),
                     "`atLeast: 0` could never fail",
                     "ask for 1 or more",
+                )?;
+                forbid(
+                    retries.at_least.is_some() && retries.until_success == Some(true),
+                    &at("atLeast"),
+                    "with `untilSuccess`, no number of repeats is enough",
+                    "keep one of them",
                 )?;
             }
             Expectation::BacksOff(backs_off) => {

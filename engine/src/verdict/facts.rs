@@ -1,14 +1,19 @@
 //! What has happened in one run, for all its expectations to share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_profiles::{Anchor, Fault, Rule};
+use brownout_profiles::{Anchor, Fault, Protocol, Rule};
 
+use super::failed_calls::FailedCalls;
+use super::fitness::{Circumstances, Fitness};
 use super::ledger::{Attempt, Ledger, Turn};
+use super::outages::Outages;
 use super::seconds;
-use crate::{Event, Exit, RuleRef, RunId, RunSetup, Task, WorkStage};
+use crate::{Event, Exit, Kind, RunId, RunSetup, Task, WorkStage};
+
+const FAILED_CALLS_KEPT: usize = 10_000;
 
 pub(super) struct Facts {
     pub run: RunId,
@@ -23,9 +28,10 @@ pub(super) struct Facts {
     pub steps: Vec<Duration>,
     pub failed_step: Option<String>,
     pub gap: Option<String>,
-    /// Upstreams that are down by themselves right now, and all that have been.
-    pub unreachable: Vec<String>,
-    pub ever_unreachable: BTreeSet<String>,
+    pub outages: Outages,
+    pub fitness: Fitness,
+    /// The subject's calls that a fault made fail.
+    pub failed_calls: FailedCalls,
     /// Connections that do not pass through Brownout.
     pub uncaptured: usize,
     /// When the last rule that can end did.
@@ -57,7 +63,18 @@ pub(super) struct SubjectFacts {
     pub stopping: bool,
     /// Its last exit that nobody asked for, until it starts again.
     pub exit: Option<(Duration, Exit)>,
-    pub had_success: bool,
+    /// A server may have changed at its request, so a second start would meet another world.
+    pub left_traces: bool,
+    /// In its present life, it has opened a watch or written something.
+    pub is_under_way: bool,
+    /// It was under way when a fault last hit.
+    pub was_hit_under_way: bool,
+}
+
+impl SubjectFacts {
+    pub fn is_running(&self) -> bool {
+        self.starts > 0 && self.exit.is_none()
+    }
 }
 
 impl RuleFacts {
@@ -93,8 +110,9 @@ impl Facts {
             steps: Vec::new(),
             failed_step: None,
             gap: None,
-            unreachable: Vec::new(),
-            ever_unreachable: BTreeSet::new(),
+            outages: Outages::default(),
+            fitness: Fitness::default(),
+            failed_calls: FailedCalls::owed_until_success(),
             uncaptured: 0,
             finite_rules_over: None,
             unfit: None,
@@ -106,18 +124,9 @@ impl Facts {
     /// Takes an event that concerns this run.
     pub fn observe(&mut self, event: &Event, traffic: Option<&(Attempt, Turn)>, ledger: &Ledger) {
         let now = self.now;
-        if let Some((attempt, Turn::Succeeded)) = traffic {
-            self.subject.had_success |=
-                attempt.call.is_work() && self.is_direct(&attempt.call.target);
+        if let Some(traffic) = traffic {
+            self.observe_traffic(event, traffic, ledger);
         }
-        // The server did carry such a request out, so a second start would meet a changed cluster.
-        let loses_response = |hit: &RuleRef| {
-            self.rules().any(|(rule, _)| {
-                *rule.name == *hit.rule && matches!(rule.inject, Fault::LoseResponse(_))
-            })
-        };
-        self.subject.had_success |=
-            matches!(event, Event::Hit { rule, .. } if loses_response(rule));
         self.uncaptured += match event {
             Event::Armed { .. } => ledger
                 .attempts()
@@ -137,13 +146,16 @@ impl Facts {
                 facts.started.get_or_insert(now);
                 facts.active = true;
             }),
-            Event::FaultSpent { rule } => self
-                .update_rule(&rule.rule, |facts| (facts.active, facts.ended) = (false, Some(now))),
+            Event::FaultSpent { rule } => self.update_rule(&rule.rule, |facts| {
+                facts.active = false;
+                facts.ended = Some(now);
+            }),
             Event::FaultEnded { rule, last } => self.update_rule(&rule.rule, |facts| {
                 facts.active = false;
                 facts.ended = facts.ended.or(last.then_some(now));
             }),
             Event::Hit { rule, .. } if rule.run == self.run => {
+                self.subject.was_hit_under_way = self.subject.is_under_way;
                 self.update_rule(&rule.rule, |facts| {
                     facts.first_hit.get_or_insert(now);
                     facts.last_hit = Some(now);
@@ -156,6 +168,8 @@ impl Facts {
                     *output && (subject.starts == 0 || subject.output_recorded);
                 subject.starts += 1;
                 subject.exit = None;
+                subject.is_under_way = false;
+                self.fitness.start_life();
             }
             Event::SubjectStopping { .. } => self.subject.stopping = true,
             Event::SubjectExited { exit, .. } if !self.subject.stopping => {
@@ -173,15 +187,90 @@ impl Facts {
             Event::Work { stage: WorkStage::Available, .. } => self.work_available = true,
             Event::Gap { reason, .. } => drop(self.gap.get_or_insert_with(|| reason.clone())),
             Event::Armed { .. } | Event::Upstream { .. } => {
-                let watched = ledger.unreachable.iter().filter(|(target, _)| self.watches(target));
-                self.unreachable = watched
-                    .map(|(target, upstream)| format!("the upstream {upstream} of `{target}`"))
-                    .collect();
-                self.ever_unreachable.extend(self.unreachable.iter().cloned());
+                let targets = &self.setup.targets;
+                let is_watched = |name: &str| targets.iter().any(|target| &*target.name == name);
+                self.outages.follow_upstreams(ledger, is_watched, now);
             }
             _ => return,
         }
         self.finite_rules_over = self.compute_finite_rules_over();
+    }
+
+    fn observe_traffic(&mut self, event: &Event, traffic: &(Attempt, Turn), ledger: &Ledger) {
+        let (attempt, turn) = traffic;
+        let call = &attempt.call;
+        if !self.is_direct(&call.target) {
+            return;
+        }
+        if let Event::Hit { id, .. } = event {
+            self.outages.excuse(ledger.with_carried(*id));
+        }
+        if !self.faults_a_dependency() {
+            self.outages.follow_request(event, attempt, self.now);
+        }
+        let is_kept = self.failed_calls.count() < FAILED_CALLS_KEPT
+            && !call.is_housekeeping()
+            && self.provoked(event);
+        self.failed_calls.observe(event, traffic, self.now, || is_kept);
+        let is_lost = self.loses_response(event);
+        if is_lost {
+            self.fitness.accept(call);
+        } else if let Event::Response { reply, .. } = event {
+            let circumstances = Circumstances {
+                now: self.now,
+                fault_active: self.any_fault_active(),
+                follows_step: self.steps_have_begun(self.now),
+            };
+            self.fitness.observe(attempt, reply, circumstances);
+        }
+        if is_lost || (*turn == Turn::Succeeded && call.is_work()) {
+            let writes = call.is_write() && !call.is_housekeeping();
+            self.subject.left_traces |= self.fitness.has_written()
+                || !matches!(call.protocol, Protocol::Kubernetes | Protocol::Dns);
+            self.subject.is_under_way |= writes || call.kind == Kind::Watch;
+        }
+    }
+
+    /// Whether this is a hit on a request that the server carries out all the same.
+    pub fn loses_response(&self, event: &Event) -> bool {
+        let Event::Hit { rule: hit, .. } = event else { return false };
+        self.rules().any(|(rule, _)| {
+            *rule.name == *hit.rule && matches!(rule.inject, Fault::LoseResponse(_))
+        })
+    }
+
+    /// Whether a failure is a fault's doing, directly or by way of the real server.
+    pub fn provoked(&self, event: &Event) -> bool {
+        event.reply().is_none_or(|reply| {
+            // A real failure that trying again could cure. A client that hangs up has chosen not to wait.
+            let is_transient = match reply.code.as_deref() {
+                Some(code) => {
+                    matches!(code, "429" | "500" | "502" | "503" | "504" | "14" | "SERVFAIL")
+                }
+                None => !reply.was_given_up(),
+            };
+            reply.fault.is_some() || (self.any_fault_active() && is_transient)
+        })
+    }
+
+    /// A fault has hit what the subject's own server depends on, and so explains that server's trouble.
+    pub fn faults_a_dependency(&self) -> bool {
+        self.rules().any(|(rule, state)| state.hit().is_some() && !self.is_direct(&rule.target))
+    }
+
+    /// Whether the profile's first step was due by `at`.
+    pub fn steps_have_begun(&self, at: Duration) -> bool {
+        let first = self.setup.profile.steps.first();
+        first.is_some_and(|step| {
+            self.anchor(&step.from).is_some_and(|from| from + step.after.0 <= at)
+        })
+    }
+
+    /// The rule that hit last, or may have unseen.
+    pub fn last_hitter(&self) -> Option<&Rule> {
+        let hits =
+            self.rules().filter_map(|(rule, state)| Some((state.last_hit.or(state.hit())?, rule)));
+        hits.max_by_key(|(at, _)| *at).map(|(_, rule)| rule)
     }
 
     /// Shows the facts as of an earlier moment, until [`Facts::turn_forward`]. Gives which rules are active now.

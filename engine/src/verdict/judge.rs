@@ -4,26 +4,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_profiles::Expectation;
+use brownout_profiles::expectations::DEFAULT_WITHIN;
 
 use super::diagnose::Diagnoses;
 use super::expect::{self, Check, Moment, Standing};
 use super::facts::Facts;
+use super::hint::Hint;
 use super::ledger::{Attempt, Ledger, Turn};
 use super::timeline::Recorder;
 use super::trail::Trail;
+use super::unfit::Control;
 use super::{Evidence, ExpectationReport, FaultReport, JudgedOn, RunReport, Verdict};
-use crate::{EndReason, Event, Exit, RunId, RunSetup, WorkStage};
+use crate::{EndReason, Event, RunId, RunSetup, WorkStage};
+
+/// How long after a real outage a subject may still die of it, by a lost Lease for one.
+const AFTERMATH: Duration = Duration::from_secs(15);
 
 pub struct Judge {
     pub(super) facts: Facts,
     pub(super) slots: Vec<Slot>,
     pub(super) diagnoses: Diagnoses,
-    trail: Trail,
+    pub(super) trail: Trail,
     recorder: Recorder,
     pub(super) ended: Option<EndReason>,
     /// Unlike the fact of that name, it is also set after the end.
     pub(super) cleared: Option<Duration>,
-    control: Option<(Option<Exit>, Vec<String>)>,
+    pub(super) control: Option<Control>,
     /// When the last event that was reported late had happened.
     last_late: Duration,
 }
@@ -32,38 +38,58 @@ pub(super) struct Slot {
     pub expectation: Expectation,
     pub check: Box<dyn Check>,
     /// A result that nothing can change any more.
-    pub settled: Option<(Standing, Option<Evidence>)>,
+    pub settled: Option<Settled>,
     /// Since when the expectation has not been open.
     pub quiet_since: Option<Duration>,
 }
 
+pub(super) struct Settled {
+    pub standing: Standing,
+    evidence: Option<Evidence>,
+    hint: Option<Hint>,
+    /// It rests on something not happening.
+    by_absence: bool,
+}
+
 impl Slot {
+    pub fn has_failed(&self) -> bool {
+        matches!(self.settled, Some(Settled { standing: Standing::Fail(_), .. }))
+    }
+
     pub fn standing(&self, facts: &Facts) -> Standing {
         self.settled
             .as_ref()
-            .map_or_else(|| self.check.standing(facts), |(standing, _)| standing.clone())
+            .map_or_else(|| self.check.standing(facts), |settled| settled.standing.clone())
     }
 
     fn reviewed(&self, facts: &Facts) -> Standing {
         self.check.review(self.standing(facts), facts)
     }
 
-    fn settle(&mut self, standing: Standing, facts: &Facts, trail: &Trail) {
-        let evidence = matches!(standing, Standing::Fail(_)).then(|| trail.evidence(facts));
-        self.settled = Some((standing, evidence));
+    fn settle(&mut self, standing: Standing, by_absence: bool, facts: &Facts, trail: &Trail) {
+        let has_failed = matches!(standing, Standing::Fail(_));
+        let evidence = has_failed.then(|| trail.evidence(facts));
+        let hint = self.check.hint(facts).filter(|_| has_failed);
+        self.settled = Some(Settled { standing, evidence, hint, by_absence });
         self.quiet_since = Some(facts.now);
+    }
+
+    fn settle_on_event(&mut self, standing: Standing, facts: &Facts, trail: &Trail) {
+        let outage = || {
+            let is_real = self.check.may_fail_of_outage() && !facts.faults_a_dependency();
+            facts.outages.describe(facts.now, AFTERMATH).filter(|_| is_real)
+        };
+        self.settle(standing.doubted(outage), false, facts, trail);
     }
 
     /// Settles on a failure that rests on something not happening, if the evidence is whole.
     fn settle_on_absence(&mut self, standing: Standing, facts: &Facts, trail: &Trail) {
-        let standing = match (standing, &facts.gap, facts.unreachable.first()) {
-            (Standing::Fail(why), Some(gap), _) => Standing::Unknown(format!("{why}, but {gap}")),
-            (Standing::Fail(why), _, Some(upstream)) if self.check.needs_upstream() => {
-                Standing::Unknown(format!("{why}, but {upstream} is down by itself"))
-            }
-            (standing, ..) => standing,
+        let within = self.expectation.scope().within.unwrap_or(DEFAULT_WITHIN).0;
+        // What was left of its time must have been most of it.
+        let outage = || {
+            facts.outages.describe(facts.now, within / 2).filter(|_| self.check.needs_upstream())
         };
-        self.settle(standing, facts, trail);
+        self.settle(standing.doubted(|| facts.gap.clone().or_else(outage)), true, facts, trail);
     }
 }
 
@@ -139,7 +165,7 @@ impl Judge {
         }
         match event {
             Event::Control { exit, last_words, .. } => {
-                self.control = Some((*exit, last_words.clone()))
+                self.control = Some(Control { exit: *exit, last_words: last_words.clone() })
             }
             Event::Work { stage: WorkStage::Control { expectation, reacted }, .. } => {
                 self.facts.work_controls.insert(*expectation, *reacted);
@@ -157,7 +183,7 @@ impl Judge {
                 let moment = Moment { event, traffic, ledger, diagnoses: &self.diagnoses };
                 for slot in self.slots.iter_mut().filter(|slot| slot.settled.is_none()) {
                     if let Some(standing) = slot.check.observe(&moment, &self.facts) {
-                        slot.settle(standing, &self.facts, &self.trail);
+                        slot.settle_on_event(standing, &self.facts, &self.trail);
                     }
                 }
                 self.facts.subject.stopping &= !matches!(event, Event::SubjectStarted { .. });
@@ -167,9 +193,9 @@ impl Judge {
 
     /// Judges the event as things stood then. Two callers may report the same, so repeats are passed over.
     fn observe_late(&mut self, at: Duration, event: &Event, ledger: &Ledger) {
-        let (now, subject) = (self.facts.now, &self.facts.subject);
-        let (at, is_running) =
-            (at.max(self.facts.armed).min(now), subject.starts > 0 && subject.exit.is_none());
+        let now = self.facts.now;
+        let at = at.max(self.facts.armed).min(now);
+        let is_running = self.facts.subject.is_running();
         let is_news = match event {
             Event::SubjectStarted { .. } => {
                 at > self.last_late || (at == self.last_late && !is_running)
@@ -210,19 +236,11 @@ impl Judge {
         self.facts.rules().map(|(rule, state)| (rule, state.active, state.hits()))
     }
 
-    /// How long the subject lived, if it died under the faults before any of its requests got through.
-    pub fn suspicious_death(&self) -> Option<Duration> {
-        let subject = &self.facts.subject;
-        let (at, _) =
-            subject.exit.filter(|(_, exit)| !exit.is_success() && !subject.had_success)?;
-        self.facts.zero.map(|_| at.saturating_sub(self.facts.armed))
-    }
-
     /// Each `reconciles` whose work got no reaction, and that has had no control run.
     pub fn unanswered_work(&self) -> Vec<usize> {
         let is_unanswered = |(index, slot): &(usize, &Slot)| {
             matches!(slot.expectation, Expectation::Reconciles(_))
-                && matches!(slot.settled, Some((Standing::Fail(_), _)))
+                && slot.has_failed()
                 && !self.facts.work_controls.contains_key(index)
         };
         self.slots.iter().enumerate().filter(is_unanswered).map(|(index, _)| index).collect()
@@ -232,10 +250,12 @@ impl Judge {
     pub fn report(&self) -> RunReport {
         let facts = &self.facts;
         let broken = self.broken_subject();
+        let hindrance = self.hindrance();
+        let never_worked = hindrance.as_ref().is_some_and(|hindrance| hindrance.is_total);
         let expectations: Vec<_> = self
             .slots
             .iter()
-            .filter_map(|slot| self.expectation_report(slot, broken.is_some()))
+            .filter_map(|slot| self.expectation_report(slot, broken.is_some(), never_worked))
             .collect();
         let shows_work = self.slots.iter().any(|slot| {
             use Expectation::{Converges, EndState, Fails, Reconciles, Succeeds};
@@ -250,13 +270,19 @@ impl Judge {
                 .find(|e| e.verdict == verdict)
                 .map(|e| format!("{}: {}", e.name, e.detail))
         };
+        let hindered = hindrance.map(|hindrance| {
+            let what = if never_worked { "never got to work" } else { "cannot do all of its work" };
+            format!("the subject {what}: {}", hindrance.reason)
+        });
         let (verdict, summary) = match (broken.clone(), worst(Verdict::Fail)) {
             (Some(broken), _) => (Verdict::Inconclusive, broken),
             (None, Some(failure)) => (Verdict::Fail, failure),
-            (None, None) => match self.doubt().or_else(|| worst(Verdict::Inconclusive)) {
-                Some(doubt) => (Verdict::Inconclusive, doubt),
-                None => (Verdict::Pass, "every expectation held".into()),
-            },
+            (None, None) => {
+                match hindered.or_else(|| self.doubt()).or_else(|| worst(Verdict::Inconclusive)) {
+                    Some(doubt) => (Verdict::Inconclusive, doubt),
+                    None => (Verdict::Pass, "every expectation held".into()),
+                }
+            }
         };
         let fault_report =
             |(index, (rule, _, hits)): (usize, (&brownout_profiles::Rule, bool, Option<u64>))| {
@@ -276,6 +302,7 @@ impl Judge {
         notes.extend(self.control_note());
         notes.extend(self.slots.iter().filter_map(|slot| match slot.reviewed(facts) {
             Standing::Waived(note) => note,
+            Standing::Pass(_) => slot.check.note(),
             _ => None,
         }));
         RunReport {
@@ -304,12 +331,20 @@ impl Judge {
         })
     }
 
-    fn expectation_report(&self, slot: &Slot, subject_broken: bool) -> Option<ExpectationReport> {
-        let (verdict, detail) = match (slot.reviewed(&self.facts), &self.facts.gap) {
+    fn expectation_report(
+        &self,
+        slot: &Slot,
+        subject_broken: bool,
+        never_worked: bool,
+    ) -> Option<ExpectationReport> {
+        let settled = slot.settled.as_ref();
+        let is_excused = never_worked && settled.is_some_and(|settled| settled.by_absence);
+        let (verdict, mut detail) = match (slot.reviewed(&self.facts), &self.facts.gap) {
             (Standing::Waived(_), _) => return None,
             (Standing::Pass(why) | Standing::Fail(why), _) if subject_broken => {
                 (Verdict::Inconclusive, why)
             }
+            (Standing::Fail(why), _) if is_excused => (Verdict::Inconclusive, why),
             (Standing::Pass(why), Some(gap)) => {
                 (Verdict::Inconclusive, format!("{why}, but {gap}"))
             }
@@ -320,10 +355,18 @@ impl Judge {
                 (Verdict::Inconclusive, format!("undecided: it was waiting for {what}"))
             }
         };
-        let evidence = slot.settled.as_ref().and_then(|(_, evidence)| evidence.clone());
-        let evidence = evidence.filter(|_| verdict == Verdict::Fail || subject_broken);
-        let hint = (verdict == Verdict::Fail)
-            .then(|| super::hint::usual_fix(&slot.expectation, &detail, &self.facts).into());
+        let evidence = settled.and_then(|settled| settled.evidence.clone());
+        let mut evidence = evidence.filter(|_| verdict == Verdict::Fail || subject_broken);
+        // A stack trace comes after the line that settles the verdict.
+        if let Some(evidence) = &mut evidence
+            && let Some(crash) = self.diagnoses.first_crash().filter(|_| slot.check.blames_crash())
+        {
+            detail = format!("{detail}: {}", crash.describe());
+            evidence.last_words.retain(|line| !crash.describe().starts_with(line.as_str()));
+            evidence.last_words.push(crash.describe());
+        }
+        let hint = settled.and_then(|settled| settled.hint).filter(|_| verdict == Verdict::Fail);
+        let hint = hint.map(|hint| hint.text().into());
         Some(ExpectationReport {
             name: slot.expectation.name().to_owned(),
             verdict,
@@ -361,30 +404,5 @@ impl Judge {
                         .then(|| format!("step {} never ran", facts.steps.len() + 1))
                 }),
         }
-    }
-
-    fn broken_subject(&self) -> Option<String> {
-        if self.facts.unfit.is_some() {
-            return self.facts.unfit.clone();
-        }
-        let (_, exit) = self.facts.subject.exit?;
-        if self.facts.zero.is_none() {
-            return Some(format!("the subject {exit} before time zero, with no fault in place"));
-        }
-        let (control_exit, _) = self.control.as_ref()?;
-        (*control_exit == Some(exit))
-            .then(|| format!("the subject is broken by itself: it {exit} with no faults too"))
-    }
-
-    fn control_note(&self) -> Option<String> {
-        Some(match self.control.as_ref()? {
-            (None, _) => "Started again with no faults, the subject kept running.".into(),
-            (Some(exit), words) => match words.last().filter(|_| !exit.is_success()) {
-                Some(line) => format!(
-                    "Started again with no faults, the subject {exit}. Its last words: {line}"
-                ),
-                None => format!("Started again with no faults, the subject {exit}."),
-            },
-        })
     }
 }

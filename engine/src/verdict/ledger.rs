@@ -17,6 +17,10 @@ pub(super) struct Attempt {
     pub began: Duration,
     /// A watch or connection that got through.
     pub established: bool,
+    /// A fault hit it, or the connection that carries it.
+    pub was_hit: bool,
+    /// A fault held it up or took events from it, so a client that closes it has given up on it.
+    pub was_disturbed: bool,
     /// Its failure has been announced, or no longer matters because it was repeated.
     written_off: bool,
 }
@@ -46,13 +50,20 @@ impl Ledger {
         match &record.event {
             Event::Request { id, call } => Some((self.begin(*id, call, record.at()), Turn::Began)),
             Event::Hit { id, rule, held, unanswered } => {
-                if let Some(release) = held.filter(|_| self.open.contains_key(id)) {
-                    self.held.insert(*id, (rule.clone(), release));
-                    let held: Vec<_> =
-                        self.with_carried(*id).map(|attempt| (attempt.key, attempt.id)).collect();
-                    self.once_held.extend(held);
+                let reached: Vec<_> =
+                    self.with_carried(*id).map(|attempt| (attempt.key, attempt.id)).collect();
+                for (_, flow) in &reached {
+                    self.open.entry(*flow).and_modify(|attempt| {
+                        attempt.was_hit = true;
+                        attempt.was_disturbed |=
+                            held.is_some() || (flow == id && attempt.established);
+                    });
                 }
                 let attempt = self.open.get_mut(id)?;
+                if let Some(release) = held {
+                    self.held.insert(*id, (rule.clone(), *release));
+                    self.once_held.extend(reached);
+                }
                 let turn = if *unanswered { attempt.fail() } else { Turn::Other };
                 Some((attempt.clone(), turn))
             }
@@ -90,8 +101,11 @@ impl Ledger {
     }
 
     fn begin(&mut self, id: FlowId, call: &Arc<Call>, began: Duration) -> Attempt {
+        let carrier = call.connection.and_then(|connection| self.open.get(&connection));
         let attempt = Attempt {
             id,
+            was_hit: carrier.is_some_and(|carrier| carrier.was_hit),
+            was_disturbed: false,
             call: call.clone(),
             key: call.attempt_key(),
             began,
@@ -139,8 +153,15 @@ impl Ledger {
 }
 
 impl Attempt {
+    /// The keys of the earlier attempts that this one repeats. A query over UDP is its own dial.
+    pub fn repeated_keys(&self) -> impl Iterator<Item = u64> + use<> {
+        let is_datagram = !self.call.is_route() && self.call.connection.is_none();
+        std::iter::once(self.key).chain(is_datagram.then(|| self.call.route_key()))
+    }
+
     fn succeed(&mut self, stays_open: bool) -> Turn {
-        (self.established, self.written_off) = (stays_open, false);
+        self.established = stays_open;
+        self.written_off = false;
         Turn::Succeeded
     }
 

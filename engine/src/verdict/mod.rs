@@ -3,14 +3,20 @@
 mod diagnose;
 mod expect;
 mod facts;
+mod failed_calls;
+mod fitness;
 mod hint;
 mod judge;
 mod ledger;
+mod lookups;
+mod outages;
+mod output;
 mod pace;
 mod report;
 mod text;
 mod timeline;
 mod trail;
+mod unfit;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brownout_profiles::expectations::DEFAULT_WITHIN;
+use brownout_profiles::expectations::{DEFAULT_WITHIN, Scope};
 use brownout_profiles::{Expectation, Profile, Rule};
 
 use super::expect::Standing;
@@ -14,6 +14,8 @@ use crate::{RunId, Task};
 const LINGER: Duration = Duration::from_millis(500);
 /// For a subject to start and reach the traffic that its rules wait for.
 const SLACK: Duration = Duration::from_secs(30);
+/// OpenShift's is 137 s.
+const LONG_LEASE: Duration = Duration::from_secs(150);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
@@ -38,7 +40,15 @@ pub fn longest_useful_run(profile: &Profile) -> Duration {
     let expectations = profile.expectations(false);
     let within = expectations
         .iter()
-        .map(|e| e.scope().within.unwrap_or(DEFAULT_WITHIN).0)
+        .map(|expectation| {
+            let Scope { after, within, .. } = expectation.scope();
+            let usual = if let Expectation::StepsDown(_) = expectation {
+                LONG_LEASE
+            } else {
+                DEFAULT_WITHIN.0
+            };
+            after.unwrap_or_default().0 + within.map_or(usual, |within| within.0)
+        })
         .max()
         .unwrap_or_default();
     // Work is given once the rest is decided, and may be given again in another form.
@@ -48,7 +58,9 @@ pub fn longest_useful_run(profile: &Profile) -> Duration {
     });
     let stages = (within + profile.settle()) * 2 * profile.stages.len() as u32;
     let waits = steps + stages + within + work.max().unwrap_or_default() + profile.settle() + SLACK;
-    rules.max(profile.shortest_run()).saturating_add(waits)
+    // A back-off that doubles may wait as long again as the faults lasted.
+    let back_off = rules.saturating_sub(SLACK);
+    rules.max(profile.shortest_run()).saturating_add(back_off).saturating_add(waits)
 }
 
 /// What the one who asks for progress is prepared to wait for.
@@ -109,8 +121,7 @@ impl Judge {
     }
 
     fn failed_at(&self) -> Option<Duration> {
-        let failures =
-            self.slots.iter().filter(|slot| matches!(slot.settled, Some((Standing::Fail(_), _))));
+        let failures = self.slots.iter().filter(|slot| slot.has_failed());
         failures.filter_map(|slot| slot.quiet_since).min()
     }
 
@@ -132,13 +143,18 @@ impl Judge {
         has_work: bool,
         patience: Patience,
     ) -> Option<String> {
-        let (facts, profile) = (&self.facts, &self.facts.setup.profile);
+        let facts = &self.facts;
+        let profile = &facts.setup.profile;
         if self.ended.is_some() || facts.failed_step.is_some() || facts.unfit.is_some() {
             return None;
         }
+        let steps_may_help = facts.steps.len() < profile.steps.len();
+        let is_hopeless = self.hindrance().is_some_and(|hindrance| hindrance.is_hopeless);
+        if is_hopeless && facts.setup.supervised && !steps_may_help {
+            return None;
+        }
         if let Some(failed_at) = self.failed_at() {
-            let running = facts.subject.starts > 0 && facts.subject.exit.is_none();
-            return (running && facts.now < failed_at + LINGER)
+            return (facts.subject.is_running() && facts.now < failed_at + LINGER)
                 .then(|| "the subject's last words".into());
         }
         if facts.subject_gone().is_some() && !has_work {
@@ -171,5 +187,17 @@ impl Judge {
             (facts.cleared.is_none() && facts.now < zero + profile.shortest_run())
                 .then(|| "the run's duration".into())
         })
+        .or_else(|| self.worth_a_wait(patience).map(String::from))
+    }
+
+    /// What could still overturn a PASS soon. Whoever sets `settle` has said how long to look on.
+    fn worth_a_wait(&self, patience: Patience) -> Option<&'static str> {
+        let facts = &self.facts;
+        if patience.settle.or(facts.setup.profile.settle.map(|settle| settle.0)).is_some() {
+            return None;
+        }
+        let unsettled = self.slots.iter().filter(|slot| slot.settled.is_none());
+        let mut awaited = unsettled.filter_map(|slot| slot.check.worth_a_wait(facts));
+        awaited.next().or(facts.fitness.awaited(facts.now).filter(|_| facts.setup.supervised))
     }
 }

@@ -38,6 +38,16 @@ impl Report {
         Self { version: 1, verdict, runs }
     }
 
+    /// What every format puts beside an overall PASS of which some part rests on traffic alone.
+    pub fn caveat(&self) -> Option<String> {
+        let mut caveats = self.runs.iter().filter_map(RunReport::caveat);
+        let caveat = caveats.next().filter(|_| self.verdict == Verdict::Pass)?;
+        Some(match caveats.count() + 1 {
+            all if all == self.runs.len() => caveat.into(),
+            some => format!("{some} of {} {caveat}", self.runs.len()),
+        })
+    }
+
     /// Runs that were planned and never started keep the whole from passing.
     pub fn of_planned(self, planned: usize) -> Self {
         Self {
@@ -94,6 +104,19 @@ impl RunReport {
     pub fn caveat(&self) -> Option<&'static str> {
         (self.verdict == Verdict::Pass && self.judged_on == Some(JudgedOn::Traffic))
             .then_some("on traffic only; --work PATH lets `reconciles` check that it does its job")
+    }
+
+    /// The summary, with its caveat.
+    pub fn cause(&self) -> String {
+        self.caveat()
+            .map_or_else(|| self.summary.clone(), |caveat| format!("{}, {caveat}", self.summary))
+    }
+
+    /// Each once.
+    pub fn hints(&self) -> Vec<String> {
+        let mut hints: Vec<_> = self.expectations.iter().filter_map(|e| e.hint.clone()).collect();
+        hints.dedup();
+        hints
     }
 
     /// For a run whose end is missing. Even a failure might have been excused by what came next.

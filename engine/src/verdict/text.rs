@@ -53,8 +53,13 @@ impl RunReport {
             .expectations
             .iter()
             .any(|e| e.verdict == self.verdict && self.summary.ends_with(&e.detail));
-        if self.verdict != Verdict::Pass && !explained_below {
+        if self.subject_broken || (self.verdict != Verdict::Pass && !explained_below) {
             let _ = writeln!(text, "  {}", printable(&self.summary));
+        }
+        // Nothing was learned about the faults, so the rest would only bury that line.
+        if self.subject_broken {
+            self.evidence().inspect(|evidence| list(&mut text, "Last words", &evidence.last_words));
+            return text;
         }
         let verdict_width = self
             .expectations
@@ -104,9 +109,7 @@ impl RunReport {
             list(&mut text, "Last words", &evidence.last_words);
         }
         list(&mut text, "Notes", &self.notes);
-        let mut hints: Vec<_> = self.expectations.iter().filter_map(|e| e.hint.clone()).collect();
-        hints.dedup();
-        list(&mut text, "The usual fix", &hints);
+        list(&mut text, "The usual fix", &self.hints());
         text
     }
 
@@ -157,10 +160,8 @@ impl RunReport {
         rows.iter().for_each(|(name, row)| {
             _ = writeln!(text, "  {:width$}  |{}|", printable(name), String::from_utf8_lossy(row))
         });
-        let (key, end) = (
-            "0 s    = fault  . ok  x injected  ! failed  E exit",
-            format!("{:.1} s", self.seconds),
-        );
+        let key = "0 s    = fault  . ok  x injected  ! failed  E exit";
+        let end = format!("{:.1} s", self.seconds);
         let _ = writeln!(text, "  {:width$}  {key}{end:>1$}", "", COLUMNS + 2 - key.len());
     }
 }

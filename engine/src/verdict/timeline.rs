@@ -117,8 +117,8 @@ impl Recorder {
             }
             (Event::SubjectExited { exit, .. }, _) => {
                 if let Some(life) = self.lives.last_mut() {
-                    (life.span.to, life.exit) =
-                        (at, (!facts.subject.stopping).then(|| exit.to_string()));
+                    life.span.to = at;
+                    life.exit = (!facts.subject.stopping).then(|| exit.to_string());
                 }
             }
             (_, Some((attempt, turn))) if facts.zero.is_some() => {
@@ -147,10 +147,8 @@ impl Recorder {
                 *bins = bins.chunks(2).map(|pair| pair.iter().copied().sum()).collect()
             });
         }
-        let (index, bins) = (
-            index(self.bin_width()).min(MAX_BINS),
-            self.bins.entry(attempt.call.target.clone()).or_default(),
-        );
+        let index = index(self.bin_width()).min(MAX_BINS);
+        let bins = self.bins.entry(attempt.call.target.clone()).or_default();
         bins.resize(bins.len().max(index + 1), Tally::default());
         let Tally { ok, failed, injected, dials } = &mut bins[index];
         *match event.reply().map_or(Outcome::Injected, |reply| reply.outcome) {

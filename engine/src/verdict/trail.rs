@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use super::facts::Facts;
 use super::ledger::{Attempt, Turn};
+use super::output::{is_stack_frame, shortened};
 use super::{Evidence, seconds};
 use crate::{Call, Event, FlowId, Reply};
 
 const REQUESTS_KEPT: usize = 6;
-const LINES_KEPT: usize = 8;
-const LINE_CHARS_KEPT: usize = 500;
+const LINES_SHOWN: usize = 8;
+/// The cause of an exit may be followed by a shutdown's chatter, or a usage text.
+const LINES_KEPT: usize = 60;
 
 #[derive(Default)]
 pub(super) struct Trail {
@@ -29,12 +31,10 @@ struct Entry {
 impl Trail {
     pub fn observe(&mut self, event: &Event, traffic: Option<&(Attempt, Turn)>, facts: &Facts) {
         match (event, traffic) {
-            (Event::SubjectOutput { line, .. }, _) if !line.trim().is_empty() => {
-                push_bounded(
-                    &mut self.lines,
-                    line.chars().take(LINE_CHARS_KEPT).collect(),
-                    LINES_KEPT,
-                );
+            (Event::SubjectOutput { line, .. }, _)
+                if !line.trim().is_empty() && !is_stack_frame(line) =>
+            {
+                push_bounded(&mut self.lines, shortened(line), LINES_KEPT);
             }
             (_, Some((attempt, turn)))
                 if *turn != Turn::Other && facts.is_direct(&attempt.call.target) =>
@@ -64,6 +64,10 @@ impl Trail {
         }
     }
 
+    pub fn lines(&self) -> &VecDeque<String> {
+        &self.lines
+    }
+
     pub fn evidence(&self, facts: &Facts) -> Evidence {
         let request = |entry: &Entry| {
             let reply = entry.reply.as_ref().map_or("no answer yet".into(), Reply::to_string);
@@ -86,7 +90,12 @@ impl Trail {
                 .filter(|entry| entry.at <= facts.now)
                 .map(request)
                 .collect(),
-            last_words: self.lines.iter().cloned().collect(),
+            last_words: self
+                .lines
+                .iter()
+                .skip(self.lines.len().saturating_sub(LINES_SHOWN))
+                .cloned()
+                .collect(),
         }
     }
 }

@@ -3,10 +3,15 @@
 #![allow(clippy::unwrap_used)]
 
 mod crashes;
+mod fitness;
+mod hints;
 mod lifecycle;
+mod over_time;
 mod properties;
+mod repeats;
 mod rig;
 mod stages;
 mod timeline;
 mod traffic;
+mod watches;
 mod work;

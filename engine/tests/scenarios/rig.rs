@@ -40,6 +40,7 @@ pub struct Setup {
     pub blind: bool,
     pub no_subject: bool,
     pub seed: u64,
+    pub protocol: Option<Protocol>,
 }
 
 pub struct Rig {
@@ -62,15 +63,14 @@ impl Setup {
             Call::on_loopback(Kind::Dial, "api", Protocol::Kubernetes);
         let target = engine.add_target(
             "api",
-            Protocol::Kubernetes,
-            vec![(Endpoint { listen: client, upstream }, switch.clone())],
+            self.protocol.unwrap_or(Protocol::Kubernetes),
+            vec![(Endpoint { listen: client, upstream }, door.clone())],
         );
         let profile = LoadedProfile::read("test", profile.as_bytes(), &BTreeMap::new())
             .unwrap_or_else(|error| panic!("{error}"))
             .profile()
             .clone();
-        let seed = self.seed;
-        let job = self.job;
+        let Self { seed, job, .. } = self;
         let supervised = !self.no_subject;
         let run = engine.arm(RunPlan {
             profile,
@@ -118,6 +118,10 @@ impl Rig {
 
     /// Opens "VERB RESOURCE".
     pub fn open(&self, what: &str) -> Flow {
+        self.open_as(what, |_| {})
+    }
+
+    pub fn open_as(&self, what: &str, adjust: impl FnOnce(&mut Call)) -> Flow {
         let (verb, resource) = what.split_once(' ').unwrap();
         let mut call = Call::on_loopback(
             if verb == "watch" { Kind::Watch } else { Kind::Request },
@@ -127,13 +131,19 @@ impl Rig {
         call.verb = Some(verb.into());
         call.resource = Some(resource.into());
         call.connection = Some(0);
+        call.whole_state = verb == "list";
         call.user_agent = Some("operator/v1 (linux/amd64) kubernetes/abc".into());
-        self.target.open(call)
+        adjust(&mut call);
+        self.gate.open(call)
     }
 
     /// Makes a request as a data plane would. Returns its hits.
     pub fn request(&self, what: &str) -> Vec<Hit> {
-        let flow = self.open(what);
+        self.request_as(what, |_| {})
+    }
+
+    pub fn request_as(&self, what: &str, adjust: impl FnOnce(&mut Call)) -> Vec<Hit> {
+        let flow = self.open_as(what, adjust);
         let hits = flow.decide(|offer| !offer.fault.closes_endpoint());
         flow.end(hits.iter().find(|hit| hit.fault().is_final()).map_or(
             Reply::answer(true, 200),
@@ -153,7 +163,11 @@ impl Rig {
     }
 
     pub fn watch(&self, resource: &str) -> Flow {
-        let flow = self.open(&format!("watch {resource}"));
+        self.watch_as(resource, |_| {})
+    }
+
+    pub fn watch_as(&self, resource: &str, adjust: impl FnOnce(&mut Call)) -> Flow {
+        let flow = self.open_as(&format!("watch {resource}"), adjust);
         flow.opened(Reply::answer(true, 200));
         flow
     }

@@ -5,7 +5,7 @@ use brownout_engine::{Event, Reply};
 
 use crate::rig::{Rig, Setup};
 
-fn errors(keys: &str, expect: &str) -> Rig {
+pub fn errors(keys: &str, expect: &str) -> Rig {
     Rig::new(&format!(
         "faults: [{{name: f, target: api, inject: {{status: {{code: 500}}}}, {keys}}}]\nexpect: [{expect}]"
     ))
@@ -45,7 +45,7 @@ fn recovers_needs_every_watch_back() {
         let mut rig = Rig::new("faults: [{target: api, inject: refuse, after: 1s, for: 5s}]");
         let watches = ["pods", "nodes", "nodes"].map(|resource| rig.watch(resource));
         rig.at(2.0).dial();
-        drop(watches);
+        watches.iter().for_each(|watch| watch.end(Reply::failed("connection reset")));
         rig.at(7.0);
         let _open: Vec<_> = reopened.iter().map(|resource| rig.watch(resource)).collect();
         rig.at(90.0).ends_in(verdict, said);

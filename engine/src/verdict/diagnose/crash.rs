@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 
+use super::crash_site::SiteFinder;
 use crate::Event;
+use crate::verdict::output::shortened;
 
-const QUOTED_CHARS: usize = 300;
+const RUST_PANIC: &str = "Rust panic";
 const TRACEBACK: &str = "Traceback (most recent call last):";
 
 /// Lines that mean a crash by themselves.
@@ -17,7 +19,7 @@ const SIGNATURES: [(&str, &str); 9] = [
         r"Observed a panic|http2?: panic serving|panic: .* \[recovered|runtime error: (invalid memory|index out of|slice bounds)",
     ),
     ("Go crash", r"^SIG(SEGV|ABRT|BUS|ILL): "),
-    ("Rust panic", r"thread '.*' (\(\d+\) )?(panicked at|has overflowed its stack)"),
+    (RUST_PANIC, r"thread '.*' (\(\d+\) )?(panicked at|has overflowed its stack)"),
     ("Rust abort", r"^memory allocation of \d+ bytes failed"),
     ("uncaught Java exception", r#"^Exception in thread ".*" \S"#),
     ("Java crash", r"^# A fatal error has been detected by the Java Runtime"),
@@ -34,12 +36,43 @@ static PATTERNS: LazyLock<(RegexSet, Regex, Regex)> = LazyLock::new(|| {
 
 pub(in crate::verdict) struct Crash {
     pub kind: &'static str,
-    pub line: String,
+    line: String,
+    /// Rust prints the place first, and the message on the next line.
+    awaits_message: bool,
+    finder: SiteFinder,
+    /// Python prints it before the message.
+    known_site: Option<String>,
+}
+
+impl Crash {
+    fn new(kind: &'static str, line: &str) -> Self {
+        let mut finder = SiteFinder::default();
+        finder.read(line);
+        let awaits_message = kind == RUST_PANIC && line.ends_with(':');
+        Self { kind, line: shortened(line), awaits_message, finder, known_site: None }
+    }
+
+    fn read_on(&mut self, line: &str) {
+        if std::mem::take(&mut self.awaits_message) {
+            self.line = shortened(&format!("{} {line}", self.line));
+        }
+        self.finder.read(line);
+    }
+
+    /// Its message, and the first frame in the subject's own code.
+    pub fn describe(&self) -> String {
+        match self.known_site.as_deref().or(self.finder.site()) {
+            Some(site) => format!("{}, in {site}", self.line),
+            None => self.line.clone(),
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct CrashScanner {
     found: Option<Crash>,
+    /// The first one of an earlier life.
+    earlier: Option<Crash>,
     /// Go's `fatal error:`, which counts once a goroutine dump follows: programs print these words too.
     fatal_error: Option<String>,
     traceback: Option<Traceback>,
@@ -54,6 +87,8 @@ struct Traceback {
     follows_log_line: bool,
     frames: usize,
     from_outermost_frame: bool,
+    /// The innermost frame outside the installed packages.
+    own_frame: Option<String>,
     exception: Option<String>,
     lines_after: usize,
 }
@@ -63,18 +98,27 @@ impl CrashScanner {
         self.found.as_ref()
     }
 
+    pub fn first(&self) -> Option<&Crash> {
+        self.earlier.as_ref().or(self.found.as_ref())
+    }
+
     pub fn observe(&mut self, event: &Event, stopping: bool) {
         match event {
-            Event::SubjectStarted { .. } => *self = Self::default(),
+            Event::SubjectStarted { .. } => {
+                let earlier = self.earlier.take().or(self.found.take());
+                *self = Self { earlier, ..Self::default() };
+            }
+            Event::SubjectOutput { line, .. } if self.found.is_some() => {
+                self.found.iter_mut().for_each(|crash| crash.read_on(line));
+            }
             _ if self.found.is_some() || stopping => {}
             Event::SubjectOutput { line, .. } => self.found = self.scan(line.trim_end()),
             Event::SubjectExited { exit, .. } if !exit.is_success() => {
-                let line = self
-                    .traceback
-                    .take()
-                    .filter(Traceback::is_fatal)
-                    .and_then(|traceback| traceback.exception);
-                self.found = line.map(|line| crash("uncaught Python exception", &line));
+                self.found =
+                    self.traceback.take().filter(Traceback::is_fatal).and_then(|traceback| {
+                        let crash = Crash::new("uncaught Python exception", &traceback.exception?);
+                        Some(Crash { known_site: traceback.own_frame, ..crash })
+                    });
             }
             _ => {}
         }
@@ -83,12 +127,12 @@ impl CrashScanner {
     fn scan(&mut self, line: &str) -> Option<Crash> {
         let (signatures, outermost_frame, logged_error) = &*PATTERNS;
         if let Some(index) = signatures.matches(line).iter().next() {
-            return Some(crash(SIGNATURES[index].0, line));
+            return Some(Crash::new(SIGNATURES[index].0, line));
         }
         if line.starts_with("fatal error: ") {
             self.fatal_error = Some(line.to_owned());
         } else if line.starts_with("goroutine ") && self.fatal_error.is_some() {
-            return self.fatal_error.as_ref().map(|line| crash("Go crash", line));
+            return self.fatal_error.as_ref().map(|line| Crash::new("Go crash", line));
         }
         let after_log_line =
             std::mem::replace(&mut self.last_line_logged_an_error, logged_error.is_match(line));
@@ -106,6 +150,9 @@ impl CrashScanner {
                 traceback.from_outermost_frame |=
                     traceback.frames == 0 && outermost_frame.is_match(text);
                 traceback.frames += 1;
+                if !["-packages/", "/lib/python", "<frozen "].iter().any(|it| text.contains(it)) {
+                    traceback.own_frame = Some(shortened(text.trim_start_matches("File ")));
+                }
             }
             Some(traceback) if !line.strip_prefix("  | ").unwrap_or(line).starts_with(' ') => {
                 traceback.exception = Some(text.to_owned())
@@ -125,8 +172,4 @@ impl Traceback {
             && !self.follows_log_line
             && self.lines_after <= Self::LINES_AT_EXIT
     }
-}
-
-fn crash(kind: &'static str, line: &str) -> Crash {
-    Crash { kind, line: line.chars().take(QUOTED_CHARS).collect() }
 }

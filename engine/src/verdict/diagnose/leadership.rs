@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::{Attempt, Facts, Turn};
-use crate::Event;
+use crate::{Event, Reply};
 
 const RENEWALS_KEPT: usize = 4096;
 const ADMISSIONS: [&str; 7] = [
@@ -43,12 +43,9 @@ impl Leadership {
             (_, Some((attempt, turn)))
                 if !attempt.call.is_route() && facts.is_direct(&attempt.call.target) =>
             {
-                let is_lease = attempt.call.resource.as_deref() == Some("leases");
-                let is_write =
-                    matches!(attempt.call.verb.as_deref(), Some("create" | "update" | "patch"));
-                let accepted = event
-                    .reply()
-                    .is_some_and(|reply| reply.outcome == brownout_profiles::Outcome::Ok);
+                let is_lease = attempt.call.is_about_lease();
+                let is_write = attempt.call.is_write();
+                let accepted = event.reply().is_some_and(Reply::is_accepted);
                 match turn {
                     // A leader that gives up may release its Lease on the way out.
                     Turn::Succeeded if is_lease && is_write && accepted && !self.admitted => {

@@ -2,6 +2,7 @@
 
 mod absorbed;
 mod crash;
+mod crash_site;
 mod leadership;
 mod nearest;
 
@@ -25,13 +26,18 @@ impl Diagnoses {
         self.leadership.observe(event, traffic, facts);
         if let Some((attempt, turn)) = traffic {
             self.absorbed.observe(event, attempt, *turn, facts);
-            self.seen.observe(attempt, *turn, facts);
+            self.seen.observe(event, attempt, *turn, facts);
         }
     }
 
     /// The first crash signature of the subject's present life.
     pub fn crash(&self) -> Option<&crash::Crash> {
         self.crashes.found()
+    }
+
+    /// The first of the run, with as much of its stack trace as has come.
+    pub fn first_crash(&self) -> Option<&crash::Crash> {
+        self.crashes.first()
     }
 
     /// For a subject that has just exited: how long its Lease had gone unrenewed, if that is why.
@@ -47,14 +53,14 @@ impl Diagnoses {
         let blind = facts.rules().filter(|(_, state)| state.hits().is_none()).map(|(rule, _)| {
             format!("Dials were not observed for `{}`: counting them needs CAP_NET_RAW. Check that the subject met the fault.", rule.name)
         });
-        let outages = facts
-            .ever_unreachable
-            .iter()
-            .map(|upstream| format!("For some of the run, {upstream} was down by itself."));
         let uncaptured = (facts.uncaptured > 0).then(|| {
-let connections = super::count(facts.uncaptured, "connection was", "connections were");
-format!("{connections} older than the capture. Only `refuse` and `blackhole` reach those; --reset-existing makes them reconnect.")
-});
-        blind.chain(outages).chain(uncaptured).chain(self.absorbed.notes(facts)).collect()
+            let connections = super::count(facts.uncaptured, "connection was", "connections were");
+            format!(
+                "{connections} older than the capture. Only `refuse` and `blackhole` reach those; \
+                 --reset-existing makes them reconnect."
+            )
+        });
+        let notes = blind.chain(facts.outages.notes()).chain(facts.fitness.notes(facts.now));
+        notes.chain(uncaptured).chain(self.absorbed.notes(facts)).collect()
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use brownout_profiles::expectations::{self, RATES};
 
-use super::focus::{Focus, repeated_keys};
-use super::{Attempt, Check, Facts, Moment, Standing, Turn};
+use super::focus::Focus;
+use super::{Attempt, Check, Facts, Hint, Moment, Standing, Turn};
 use crate::{Event, Kind};
 
 const DEFAULT_MAX_RATE: f64 = 10.0;
@@ -88,7 +88,8 @@ impl BacksOff {
         (streak.recent_repeats.len() > gaps).then(|| {
             let rate = gaps as f64 / span.as_secs_f64().max(1e-6);
             let each = if dialers > 1 { format!(" for each of {dialers} watches") } else { String::new() };
-let (call, limit) = (&attempt.call, self.max_rate);
+            let call = &attempt.call;
+            let limit = self.max_rate;
             Standing::Fail(format!(
                 "{call} was repeated {rate:.1} times a second at {}, and the limit is {limit}{each}",
                 facts.clock()
@@ -121,10 +122,10 @@ impl Check for BacksOff {
         let (attempt, turn) = moment.traffic.filter(|_| facts.any_fault_active())?;
         match turn {
             Turn::Began => {
-                return repeated_keys(attempt).find_map(|key| self.repeat(key, attempt, facts));
+                return attempt.repeated_keys().find_map(|key| self.repeat(key, attempt, facts));
             }
             Turn::Succeeded => {
-                for key in repeated_keys(attempt) {
+                for key in attempt.repeated_keys() {
                     self.streaks.entry(key).and_modify(|streak| streak.failing = false);
                 }
             }
@@ -137,6 +138,10 @@ impl Check for BacksOff {
             _ => {}
         }
         None
+    }
+
+    fn hint(&self, _: &Facts) -> Option<Hint> {
+        Some(Hint::BackOff)
     }
 
     fn standing(&self, facts: &Facts) -> Standing {

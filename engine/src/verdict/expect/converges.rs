@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::focus::Focus;
-use super::{Check, Facts, Moment, Standing};
+use super::{Check, Facts, Hint, Moment, Standing};
 use crate::verdict::seconds;
 use crate::{Event, Task};
 
@@ -58,7 +58,8 @@ impl Check for Converges {
 
     /// Without a poll there is no evidence, so the time can only run out once one has reported.
     fn deadline(&self, facts: &Facts) -> Option<Duration> {
-        Some((self.start(facts)? + self.focus.within()).max(self.polls.as_ref()?.0))
+        let deadline = self.focus.deadline(self.start(facts)?, facts.failed_calls.back_off_ends());
+        Some(deadline.max(self.polls.as_ref()?.0))
     }
 
     fn expire(&self, _: &Facts) -> Standing {
@@ -67,6 +68,10 @@ impl Check for Converges {
             "the command did not succeed within {}; its last run {last}",
             seconds(self.focus.within())
         ))
+    }
+
+    fn hint(&self, facts: &Facts) -> Option<Hint> {
+        Hint::for_wrong_state(facts)
     }
 
     fn task(&self, facts: &Facts) -> Option<Task> {

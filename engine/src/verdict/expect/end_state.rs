@@ -2,7 +2,7 @@
 
 use brownout_profiles::expectations;
 
-use super::{Check, Facts, Moment, Standing};
+use super::{Check, Facts, Hint, Moment, Standing};
 use crate::verdict::count;
 use crate::{Difference, Event, StageResult};
 
@@ -26,12 +26,7 @@ impl Check for EndState {
             StageResult::Different { differences, .. } => {
                 let when = if stages > 1 { format!("after `{stage}`, ") } else { String::new() };
                 let difference = format!("{when}{}", Difference::summary(differences));
-                Some(match facts.unreachable.first() {
-                    Some(upstream) => {
-                        Standing::Unknown(format!("{difference}, but {upstream} is down by itself"))
-                    }
-                    None => Standing::Fail(difference),
-                })
+                Some(Standing::Fail(difference))
             }
             StageResult::Unknown { reason } => Some(Standing::Unknown(reason.clone())),
             _ if self.stages_ended < stages => None,
@@ -43,6 +38,14 @@ impl Check for EndState {
                 )))
             }
         }
+    }
+
+    fn may_fail_of_outage(&self) -> bool {
+        true
+    }
+
+    fn hint(&self, facts: &Facts) -> Option<Hint> {
+        Hint::for_wrong_state(facts)
     }
 
     fn standing(&self, facts: &Facts) -> Standing {

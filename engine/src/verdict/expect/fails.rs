@@ -5,7 +5,7 @@ use std::time::Duration;
 use brownout_profiles::{Pattern, TimeSpan, expectations};
 
 use super::succeeds::{awaiting_exit, exit_deadline, overdue};
-use super::{Check, Facts, Moment, Standing};
+use super::{Check, Facts, Hint, Moment, Standing};
 use crate::Event;
 
 pub(super) struct Fails {
@@ -61,6 +61,10 @@ impl Check for Fails {
 
     fn expire(&self, facts: &Facts) -> Standing {
         overdue(facts)
+    }
+
+    fn hint(&self, facts: &Facts) -> Option<Hint> {
+        facts.last_hitter().map(|_| Hint::GiveUpAndSayWhy)
     }
 
     fn needs_upstream(&self) -> bool {

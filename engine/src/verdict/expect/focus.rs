@@ -1,4 +1,4 @@
-//! The options that expectations about traffic share: `target`, `match`, `from` and `within`.
+//! The options that expectations about traffic share: `target`, `match`, `from`, `after` and `within`.
 
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ pub(super) struct Focus {
     pub target: Option<String>,
     pub matcher: Option<Matcher>,
     pub from: Option<Anchor>,
+    after: Duration,
     pub explicit_within: Option<Duration>,
 }
 
@@ -22,6 +23,7 @@ impl Focus {
             target: scope.target.map(str::to_owned),
             matcher: scope.matcher.cloned(),
             from: scope.from.cloned(),
+            after: scope.after.unwrap_or_default().0,
             explicit_within: scope.within.map(|within| within.0),
         }
     }
@@ -30,9 +32,20 @@ impl Focus {
         self.explicit_within.unwrap_or(DEFAULT_WITHIN.0)
     }
 
-    /// The moment that `from` names, or else `default`.
+    /// When `within` runs out. At its default it also outlasts a back-off that is seen to be longer.
+    pub fn deadline(&self, start: Duration, back_off_ends: Option<Duration>) -> Duration {
+        let back_off_ends = back_off_ends.filter(|_| self.within() == DEFAULT_WITHIN.0);
+        (start + self.within()).max(back_off_ends.unwrap_or_default())
+    }
+
+    /// The moment that `from` names, or else `default`, plus `after`. It may still be to come.
     pub fn start(&self, facts: &Facts, default: Option<Duration>) -> Option<Duration> {
-        self.from.as_ref().map_or(default, |from| facts.anchor(from))
+        Some(self.from.as_ref().map_or(default, |from| facts.anchor(from))? + self.after)
+    }
+
+    /// Whether traffic counts by now, where it does from time zero by default.
+    pub fn has_started(&self, facts: &Facts) -> bool {
+        self.start(facts, facts.zero).is_some_and(|start| start <= facts.now)
     }
 
     pub fn includes_target(&self, target: &str) -> bool {
@@ -62,13 +75,13 @@ impl Focus {
 
     /// Whether this is a failure that the subject should answer with a repeat.
     pub fn includes_failure(&self, attempt: &Attempt, moment: &Moment<'_>, facts: &Facts) -> bool {
-        let (call, reply) = (&attempt.call, moment.event.reply());
+        let call = &attempt.call;
         // Events are sent on a best-effort basis, and a dependency's retries are not the subject's.
         let by_default = call.resource.as_deref() != Some("events")
             && (facts.is_direct(&call.target) || self.target.is_some());
-        self.start(facts, facts.zero).is_some()
-            && is_provoked(moment, facts)
-            && self.includes(call, reply)
+        self.has_started(facts)
+            && facts.provoked(moment.event)
+            && self.includes(call, moment.event.reply())
             && (by_default || self.matcher.is_some())
     }
 
@@ -81,25 +94,4 @@ impl Focus {
             Standing::Unknown("refused dials cannot be counted without CAP_NET_RAW".into())
         })
     }
-}
-
-/// Whether a failure is a fault's doing, directly or by way of the real server.
-pub(super) fn is_provoked(moment: &Moment<'_>, facts: &Facts) -> bool {
-    moment.event.reply().is_none_or(|reply| {
-        reply.fault.is_some() || (facts.any_fault_active() && is_transient(reply))
-    })
-}
-
-/// A real failure that trying again could cure. A client that hangs up has chosen not to wait.
-fn is_transient(reply: &Reply) -> bool {
-    match reply.code.as_deref() {
-        Some(code) => matches!(code, "429" | "500" | "502" | "503" | "504" | "14" | "SERVFAIL"),
-        None => reply.detail.as_deref() != Some(crate::flow::GAVE_UP),
-    }
-}
-
-/// The keys of the earlier attempts that this one repeats. A query over UDP is its own dial.
-pub(super) fn repeated_keys(attempt: &Attempt) -> impl Iterator<Item = u64> + use<> {
-    let is_datagram = !attempt.call.is_route() && attempt.call.connection.is_none();
-    std::iter::once(attempt.key).chain(is_datagram.then(|| attempt.call.route_key()))
 }

@@ -58,6 +58,10 @@ impl Check for Holds {
         }
     }
 
+    fn may_fail_of_outage(&self) -> bool {
+        true
+    }
+
     fn task(&self, facts: &Facts) -> Option<Task> {
         self.start(facts).filter(|start| *start <= facts.now).map(|_| Task::Holds(self.index))
     }

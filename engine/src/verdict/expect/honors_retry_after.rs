@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::focus::Focus;
-use super::{Check, Facts, Moment, Standing, Turn};
+use super::{Check, Facts, Hint, Moment, Standing, Turn};
+use crate::Event;
 use crate::verdict::{count, seconds};
 
 pub(super) struct HonorsRetryAfter {
@@ -23,12 +24,17 @@ impl HonorsRetryAfter {
 
 impl Check for HonorsRetryAfter {
     fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
+        // A new life was told nothing.
+        if let Event::SubjectStarted { .. } = moment.event {
+            self.told.clear();
+        }
         let (attempt, turn) = moment.traffic?;
         if *turn == Turn::Began {
             let (at, wait) = self.told.remove(&attempt.key)?;
             let waited = facts.now - at;
             return (waited < wait).then(|| {
-                let (call, millis) = (&attempt.call, waited.as_millis());
+                let call = &attempt.call;
+                let millis = waited.as_millis();
                 Standing::Fail(format!(
                     "{call} was told to wait {}, and came back after {millis} ms",
                     seconds(wait)
@@ -38,11 +44,21 @@ impl Check for HonorsRetryAfter {
         let reply =
             moment.event.reply().filter(|reply| self.focus.includes(&attempt.call, Some(reply)))?;
         let wait = Duration::from_secs(reply.retry_after_seconds.filter(|wait| *wait > 0)?);
-        self.focus.start(facts, facts.zero)?;
+        // The next create with the same prefix, or the next event, may well be of another object.
+        let call = &attempt.call;
+        let is_ambiguous =
+            call.generate_name.is_some() || call.resource.as_deref() == Some("events");
+        if !self.focus.has_started(facts) || (is_ambiguous && self.focus.matcher.is_none()) {
+            return None;
+        }
         self.told.insert(attempt.key, (facts.now, wait));
         self.times_told += 1;
         self.first_wait_ends.get_or_insert(facts.now.saturating_add(wait));
         None
+    }
+
+    fn hint(&self, _: &Facts) -> Option<Hint> {
+        Some(Hint::HonorRetryAfter)
     }
 
     fn standing(&self, facts: &Facts) -> Standing {

@@ -7,6 +7,7 @@ mod fails;
 mod focus;
 mod holds;
 mod honors_retry_after;
+mod lists_again;
 mod never;
 mod no_panic;
 mod owed_watches;
@@ -14,6 +15,7 @@ mod reconciles;
 mod recovers;
 mod retries;
 mod sees;
+mod steps_down;
 mod succeeds;
 mod survives;
 
@@ -23,6 +25,7 @@ use brownout_profiles::Expectation;
 
 use super::diagnose::Diagnoses;
 use super::facts::Facts;
+use super::hint::Hint;
 use super::ledger::{Attempt, Ledger, Turn};
 use crate::{Event, Task};
 
@@ -39,6 +42,17 @@ pub(super) enum Standing {
     Unknown(String),
     /// It is optional and could not be judged. The report leaves it out, but for this note.
     Waived(Option<String>),
+}
+
+impl Standing {
+    /// A failure becomes unknown if there is a reason to doubt it.
+    pub fn doubted(self, reason: impl FnOnce() -> Option<String>) -> Self {
+        let Self::Fail(why) = self else { return self };
+        match reason() {
+            Some(reason) => Self::Unknown(format!("{why}, but {reason}")),
+            None => Self::Fail(why),
+        }
+    }
 }
 
 /// One record, with its context.
@@ -75,6 +89,31 @@ pub(super) trait Check: Send {
         true
     }
 
+    /// Whether a failure that [`Check::observe`] finds could be, too.
+    fn may_fail_of_outage(&self) -> bool {
+        false
+    }
+
+    /// The usual fix, asked at the moment that it fails.
+    fn hint(&self, _: &Facts) -> Option<Hint> {
+        None
+    }
+
+    /// Whether it failed for the subject's crash.
+    fn blames_crash(&self) -> bool {
+        false
+    }
+
+    /// What the report adds to its PASS.
+    fn note(&self) -> Option<String> {
+        None
+    }
+
+    /// What is about to happen that could overturn its PASS. The text follows "waiting for".
+    fn worth_a_wait(&self, _: &Facts) -> Option<&'static str> {
+        None
+    }
+
     /// Where it stands in the light of what was learned after the run's end.
     fn review(&self, standing: Standing, _: &Facts) -> Standing {
         standing
@@ -108,7 +147,9 @@ pub(super) fn check_for(index: usize, expectation: &Expectation) -> Box<dyn Chec
         Expectation::HonorsRetryAfter(_) => {
             Box::new(honors_retry_after::HonorsRetryAfter::new(focus))
         }
-        Expectation::Sees(_) => Box::new(sees::Sees::new(focus)),
+        Expectation::ListsAgain(_) => Box::new(lists_again::ListsAgain::new(focus)),
+        Expectation::StepsDown(_) => Box::new(steps_down::StepsDown::new(focus)),
+        Expectation::Sees(options) => Box::new(sees::Sees::new(focus, options)),
         Expectation::Never(options) => Box::new(never::Never::new(focus, options)),
         Expectation::EndState(options) => Box::new(end_state::EndState::new(options)),
         Expectation::Converges(_) => Box::new(converges::Converges::new(focus, index)),

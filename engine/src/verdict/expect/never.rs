@@ -3,7 +3,7 @@
 use brownout_profiles::{Matcher, expectations};
 
 use super::focus::Focus;
-use super::{Check, Facts, Moment, Standing};
+use super::{Check, Facts, Hint, Moment, Standing};
 
 pub(super) struct Never {
     focus: Focus,
@@ -37,8 +37,19 @@ impl Check for Never {
         Some(Standing::Fail(format!("{} appeared at {}{too_early}", banned.call, at())))
     }
 
+    fn hint(&self, _: &Facts) -> Option<Hint> {
+        let is_write = |verb: &str| {
+            let mut clauses = self.before.iter().flat_map(|before| before.iter());
+            clauses.any(|clause| clause.verb.as_ref().is_some_and(|verbs| verbs.matches(verb)))
+        };
+        ["create", "update", "patch", "delete"].into_iter().any(is_write).then_some(Hint::KeepOrder)
+    }
+
     fn standing(&self, facts: &Facts) -> Standing {
         match self.focus.start(facts, facts.zero) {
+            Some(start) if facts.now < start && facts.subject_gone().is_none() => {
+                Standing::Open("the moment that `never` counts from".into())
+            }
             Some(_) => Standing::Pass("no matching request appeared".into()),
             None => Standing::Unknown("the moment that it counts from never came".into()),
         }

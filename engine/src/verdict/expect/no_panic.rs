@@ -1,13 +1,21 @@
 //! `noPanic`: the subject's output has no crash signature.
 
-use super::{Check, Facts, Moment, NO_SUBJECT, Standing};
+use super::{Check, Facts, Hint, Moment, NO_SUBJECT, Standing};
 
 pub(super) struct NoPanic;
 
 impl Check for NoPanic {
     fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
         let crash = moment.diagnoses.crash().filter(|_| !facts.subject.stopping)?;
-        Some(Standing::Fail(format!("{} at {}: {}", crash.kind, facts.clock(), crash.line)))
+        Some(Standing::Fail(format!("{} at {}", crash.kind, facts.clock())))
+    }
+
+    fn hint(&self, facts: &Facts) -> Option<Hint> {
+        Hint::for_death(facts, true)
+    }
+
+    fn blames_crash(&self) -> bool {
+        true
     }
 
     fn standing(&self, facts: &Facts) -> Standing {

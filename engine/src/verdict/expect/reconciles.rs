@@ -7,7 +7,7 @@ use std::time::Duration;
 use brownout_profiles::expectations;
 
 use super::focus::Focus;
-use super::{Check, Facts, Moment, Standing};
+use super::{Check, Facts, Hint, Moment, Standing};
 use crate::verdict::seconds;
 use crate::{Event, Task, WorkStage};
 
@@ -103,6 +103,10 @@ impl Check for Reconciles {
             Some(false) => self.undecided(format!("it {why}, nor does it with no faults")),
             None => self.undecided(format!("it {why}, and no control run shows that it ever does")),
         }
+    }
+
+    fn hint(&self, facts: &Facts) -> Option<Hint> {
+        Hint::for_fault(facts).or(facts.last_hitter().map(|_| Hint::KeepWorkerAlive))
     }
 
     fn task(&self, facts: &Facts) -> Option<Task> {

@@ -1,113 +1,58 @@
 //! `retries`: what failed is tried again.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_profiles::expectations;
 
-use super::focus::{Focus, repeated_keys};
-use super::{Check, Facts, Moment, Standing, Turn};
+use super::focus::Focus;
+use super::{Check, Facts, Hint, Moment, Standing};
+use crate::verdict::failed_calls::FailedCalls;
 use crate::verdict::{count, seconds};
-use crate::{Call, Event, FlowId};
 
 pub(super) struct Retries {
     focus: Focus,
-    at_least: u32,
-    /// Failed attempts that still owe repeats.
-    owing: BTreeMap<u64, Debt>,
-    /// Those of them that have failed and not been repeated since, oldest first.
-    overdue: BTreeSet<(Duration, u64)>,
-    /// Attempts that have been repeated enough, and have not succeeded since.
-    paid: BTreeSet<u64>,
-    debts_paid: usize,
-    /// Hit, with no outcome yet. A rule is over at its last hit, a moment before that call fails.
-    undecided: BTreeSet<FlowId>,
-}
-
-struct Debt {
-    call: Arc<Call>,
-    repeats: u32,
-    failed_at: Option<Duration>,
+    /// With none, only a success is enough.
+    at_least: Option<u32>,
+    failed: FailedCalls,
 }
 
 impl Retries {
     pub fn new(focus: Focus, options: &expectations::Retries) -> Self {
-        Self {
-            focus,
-            at_least: options.at_least.unwrap_or(1),
-            owing: BTreeMap::new(),
-            overdue: BTreeSet::new(),
-            paid: BTreeSet::new(),
-            debts_paid: 0,
-            undecided: BTreeSet::new(),
-        }
-    }
-
-    /// A success settles the debt, however few repeats it took.
-    fn credit(&mut self, key: u64, succeeded: bool) {
-        if succeeded {
-            self.paid.remove(&key);
-        }
-        let Some(debt) = self.owing.get_mut(&key) else { return };
-        if let Some(failed_at) = debt.failed_at.take() {
-            self.overdue.remove(&(failed_at, key));
-            debt.repeats += u32::from(!succeeded);
-        }
-        if succeeded || debt.repeats >= self.at_least {
-            // A held request that is answered after all was not tried again, and did not need to be.
-            self.debts_paid += usize::from(debt.repeats > 0);
-            self.paid.extend((!succeeded).then_some(key));
-            self.owing.remove(&key);
-        }
-    }
-
-    fn oldest(&self) -> Option<(Duration, &Debt)> {
-        self.overdue.first().and_then(|(failed_at, key)| Some((*failed_at, self.owing.get(key)?)))
+        let at_least = (options.until_success != Some(true)).then(|| options.at_least.unwrap_or(1));
+        let failed = at_least.map_or_else(FailedCalls::owed_until_success, FailedCalls::owed_for);
+        Self { focus, at_least, failed }
     }
 
     fn accuse(&self, facts: &Facts, ending: &str) -> Option<Standing> {
-        let (failed_at, debt) = self.oldest()?;
-        let tried = match debt.repeats {
-            0 => "was not tried again".to_owned(),
-            repeats => format!("was tried again only {} of {} times", repeats, self.at_least),
+        let failed = self.failed.most_overdue()?;
+        let tried = match (failed.repeats, self.at_least) {
+            (0, _) => format!("was not tried again {ending}"),
+            (repeats, Some(at_least)) => {
+                format!("was tried again only {repeats} of {at_least} times {ending}")
+            }
+            (repeats, None) => {
+                let repeats = count(repeats as usize, "repeat", "repeats");
+                format!("after {repeats} was not tried again {ending}")
+            }
         };
-        let failure = format!(
-            "{} failed at {} and {tried} {ending}",
-            debt.call,
-            seconds(facts.elapsed(failed_at))
-        );
+        let at = seconds(facts.elapsed(failed.failed_at));
+        let slow =
+            failed.next_try().filter(|next| *next > facts.now).map_or(String::new(), |next| {
+                format!(
+                    "; it is slow: its pauses double, so it may take until {}",
+                    seconds(facts.elapsed(next))
+                )
+            });
+        let failure = format!("{} failed at {at} and {tried}{slow}", failed.call);
         Some(self.focus.blindness(facts).unwrap_or(Standing::Fail(failure)))
     }
 }
 
 impl Check for Retries {
     fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
-        let (attempt, turn) = moment.traffic?;
-        match moment.event {
-            Event::Hit { .. } if !attempt.call.is_route() && !attempt.established => {
-                self.undecided.insert(attempt.id);
-            }
-            Event::Response { .. } | Event::Closed { .. } => _ = self.undecided.remove(&attempt.id),
-            _ => {}
-        }
-        match turn {
-            Turn::Began | Turn::Succeeded => {
-                repeated_keys(attempt).for_each(|key| self.credit(key, *turn == Turn::Succeeded))
-            }
-            Turn::Failed
-                if !self.paid.contains(&attempt.key)
-                    && self.focus.includes_failure(attempt, moment, facts) =>
-            {
-                let debt = self.owing.entry(attempt.key).or_insert_with(|| Debt {
-                    call: attempt.call.clone(),
-                    repeats: 0,
-                    failed_at: None,
-                });
-                self.overdue.insert((*debt.failed_at.get_or_insert(facts.now), attempt.key));
-            }
-            _ => {}
-        }
+        let traffic = moment.traffic?;
+        let counts = || self.focus.includes_failure(&traffic.0, moment, facts);
+        self.failed.observe(moment.event, traffic, facts.now, counts);
         None
     }
 
@@ -115,24 +60,27 @@ impl Check for Retries {
         if let Some(blind) = self.focus.blindness(facts) {
             return blind;
         }
-        match (self.owing.values().next(), self.debts_paid) {
-            (Some(debt), _) => Standing::Open(format!("{} to be tried again", debt.call)),
-            (None, 0) if facts.faults_over().is_none() || !self.undecided.is_empty() => {
+        match (self.failed.any_owed(), self.failed.made_good()) {
+            (Some(failed), _) => Standing::Open(format!("{} to be tried again", failed.call)),
+            (None, 0) if facts.faults_over().is_none() || self.failed.any_undecided() => {
                 Standing::Open("something to fail".into())
             }
             (None, 0) => Standing::Unknown("nothing failed that it could have tried again".into()),
-            (None, paid) => {
-                Standing::Pass(format!("tried again: {} that failed", count(paid, "call", "calls")))
-            }
+            (None, calls) => Standing::Pass(format!(
+                "tried again: {} that failed",
+                count(calls, "call", "calls")
+            )),
         }
     }
 
     fn deadline(&self, _: &Facts) -> Option<Duration> {
-        Some(self.oldest()?.0 + self.focus.within())
+        let failed = self.failed.most_overdue()?;
+        Some(self.focus.deadline(failed.failed_at, failed.next_try()))
     }
 
     fn expire(&self, facts: &Facts) -> Standing {
-        self.accuse(facts, &format!("within {}", seconds(self.focus.within())))
+        let failed_at = self.failed.most_overdue().map_or(facts.now, |failed| failed.failed_at);
+        self.accuse(facts, &format!("within {}", seconds(facts.now.saturating_sub(failed_at))))
             .unwrap_or_else(|| self.standing(facts))
     }
 
@@ -141,5 +89,12 @@ impl Check for Retries {
             .subject_gone()
             .and_then(|_| self.accuse(facts, "before the subject exited"))
             .unwrap_or_else(|| self.standing(facts))
+    }
+
+    fn hint(&self, facts: &Facts) -> Option<Hint> {
+        match facts.subject.exit {
+            Some((_, exit)) if !exit.is_success() => Hint::for_death(facts, false),
+            _ => Hint::for_unmade(self.failed.most_overdue()?),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use brownout_profiles::TimeSpan;
 
-use super::{Check, Facts, Moment, NO_SUBJECT, Standing};
+use super::{Check, Facts, Hint, Moment, NO_SUBJECT, Standing};
 use crate::Event;
 
 pub(super) struct Succeeds(pub Option<TimeSpan>);
@@ -34,6 +34,17 @@ impl Check for Succeeds {
 
     fn expire(&self, facts: &Facts) -> Standing {
         overdue(facts)
+    }
+
+    fn may_fail_of_outage(&self) -> bool {
+        true
+    }
+
+    fn hint(&self, facts: &Facts) -> Option<Hint> {
+        match facts.subject.exit {
+            Some(_) => Hint::for_death(facts, false),
+            None => Hint::for_stall(facts),
+        }
     }
 }
 

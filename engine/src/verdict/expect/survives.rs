@@ -1,8 +1,9 @@
 //! `survives`: the subject never exits or restarts.
 
+use brownout_profiles::Fault;
 use brownout_profiles::expectations::{self, AllowedExit};
 
-use super::{Check, Facts, Moment, NO_SUBJECT, Standing};
+use super::{Check, Facts, Hint, Moment, NO_SUBJECT, Standing};
 use crate::Event;
 use crate::verdict::{count, seconds};
 
@@ -10,6 +11,8 @@ pub(super) struct Survives {
     allows_lost_leadership: bool,
     excused_exits: usize,
     awaiting_restart: bool,
+    hint: Option<Hint>,
+    crashed: bool,
 }
 
 impl Survives {
@@ -18,7 +21,13 @@ impl Survives {
             .allow
             .as_ref()
             .is_some_and(|allowed| allowed.contains(&AllowedExit::LostLeadership));
-        Self { allows_lost_leadership, excused_exits: 0, awaiting_restart: false }
+        Self {
+            allows_lost_leadership,
+            excused_exits: 0,
+            awaiting_restart: false,
+            hint: None,
+            crashed: false,
+        }
     }
 }
 
@@ -27,9 +36,12 @@ impl Check for Survives {
         let at = facts.clock();
         match moment.event {
             _ if facts.subject.stopping => None,
-            Event::LivenessFailed { detail, .. } => Some(Standing::Fail(format!(
-                "its liveness probe restarted the subject at {at}: {detail}"
-            ))),
+            Event::LivenessFailed { detail, .. } => {
+                self.hint = facts.any_fault_active().then_some(Hint::KeepLivenessLocal);
+                Some(Standing::Fail(format!(
+                    "its liveness probe restarted the subject at {at}: {detail}"
+                )))
+            }
             Event::SubjectStarted { .. }
                 if facts.subject.starts > 1 && !std::mem::take(&mut self.awaiting_restart) =>
             {
@@ -41,14 +53,24 @@ impl Check for Survives {
                     self.awaiting_restart = true;
                     None
                 }
-                Some(silence) => Some(Standing::Fail(format!(
-                    "lost leadership after {} s without a renewed Lease, and {exit} at {at}",
-                    silence.as_secs_f64().round()
-                ))),
+                Some(silence) => {
+                    self.hint = facts.last_hitter().map(|rule| match rule.inject {
+                        Fault::Hang(_) if rule.times.is_some() => Hint::TimeOutLeaseRequests,
+                        _ => Hint::OutlastOutage,
+                    });
+                    Some(Standing::Fail(format!(
+                        "lost leadership after {} s without a renewed Lease, and {exit} at {at}",
+                        silence.as_secs_f64().round()
+                    )))
+                }
                 None if exit.is_success() => Some(Standing::Fail(format!(
                     "the subject {exit} at {at}; if it is meant to finish, pass --job"
                 ))),
-                None => Some(Standing::Fail(format!("the subject {exit} at {at}"))),
+                None => {
+                    self.crashed = moment.diagnoses.crash().is_some();
+                    self.hint = Hint::for_death(facts, self.crashed);
+                    Some(Standing::Fail(format!("the subject {exit} at {at}")))
+                }
             },
             _ => None,
         }
@@ -66,6 +88,18 @@ impl Check for Survives {
                 count(exits, "time", "times")
             )),
         }
+    }
+
+    fn may_fail_of_outage(&self) -> bool {
+        true
+    }
+
+    fn hint(&self, _: &Facts) -> Option<Hint> {
+        self.hint
+    }
+
+    fn blames_crash(&self) -> bool {
+        self.crashed
     }
 
     fn wants_restart(&self) -> bool {

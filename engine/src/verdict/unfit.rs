@@ -1,0 +1,109 @@
+//! Tells a subject that cannot work from one that a fault brought down.
+
+use std::time::Duration;
+
+use super::Judge;
+use super::fitness::Hindrance;
+use super::output::telling_line;
+use crate::Exit;
+
+/// How the subject fared when it was started again with no faults.
+pub(super) struct Control {
+    /// With none, it kept running.
+    pub exit: Option<Exit>,
+    pub last_words: Vec<String>,
+}
+
+impl Judge {
+    /// How long the subject lived, if only a start with no faults can show whether they killed it.
+    pub fn suspicious_death(&self) -> Option<Duration> {
+        let facts = &self.facts;
+        let subject = &facts.subject;
+        let (at, _) = subject.exit.filter(|(_, exit)| !exit.is_success())?;
+        let never_worked = !subject.is_under_way || facts.fitness.was_refused();
+        let is_suspicious = never_worked && !subject.left_traces && self.broken_subject().is_none();
+        is_suspicious.then(|| at.saturating_sub(facts.armed))
+    }
+
+    /// What keeps the subject from its job, unless the profile wants it to fail or it finished anyway.
+    pub(super) fn hindrance(&self) -> Option<Hindrance> {
+        let facts = &self.facts;
+        let has_finished =
+            facts.setup.job && facts.subject.exit.is_some_and(|(_, exit)| exit.is_success());
+        let hindrance = facts.fitness.hindrance(facts.now)?;
+        // Where Brownout does not run the subject, any client may be the one that is turned down.
+        let is_subjects = facts.setup.supervised || hindrance.is_total;
+        (is_subjects && !has_finished && !self.expects_failure()).then_some(hindrance)
+    }
+
+    /// Why nothing was learned about the faults, in one line.
+    pub(super) fn broken_subject(&self) -> Option<String> {
+        let facts = &self.facts;
+        if facts.unfit.is_some() {
+            return facts.unfit.clone();
+        }
+        if let Some(hindrance) =
+            self.hindrance().filter(|it| it.is_set_up && facts.setup.supervised)
+        {
+            return Some(format!("the subject cannot work: {}", hindrance.reason));
+        }
+        let (at, exit) = facts.subject.exit?;
+        let cause = || self.cause_of_exit(exit).map_or(String::new(), |cause| format!(": {cause}"));
+        if facts.zero.is_none() {
+            return Some(format!(
+                "the subject {exit} before time zero, with no fault in place{}",
+                cause()
+            ));
+        }
+        if self.was_left_alone_until(at) && !(facts.setup.job && exit.is_success()) {
+            return Some(format!("the subject {exit} before any fault hit it{}", cause()));
+        }
+        let control = self.control.as_ref().filter(|control| control.exit == Some(exit))?;
+        let words =
+            telling_line(&control.last_words).map_or(String::new(), |line| format!(": {line}"));
+        Some(format!("the subject is broken by itself: it {exit} with no faults too{words}"))
+    }
+
+    fn expects_failure(&self) -> bool {
+        self.slots
+            .iter()
+            .any(|slot| matches!(slot.expectation, brownout_profiles::Expectation::Fails(_)))
+    }
+
+    /// Whether the profile has faults, and neither they nor its steps or stages did anything.
+    fn was_left_alone_until(&self, at: Duration) -> bool {
+        let facts = &self.facts;
+        !facts.rules.is_empty()
+            && facts.rules.iter().all(|rule| rule.hits() == Some(0))
+            && facts.gap.is_none()
+            && facts.setup.profile.stages.is_empty()
+            && !facts.steps_have_begun(at)
+    }
+
+    fn cause_of_exit(&self, exit: Exit) -> Option<String> {
+        if exit.is_success() {
+            return Some("if it is meant to finish, pass --job".into());
+        }
+        let facts = &self.facts;
+        let words = telling_line(self.trail.lines());
+        let cause = facts
+            .outages
+            .describe(facts.now, Duration::ZERO)
+            .or_else(|| facts.fitness.last_refusal());
+        match (words, cause) {
+            (Some(words), Some(cause)) => Some(format!("{words} ({cause})")),
+            (words, cause) => words.or(cause),
+        }
+    }
+
+    pub(super) fn control_note(&self) -> Option<String> {
+        let control = self.control.as_ref()?;
+        Some(match (control.exit, telling_line(&control.last_words)) {
+            (None, _) => "Started again with no faults, the subject kept running.".into(),
+            (Some(exit), Some(line)) if !exit.is_success() => {
+                format!("Started again with no faults, the subject {exit}. Its last words: {line}")
+            }
+            (Some(exit), _) => format!("Started again with no faults, the subject {exit}."),
+        })
+    }
+}
