@@ -34,7 +34,6 @@ built_in! {
     "etcd-slow",
     "lease-lost",
     "lease-renewal-hangs",
-    "list-continue-expired",
     "liveness-in-outage",
     "nameserver-nxdomain",
     "optional-field-missing",

@@ -59,11 +59,10 @@ impl TargetHandle {
         head: Option<Arc<dyn RequestHead>>,
         connection: Option<Arc<Flow>>,
     ) -> Flow {
-        let mut awaits_moments = false;
+        let rules = self.rules.borrow().clone();
+        call.stage = rules.stage.clone();
+        let awaits_moments = head.is_some() && rules.awaits_moments;
         if let Some(head) = &head {
-            let rules = self.rules.borrow().clone();
-            awaits_moments = rules.awaits_moments;
-            call.stage = rules.stage.clone();
             call.query =
                 rules.journaled_query.iter().map(|name| (name.clone(), head.query(name))).collect();
             call.headers = rules

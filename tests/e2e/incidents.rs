@@ -62,7 +62,28 @@ twins! {
     operator_sdk_183_no_crd_yet: "crd-missing-at-startup" "group=brownout.example outage=3s", OPERATOR, "needs-crd" => "Go panic";
     minio_1443_stale_group: "aggregated-api-stale" "duration=3s", DISCOVERING, "strict-discovery" => "metrics.k8s.io";
     kubernetes_108665_lost_response: "create-response-lost" "ready=READY", OPERATOR, "duplicate" => "the command did not succeed";
-    fabric8_1961_expired_websocket_watch: "watch-expired" "after=100ms", watcher(), "no-relist" => "no matching request appeared";
+    fabric8_1961_expired_websocket_watch: "watch-expired" "after=100ms", watcher(), "no-relist" => "watch configmaps";
+    cilium_42920_writes_without_a_lease: "lease-lost" "after=0s", "controller-runtime --leader-elect=2s", "outlives-lease" => "after its Lease ran out";
+}
+
+#[test]
+fn kube_router_912_a_liveness_probe_that_fails_in_an_outage() {
+    for (on_error, verdict, said) in
+        [("true", "pass", "in a row"), ("rm -f $0", "fail", "staysLive")]
+    {
+        let folder = Folder::new();
+        let alive = folder.write("alive", "");
+        let probe = folder.write("probe", format!("test -e {alive}"));
+        let profile = brownout("profiles show liveness-in-outage").run().ok() + "settle: 0s";
+        let flags = format!(
+            "--kubeconfig {} --set probe=sh<{probe} --set after=0s --set outage=5s",
+            Cluster::shared().kubeconfig
+        );
+        let subject = format!(
+            "while sleep 0.3; do kubectl get --raw /api/v1/namespaces/default || {on_error}; done"
+        );
+        judge(&profile, &flags, &["sh", "-c", &subject, &alive]).is(verdict, said);
+    }
 }
 
 #[test]
@@ -95,10 +116,10 @@ fn the_other_built_ins_can_pass() {
         ("apiserver-flapping", "after=500ms down=200ms every=500ms repeat=2"),
         ("apiserver-outage-60s", "after=500ms outage=1s"),
         ("write-fails-once", ""),
-        ("conflict-storm", "duration=7s"),
     ] {
         trial(name, params, OPERATOR, "").is("pass", "");
     }
+    trial("conflict-storm", "duration=7s", "controller-runtime --optimistic", "").is("pass", "");
 }
 
 #[test]
@@ -144,7 +165,7 @@ fn the_etcd_and_dns_suites_and_the_bootstrap_can_pass() {
 fn a_suite_ends_with_one_table() {
     let flags = format!("--kubeconfig {} --no-control", Cluster::shared().kubeconfig);
     let ran = brownout(&format!("run suite:smoke {flags} -- sh -c"))
-        .arg("kubectl get namespaces; exit 3")
+        .arg("kubectl get namespaces --watch --request-timeout=4s; exit 3")
         .run()
         .exits(1, "FAIL overall");
     let table: Vec<_> =

@@ -32,5 +32,6 @@ mod support;
 mod tcp;
 mod tokens;
 mod transparency;
+mod verdicts;
 mod versions;
 mod watches;

@@ -13,6 +13,8 @@ use crate::{Event, FlowId};
 const SILENCE: Duration = Duration::from_secs(3);
 /// A client that gives up sooner was not waiting in earnest.
 const EARNEST_WAIT: Duration = Duration::from_secs(1);
+/// By then Brownout's own probe has said whether the server answers.
+const PROBE_TIME: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
 pub(super) struct Outages {
@@ -28,12 +30,18 @@ pub(super) struct Outages {
 #[derive(Default)]
 struct Silence {
     unanswered: BTreeMap<FlowId, Duration>,
-    given_up: bool,
+    given_up: usize,
+    /// When the last of those began.
+    last_given_up: Option<Duration>,
 }
 
 impl Silence {
     fn is_too_long(&self, now: Duration) -> bool {
-        self.given_up || self.unanswered.values().next().is_some_and(|at| *at + SILENCE <= now)
+        let waiting =
+            || self.unanswered.values().copied().filter(|at| *at + SILENCE <= now).take(2);
+        let is_fresh = waiting().chain(self.last_given_up).any(|at| now < at + PROBE_TIME);
+        // One request alone may be slow for a reason of its own, such as a webhook.
+        is_fresh || self.given_up + waiting().count() >= 2
     }
 }
 
@@ -81,7 +89,10 @@ impl Outages {
                 let began = silence.unanswered.remove(&attempt.id);
                 let was_in_vain =
                     event.reply().is_some_and(|reply| reply.was_given_up() && !attempt.was_hit);
-                silence.given_up |= was_in_vain && began.is_some_and(|at| at + EARNEST_WAIT <= now);
+                if was_in_vain && began.is_some_and(|at| at + EARNEST_WAIT <= now) {
+                    silence.given_up += 1;
+                    silence.last_given_up = began;
+                }
             }
         }
     }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use brownout_profiles::Expectation;
+
 use super::Judge;
 use super::fitness::Hindrance;
 use super::output::telling_line;
@@ -28,12 +30,14 @@ impl Judge {
     /// What keeps the subject from its job, unless the profile wants it to fail or it finished anyway.
     pub(super) fn hindrance(&self) -> Option<Hindrance> {
         let facts = &self.facts;
-        let has_finished =
-            facts.setup.job && facts.subject.exit.is_some_and(|(_, exit)| exit.is_success());
+
         let hindrance = facts.fitness.hindrance(facts.now)?;
         // Where Brownout does not run the subject, any client may be the one that is turned down.
         let is_subjects = facts.setup.supervised || hindrance.is_total;
-        (is_subjects && !has_finished && !self.expects_failure()).then_some(hindrance)
+        (is_subjects
+            && !self.has_finished()
+            && !self.expects(|it| matches!(it, Expectation::Fails(_))))
+        .then_some(hindrance)
     }
 
     /// Why nothing was learned about the faults, in one line.
@@ -55,8 +59,11 @@ impl Judge {
                 cause()
             ));
         }
-        if self.was_left_alone_until(at) && !(facts.setup.job && exit.is_success()) {
-            return Some(format!("the subject {exit} before any fault hit it{}", cause()));
+        if self.was_left_alone_until(at) && !exit.is_success() {
+            return Some(format!(
+                "the subject is broken by itself: it {exit} before any fault hit it{}",
+                cause()
+            ));
         }
         let control = self.control.as_ref().filter(|control| control.exit == Some(exit))?;
         let words =
@@ -64,10 +71,15 @@ impl Judge {
         Some(format!("the subject is broken by itself: it {exit} with no faults too{words}"))
     }
 
-    fn expects_failure(&self) -> bool {
-        self.slots
-            .iter()
-            .any(|slot| matches!(slot.expectation, brownout_profiles::Expectation::Fails(_)))
+    fn expects(&self, is_it: impl Fn(&Expectation) -> bool) -> bool {
+        self.slots.iter().any(|slot| is_it(&slot.expectation))
+    }
+
+    /// It exited 0, as it was meant to.
+    fn has_finished(&self) -> bool {
+        let is_one_shot =
+            self.facts.setup.job || self.expects(|it| matches!(it, Expectation::Succeeds(_)));
+        is_one_shot && self.facts.subject.exit.is_some_and(|(_, exit)| exit.is_success())
     }
 
     /// Whether the profile has faults, and neither they nor its steps or stages did anything.

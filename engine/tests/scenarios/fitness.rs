@@ -152,10 +152,11 @@ fn a_frozen_server_is_not_the_subjects_fault() {
         for (is_frozen, verdict) in [(true, Inconclusive), (false, Fail)] {
             let mut rig = errors("times: 1", "survives, recovers");
             rig.request("list pods");
-            let renewal = rig.at(1.0).open("update leases");
-            (!is_frozen).then(|| renewal.end(Reply::answer(true, 200)));
-            rig.at(6.0);
-            drop(renewal);
+            for start in [1.0, 6.0] {
+                let renewal = rig.at(start).open("update leases");
+                (!is_frozen).then(|| renewal.end(Reply::answer(true, 200)));
+                rig.at(start + 5.0);
+            }
             exits.then(|| rig.exit(1));
             let said = if is_frozen { "has stopped answering by itself" } else { "" };
             rig.at(90.0).ends_in(verdict, said);

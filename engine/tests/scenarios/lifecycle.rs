@@ -102,9 +102,10 @@ fn a_rule_that_hit_nothing_is_inconclusive_and_shows_the_nearest_traffic() {
 
 #[test]
 fn fail_outranks_inconclusive() {
-    let mut rig = Rig::new(OUTAGE);
+    let mut rig = Rig::new(&OUTAGE.replace("}]", "}, {target: api, inject: reset, for: 1s}]"));
+    rig.dial();
     rig.exit(1);
-    assert_eq!(rig.ends_in(Fail, "").faults[0].hits, Some(0));
+    assert_eq!(rig.ends_in(Fail, "").faults[1].hits, Some(0));
 }
 
 #[test]
@@ -153,6 +154,7 @@ fn a_flood_that_outruns_the_journal_leaves_a_gap() {
 fn a_subject_that_dies_the_same_way_without_faults_is_broken_by_itself() {
     for (control, verdict) in [(Some(1), Inconclusive), (Some(0), Fail), (None, Fail)] {
         let mut rig = Rig::new(OUTAGE);
+        rig.dial();
         rig.exit(1);
         rig.end(EndReason::Finished);
         let exit = control.map(|code| Exit { code: Some(code), signal: None });

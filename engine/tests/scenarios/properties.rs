@@ -66,13 +66,15 @@ proptest! {
     #[test]
     fn a_verdict_never_flatters(history in history()) {
         let report = play(&history, false);
-        if history.contains(&Step::Exit) || history.contains(&Step::Panic) {
+        if report.subject_broken {
+            prop_assert!(history.contains(&Step::Exit) && report.faults[0].hits == Some(0));
+        } else if history.contains(&Step::Exit) || history.contains(&Step::Panic) {
             prop_assert_eq!(report.verdict, Verdict::Fail);
         }
         if history.contains(&Step::Gap) || report.faults[0].hits == Some(0) {
             prop_assert_ne!(report.verdict, Verdict::Pass);
         }
-        prop_assert!(report.expectations.iter().all(|e| e.verdict <= report.verdict && e.hint.is_some() == (e.verdict == Verdict::Fail)));
+        prop_assert!(report.expectations.iter().all(|e| e.verdict <= report.verdict && (e.hint.is_none() || e.verdict == Verdict::Fail)));
     }
 
     #[test]
@@ -95,6 +97,7 @@ fn an_exit_that_is_reported_late_is_judged_at_its_own_time_and_only_once() {
         "faults: [{name: outage, target: api, inject: reset, after: 3s, for: 20s}]\nexpect: [survives]",
     );
     rig.at(2.0).request("update leases");
+    rig.at(4.0).request("update leases");
     rig.at(40.0).request("update leases");
     let run = rig.run;
     let line = "leaderelection lost".to_owned();

@@ -32,6 +32,17 @@ fn a_list_with_another_selector_is_no_early_repeat() {
 }
 
 #[test]
+fn one_early_repeat_is_forgiven_to_a_client_that_had_been_waiting() {
+    for (times, verdict) in [([0.0, 2.0, 2.5, 4.5], Pass), ([0.0, 2.0, 2.5, 3.0], Fail)] {
+        let mut rig = Rig::new(
+            "faults: [{target: api, inject: {status: {code: 429, retryAfter: 2s}}, for: 4s}]\nexpect: [honorsRetryAfter]",
+        );
+        times.into_iter().for_each(|time| _ = rig.at(time).request("get pods"));
+        rig.at(5.0).ends_in(verdict, "honorsRetryAfter");
+    }
+}
+
+#[test]
 fn until_success_fails_a_subject_that_runs_out_of_tries() {
     for (tries, verdict, said) in
         [(12, Pass, "tried again"), (5, Fail, "after 4 repeats was not tried again")]
@@ -81,7 +92,7 @@ fn a_lookup_that_got_an_address_owes_none_of_its_queries() {
                 let mut call = Call::on_loopback(Kind::Query, "api", Protocol::Dns);
                 call.record_type = Some(words[0].into());
                 call.name = Some(words[1].into());
-                let flow = rig.gate.open(call);
+                let flow = rig.target.open(call);
                 flow.end(match words.get(2) {
                     Some(&"!") => flow.decide(|_| true)[0].reply().with_code("SERVFAIL"),
                     fate => Reply { no_records: fate.is_some(), ..Reply::answer(true, "NOERROR") },

@@ -64,7 +64,7 @@ impl Setup {
         let target = engine.add_target(
             "api",
             self.protocol.unwrap_or(Protocol::Kubernetes),
-            vec![(Endpoint { listen: client, upstream }, door.clone())],
+            vec![(Endpoint { listen: client, upstream }, switch.clone())],
         );
         let profile = LoadedProfile::read("test", profile.as_bytes(), &BTreeMap::new())
             .unwrap_or_else(|error| panic!("{error}"))
@@ -134,7 +134,7 @@ impl Rig {
         call.whole_state = verb == "list";
         call.user_agent = Some("operator/v1 (linux/amd64) kubernetes/abc".into());
         adjust(&mut call);
-        self.gate.open(call)
+        self.target.open(call)
     }
 
     /// Makes a request as a data plane would. Returns its hits.

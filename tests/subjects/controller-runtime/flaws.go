@@ -26,6 +26,8 @@ const (
 	deadWorker       flaw = "dead-worker"        // reconciles nothing once a call has failed, although its watches come back
 	randomName       flaw = "random-name"        // exits if it cannot create a ConfigMap whose name is a UUID
 	secondCall       flaw = "second-call"        // gets its namespace twice, and guards only the first
+	outlivesLease    flaw = "outlives-lease"     // goes on writing through a slow shutdown once it has lost its Lease
+	lostWatch        flaw = "lost-watch"         // never watches again once a watch has ended or been throttled
 
 	// These need --parts.
 	appendsTwice   flaw = "appends-twice"   // appends its finalizer again after a lost response
@@ -37,7 +39,7 @@ const (
 var allFlaws = []flaw{
 	exitAtStartup, stuckAtStartup, hotLoop, ignoreRetryAfter, noTimeout,
 	swallowError, duplicate, nilPointer, readyTooSoon,
-	endlessError, strictDiscovery, needsCRD, leak, deadWorker, randomName, secondCall,
+	endlessError, strictDiscovery, needsCRD, leak, deadWorker, randomName, secondCall, lostWatch, outlivesLease,
 	appendsTwice, finalizerFirst, trustsCache, needsEvent,
 }
 

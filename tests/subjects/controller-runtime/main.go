@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -30,6 +31,8 @@ import (
 )
 
 var scratch = flag.Bool("scratch", false, "keep a Secret for as long as a Widget is being made")
+var optimistic = flag.Bool("optimistic", false, "name the Widget's resourceVersion when marking it ready")
+var resolve = flag.String("resolve", "", "a name to look up first")
 var parts = flag.Bool("parts", false, "keep a ConfigMap for each replica of a Widget, and clean up after it")
 
 func main() {
@@ -40,6 +43,10 @@ func main() {
 	discover := flag.Bool("discover", false, "begin with a full discovery")
 	flag.Parse()
 	ctrl.SetLogger(textlogger.NewLogger(textlogger.NewConfig()))
+	log.Print("starting")
+	if *resolve != "" {
+		awaitName(*resolve, planted)
+	}
 	if *discover {
 		discoverAll(planted)
 	}
@@ -55,6 +62,9 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	}
 	if planted.has(deadWorker) {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fatalToWorker{next} })
+	}
+	if planted.has(lostWatch) {
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchingOnce{next} })
 	}
 	if err := awaitNamespace(ctx, config, planted, namespace); err != nil {
 		return err
@@ -100,7 +110,38 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	if err != nil {
 		return err
 	}
-	return manager.Start(ctx)
+	err = manager.Start(ctx)
+	if err != nil && planted.has(outlivesLease) {
+		log.Print(err)
+		reportShutdown(ctx, config, namespace)
+	}
+	return err
+}
+
+func reportShutdown(ctx context.Context, config *rest.Config, namespace string) {
+	configMaps := typedcorev1.NewForConfigOrDie(config).ConfigMaps(namespace)
+	for range 20 {
+		progress := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "shutdown-"}}
+		if _, err := configMaps.Create(ctx, progress, metav1.CreateOptions{}); err != nil {
+			log.Print(err)
+		}
+		time.Sleep(500 * time.Millisecond)
+	}
+}
+
+func awaitName(name string, planted flaws) {
+	for {
+		ctx, cancel := context.WithTimeout(context.Background(), 1500*time.Millisecond)
+		_, err := net.DefaultResolver.LookupHost(ctx, name)
+		cancel()
+		if err == nil {
+			return
+		}
+		if planted.has(exitAtStartup) {
+			log.Fatal(err)
+		}
+		time.Sleep(time.Second)
+	}
 }
 
 // awaitNamespace is the call that many operators make before their framework's retries can help.

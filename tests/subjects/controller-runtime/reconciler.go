@@ -67,6 +67,10 @@ func (r *reconciler) createConfigMap(ctx context.Context, widget *Widget) error 
 }
 
 func (r *reconciler) markReady(ctx context.Context, widget *Widget) error {
+	if *optimistic {
+		widget.Status.Ready = true
+		return r.Status().Update(ctx, widget)
+	}
 	return r.Status().Patch(ctx, widget, client.RawPatch(types.MergePatchType, []byte(`{"status":{"ready":true}}`)))
 }
 

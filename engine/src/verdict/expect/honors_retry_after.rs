@@ -1,6 +1,6 @@
 //! `honorsRetryAfter`: no repeat comes sooner than the client was told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::focus::Focus;
@@ -12,13 +12,21 @@ pub(super) struct HonorsRetryAfter {
     focus: Focus,
     /// When each attempt was told to wait, and for how long.
     told: BTreeMap<u64, (Duration, Duration)>,
+    /// The attempts whose last repeat waited as it was told.
+    patient: BTreeSet<u64>,
     times_told: usize,
     first_wait_ends: Option<Duration>,
 }
 
 impl HonorsRetryAfter {
     pub fn new(focus: Focus) -> Self {
-        Self { focus, told: BTreeMap::new(), times_told: 0, first_wait_ends: None }
+        Self {
+            focus,
+            told: BTreeMap::new(),
+            patient: BTreeSet::new(),
+            times_told: 0,
+            first_wait_ends: None,
+        }
     }
 }
 
@@ -32,7 +40,12 @@ impl Check for HonorsRetryAfter {
         if *turn == Turn::Began {
             let (at, wait) = self.told.remove(&attempt.key)?;
             let waited = facts.now - at;
-            return (waited < wait).then(|| {
+            if waited >= wait {
+                self.patient.insert(attempt.key);
+                return None;
+            }
+            // A caller's deadline can cut a library's wait short, and its next call knows nothing of that.
+            return (!self.patient.remove(&attempt.key)).then(|| {
                 let call = &attempt.call;
                 let millis = waited.as_millis();
                 Standing::Fail(format!(
@@ -40,6 +53,9 @@ impl Check for HonorsRetryAfter {
                     seconds(wait)
                 ))
             });
+        }
+        if *turn == Turn::Succeeded {
+            self.patient.remove(&attempt.key);
         }
         let reply =
             moment.event.reply().filter(|reply| self.focus.includes(&attempt.call, Some(reply)))?;
@@ -64,7 +80,7 @@ impl Check for HonorsRetryAfter {
     fn standing(&self, facts: &Facts) -> Standing {
         match self.first_wait_ends {
             Some(end) if end <= facts.now => Standing::Pass(format!(
-                "was told to wait {}, and never came back early",
+                "was told to wait {}, and did",
                 count(self.times_told, "time", "times")
             )),
             Some(_) => Standing::Open("the time in Retry-After to pass".into()),
