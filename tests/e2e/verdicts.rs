@@ -4,6 +4,21 @@ use std::path::Path;
 
 use crate::support::*;
 
+#[test]
+fn a_slice_of_the_verdict_matrix_is_right() {
+    let out = Folder::new();
+    let mut matrix = words(&format!("python3 -m matrix --brownout {BROWNOUT} --turns 1 --out"));
+    matrix.arg(out.path("")).env("PYTHONPATH", repository().join("bench"));
+    matrix.args([
+        "apiserver-errors-at-startup/*",
+        "watch-expired/python/sound/*",
+        "conflict-storm/kube-rs/sound/*",
+    ]);
+    let table = matrix.env("PYTHONDONTWRITEBYTECODE", "1").run().ok();
+    assert_has(&table, "sound: 6 runs, {'pass': 6}, 6 judged on work");
+    assert_has(&table, "flawed: 4 runs, {'fail': 4}");
+}
+
 /// Its second line is the first that is not about the run as a whole.
 #[track_caller]
 fn cannot_work(verdict: Verdict, said: &[&str]) {

@@ -20,11 +20,15 @@ impl Judge {
     /// How long the subject lived, if only a start with no faults can show whether they killed it.
     pub fn suspicious_death(&self) -> Option<Duration> {
         let facts = &self.facts;
-        let subject = &facts.subject;
-        let (at, _) = subject.exit.filter(|(_, exit)| !exit.is_success())?;
-        let never_worked = !subject.is_under_way || facts.fitness.was_refused();
-        let is_suspicious = never_worked && !subject.left_traces && self.broken_subject().is_none();
+        let (at, _) = facts.subject.exit.filter(|(_, exit)| !exit.is_success())?;
+        let is_suspicious = self.suits_a_second_start() && self.broken_subject().is_none();
         is_suspicious.then(|| at.saturating_sub(facts.armed))
+    }
+
+    /// It never worked, and changed nothing that a second start would meet.
+    fn suits_a_second_start(&self) -> bool {
+        let subject = &self.facts.subject;
+        (!subject.is_under_way || self.facts.fitness.was_refused()) && !subject.left_traces
     }
 
     /// What keeps the subject from its job, unless the profile wants it to fail or it finished anyway.
@@ -82,10 +86,16 @@ impl Judge {
         is_one_shot && self.facts.subject.exit.is_some_and(|(_, exit)| exit.is_success())
     }
 
-    /// Whether the profile has faults, and neither they nor its steps or stages did anything.
+    /// Whether nothing that the run was meant to do to the subject had been done by `at`.
     fn was_left_alone_until(&self, at: Duration) -> bool {
         let facts = &self.facts;
-        !facts.rules.is_empty()
+        let has_faults = !facts.rules.is_empty() || facts.setup.is_control;
+        // Once a fault is in place, a second start is better evidence than a count of hits.
+        let awaits_second_start = facts.setup.supervised
+            && facts.first_fault().is_some_and(|started| started <= at)
+            && self.suits_a_second_start();
+        has_faults
+            && !awaits_second_start
             && facts.rules.iter().all(|rule| rule.hits() == Some(0))
             && facts.gap.is_none()
             && facts.setup.profile.stages.is_empty()

@@ -1,0 +1,1 @@
+"""The verdict matrix: built-in profiles against sound and flawed subjects on four frameworks."""

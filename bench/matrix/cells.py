@@ -1,0 +1,95 @@
+"""What the matrix runs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+SUBJECTS = Path(__file__).resolve().parents[2] / "tests/subjects"
+FRAMEWORKS = ["controller-runtime", "kube-rs", "kopf", "python"]
+READY = (
+    "kubectl -n NAMESPACE get widget a -o jsonpath={.status.ready} | grep true"
+    " && test $(kubectl -n NAMESPACE get configmaps -l widget -o name | wc -l) = 1"
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    profile: str
+    flaw: str
+    params: dict[str, str] = field(default_factory=dict)
+    resolves_name: bool = False
+    # A fault on etcd would reach every other run on a shared cluster.
+    own_cluster: bool = False
+    # Only the controller-runtime subject elects a leader.
+    elects: bool = False
+    takes_minutes: bool = False
+
+
+ROWS = [
+    Row("aggregated-api-stale", "strict-discovery"),
+    Row("apiserver-errors-at-startup", "exit-at-startup"),
+    Row("apiserver-flapping", "dead-worker"),
+    Row("apiserver-outage-60s", "dead-worker"),
+    Row("apiserver-refused", "dead-worker"),
+    Row("apiserver-refused-at-startup", "exit-at-startup"),
+    Row("apiserver-rollout", "dead-worker"),
+    Row("apiserver-slow", "exit-at-startup"),
+    Row("apiserver-throttling", "ignore-retry-after"),
+    Row("apiserver-unreachable-at-startup", "exit-at-startup"),
+    Row("apiserver-untrusted-at-startup", "exit-at-startup"),
+    Row("bootstrap", "exit-at-startup", resolves_name=True, own_cluster=True),
+    Row("conflict-storm", "swallow-error"),
+    Row("crd-missing-at-startup", "needs-crd", {"group": "brownout.example"}),
+    Row("create-response-lost", "duplicate", {"ready": READY}),
+    Row("dead-connection", "lost-watch", takes_minutes=True),
+    # By default a lookup may get through at the resolver's second try, and then no flaw is met.
+    Row("dns-flaky", "exit-at-startup", {"failing": "0.99"}, resolves_name=True),
+    Row("dns-refused-at-startup", "exit-at-startup", resolves_name=True),
+    Row("dns-slow", "exit-at-startup", resolves_name=True),
+    # The API server hides a shorter election or delay from its clients.
+    Row("etcd-leader-change", "exit-at-startup", {"election": "8s"}, own_cluster=True),
+    Row("etcd-names-nxdomain", "exit-at-startup", resolves_name=True),
+    Row("etcd-refused", "exit-at-startup", own_cluster=True),
+    Row("etcd-slow", "exit-at-startup", {"delay": "2500ms"}, own_cluster=True),
+    Row("lease-lost", "outlives-lease", elects=True),
+    Row("lease-renewal-hangs", "no-timeout", elects=True),
+    Row("optional-field-missing", "nil-pointer", {"resource": "widgets", "field": "/spec/style", "ready": READY}),
+    Row("slow-prerequisite", "ready-too-soon", {"first": "configmaps", "later": "widgets"}),
+    Row("watch-expired", "lost-watch"),
+    Row("watch-stalled", "lost-watch", takes_minutes=True),
+    Row("watch-throttled", "lost-watch"),
+    Row("write-fails-once", "swallow-error"),
+]
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: Row
+    framework: str
+    is_sound: bool
+    turn: int = 1
+
+    @property
+    def name(self) -> str:
+        return f"{self.row.profile}/{self.framework}/{'sound' if self.is_sound else 'flawed'}/{self.turn}"
+
+    def command(self, namespace: str, examples: Path) -> list[str]:
+        flaw = "" if self.is_sound else self.row.flaw
+        name = "etcd-0.test" if self.row.resolves_name else ""
+        if self.framework == "controller-runtime":
+            flags = [f"--namespace={namespace}", f"--flaw={flaw}", f"--resolve={name}", "--optimistic"]
+            flags += ["--discover"] * (self.row.flaw == "strict-discovery") + ["--leader-elect=10s"] * self.row.elects
+            return ["controller-runtime", *flags]
+        program = {
+            "kube-rs": [str(examples / "widgets")],
+            "kopf": ["python3", str(SUBJECTS / "python/kopf_operator.py")],
+            "python": ["python3", str(SUBJECTS / "python/plain_operator.py")],
+        }[self.framework]
+        return ["env", f"FLAW={flaw}", *[f"RESOLVE={name}"] * bool(name), *program, namespace]
+
+
+def all_cells(turns: int) -> list[Cell]:
+    """Each flawed subject once, and each sound one `turns` times. The long runs of each turn come first."""
+    pairs = [(row, framework) for row in ROWS for framework in (FRAMEWORKS[:1] if row.elects else FRAMEWORKS)]
+    cells = [Cell(*pair, is_sound) for pair in pairs for is_sound in (True, False)]
+    cells += [Cell(*pair, True, turn) for turn in range(2, turns + 1) for pair in pairs]
+    return sorted(cells, key=lambda cell: (cell.turn, not cell.row.takes_minutes))
