@@ -3,28 +3,6 @@
 use crate::capture::try_dial;
 use crate::support::*;
 
-/// Brownout and the programs named, where any user can run them.
-struct Home(Folder);
-
-impl Home {
-    fn with(programs: &[&str]) -> Self {
-        let folder = Folder::new();
-        sh(&format!(
-            "cd {}; chmod 777 .; for program in {BROWNOUT} {}; do cp $(command -v $program) .; done",
-            folder.path(""),
-            programs.join(" ")
-        ));
-        Self(folder)
-    }
-
-    fn command(&self, profile: &str, flags: &str, script: &str) -> std::process::Command {
-        let profile = self.0.write("profile.yaml", profile);
-        let mut command = words(&format!("{NOBODY} ./brownout run {profile} {flags} -- sh -ec"));
-        command.arg(script).current_dir(self.0.path(""));
-        command
-    }
-}
-
 const NOTHING: &str = "expect: [survives]\nsettle: 0s";
 
 #[test]

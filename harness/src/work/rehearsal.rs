@@ -21,6 +21,7 @@ const OPTIONAL_PATIENCE: Duration = Duration::from_secs(24);
 const REST: Duration = Duration::from_secs(1);
 /// A subject that polls never rests.
 const LONGEST_WAIT_FOR_REST: Duration = Duration::from_secs(4);
+const LONGEST_ROUND: Duration = Duration::from_secs(8);
 const MOST_KINDS: usize = 8;
 
 /// What a subject does about new work when there are no faults.
@@ -85,7 +86,8 @@ impl Giver<'_> {
         let models: Vec<_> = one_of_each.take(MOST_KINDS).cloned().collect();
         let mut tried = Vec::new();
         let mut refusal = None;
-        // Each form of work gets a third of the time, and a late reaction to an earlier one still counts.
+        let last_deadline = Instant::now() + patience;
+        // The next form of work is given while a late reaction to an earlier one still counts.
         for round in (0..3).take_while(|_| !models.is_empty()) {
             let recipes = match round {
                 0 => models.iter().cloned().map(Recipe::Copy).collect(),
@@ -103,7 +105,10 @@ impl Giver<'_> {
             }
             let is_worth_waiting =
                 tried.last().is_some_and(|last| last.round == round || round == 2);
-            let deadline = Instant::now() + patience / 3;
+            let deadline = match round {
+                2 => last_deadline,
+                _ => Instant::now() + LONGEST_ROUND.min(patience / 3),
+            };
             while is_worth_waiting && Instant::now() < deadline {
                 self.observe(&mut tried).await?;
                 if tried.iter().any(|tried| !tried.reactions.is_empty()) {

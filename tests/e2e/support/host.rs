@@ -4,7 +4,7 @@ use std::process::Command;
 
 use nix::sched::{CloneFlags, unshare};
 
-use super::{Folder, Run, Running, privileged, words};
+use super::{BROWNOUT, Folder, Run, Running, privileged, words};
 
 /// Runs what follows it with no privileges at all.
 pub const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps=-all";
@@ -50,6 +50,28 @@ pub fn sh(script: &str) -> String {
 
 pub fn ruleset() -> String {
     sh("nft list ruleset")
+}
+
+/// Brownout and the programs named, where any user can run them.
+pub struct Home(pub Folder);
+
+impl Home {
+    pub fn with(programs: &[&str]) -> Self {
+        let folder = Folder::new();
+        sh(&format!(
+            "cd {}; chmod 777 .; for program in {BROWNOUT} {}; do cp $(command -v $program) .; done",
+            folder.path(""),
+            programs.join(" ")
+        ));
+        Self(folder)
+    }
+
+    pub fn command(&self, profile: &str, flags: &str, script: &str) -> std::process::Command {
+        let profile = self.0.write("profile.yaml", profile);
+        let mut command = words(&format!("{NOBODY} ./brownout run {profile} {flags} -- sh -ec"));
+        command.arg(script).current_dir(self.0.path(""));
+        command
+    }
 }
 
 /// A second host, on the link `eth0`. This one is 10.7.0.1, fd07::1 and fe80::1 there, and the peer has 2, 3 and 4.

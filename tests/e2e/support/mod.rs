@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use brownout::{BROWNOUT, Serve, Verdict, brownout, judge};
 pub use cluster::{Cluster, Etcd, Pki, Proxied, kubectl};
-pub use host::{NOBODY, Peer, in_host, nameserver, ruleset, sh};
+pub use host::{Home, NOBODY, Peer, in_host, nameserver, ruleset, sh};
 pub use node::Node;
 pub use origin::{dial, echo_server, http_origin, roundtrip};
 pub use process::{Ran, Run, Running};

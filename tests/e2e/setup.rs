@@ -1,0 +1,64 @@
+//! `brownout setup`, from a mirror that has the real programs.
+
+use crate::support::*;
+
+#[test]
+fn setup_fills_the_cache_whole_or_not_at_all() {
+    let mirror = Folder::new();
+    let home = Folder::new();
+    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let programs = format!("v1.34.3/bin/linux/{architecture}");
+    let etcd = format!("etcd-v3.6.5-linux-{architecture}");
+    let fill = format!(
+        "mkdir -p {programs} v3.6.5/{etcd}; echo v1.34.3 >stable-1.34.txt
+         for name in kube-apiserver kube-controller-manager kubectl; do
+           ln -s $(command -v $name) {programs}; sha256sum <{programs}/$name >{programs}/$name.sha256
+         done
+         cd v3.6.5; cp $(command -v etcd) {etcd}; tar -c {etcd} | gzip -1 >{etcd}.tar.gz; sha256sum *.gz >SHA256SUMS"
+    );
+    words("sh -ec").arg(fill).current_dir(mirror.path("")).run().ok();
+    let address = free_address();
+    let serve = format!(
+        "python3 -u -m http.server --bind 127.0.0.1 --directory {} {}",
+        mirror.path(""),
+        address.port()
+    );
+    let mut server = words(&serve).start();
+    server.expect("Serving HTTP");
+    let as_new_user = |arguments: &str| {
+        let mut command = brownout(arguments);
+        command
+            .env("PATH", "")
+            .env("HOME", home.path(""))
+            .env_remove("XDG_CACHE_HOME")
+            .env_remove("KUBEBUILDER_ASSETS");
+        command.envs(
+            ["KUBERNETES", "ETCD"]
+                .map(|name| (format!("BROWNOUT_{name}_MIRROR"), format!("http://{address}"))),
+        );
+        command.run()
+    };
+    let cached = || words(&format!("ls {}", home.path(".cache/brownout"))).run().ok();
+    let profile = home.write("job.yaml", "expect: [succeeds]");
+    let run = format!(
+        "run {profile} --job --local-cluster -- {} version",
+        home.path(".cache/brownout/current/bin/kubectl")
+    );
+
+    as_new_user(&format!("run {profile} --local-cluster -- /bin/true"))
+        .exits(4, "run `brownout setup`");
+    as_new_user("setup 2").exits(2, "write it like 1.34");
+    as_new_user("setup 1.33.0").exits(4, "404");
+    let sum = format!("{programs}/kube-controller-manager.sha256");
+    let published = mirror.read(&sum);
+    mirror.write(&sum, "0".repeat(64));
+    as_new_user("setup 1.34").exits(4, "does not have its published checksum");
+    assert_eq!(cached(), "lock\n");
+
+    mirror.write(&sum, published);
+    as_new_user("setup 1.34").exits(0, "kubernetes-1.34/bin");
+    assert_eq!(cached(), "current\nkubernetes-1.34\nlock\n");
+    as_new_user(&run).exits(0, "Server Version: v1.34");
+    drop(server);
+    as_new_user("setup 1.34").exits(0, "kubernetes-1.34/bin");
+}

@@ -1,0 +1,97 @@
+//! `--work` and `reconciles`, on a cluster that is not Brownout's own.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+struct Trial {
+    cluster: &'static Cluster,
+    namespace: String,
+}
+
+impl Trial {
+    fn new() -> Self {
+        let cluster = Cluster::shared();
+        Self { cluster, namespace: cluster.namespace() }
+    }
+
+    fn flags(&self) -> String {
+        format!(
+            "--kubeconfig {} --namespace {} --work {}",
+            self.cluster.kubeconfig,
+            self.namespace,
+            subject_file("widget.yaml")
+        )
+    }
+
+    /// The sixth poll fails.
+    fn judge(&self, reconciles: &str, traits: &str) -> Verdict {
+        let fault = "match: {verb: list, resource: widgets}, inject: {status: {code: 500}}, skip: 5, times: 1";
+        let profile = format!(
+            "{}\nsettle: 0s\nexpect: [recovers, {{reconciles: {{{reconciles}}}}}]",
+            rule("apiserver", fault)
+        );
+        let script = subject_file("poller.py");
+        let subject: Vec<_> = ["python3", &script, &self.namespace]
+            .into_iter()
+            .chain(traits.split_whitespace())
+            .collect();
+        judge(&profile, &self.flags(), &subject)
+    }
+
+    fn widgets(&self) -> String {
+        self.cluster.kubectl(&format!("get widgets -n {} -o name", self.namespace)).run().ok()
+    }
+}
+
+#[test]
+fn a_copy_tells_a_live_worker_from_a_dead_one_with_a_heartbeat() {
+    let trial = Trial::new();
+    let sound = trial.judge("", "heartbeat").is("pass", "acted on it: create configmaps");
+    assert_eq!(sound.report["runs"][0]["judgedOn"], "work");
+    let dead = trial.judge("within: 6s", "heartbeat dies").is("fail", "as it does with no faults");
+    assert_eq!(dead.failed(), ["reconciles"]);
+    assert_eq!(trial.widgets(), "");
+}
+
+#[test]
+fn a_singleton_is_tried_with_a_removal_or_a_change() {
+    Trial::new().judge("within: 12s", "singleton").is("pass", "the removal of configmaps a");
+    Trial::new().judge("within: 12s", "singleton content").is("pass", "a change to Widget a");
+    Trial::new().judge("within: 9s", "singleton dies").is("fail", "the removal of configmaps a");
+}
+
+#[test]
+fn a_subject_that_never_acts_is_not_blamed() {
+    let trial = Trial::new();
+    trial.judge("within: 2s", "idle").is("inconclusive", "even with no faults, it wrote nothing");
+    let passed = trial.judge("within: 2s, optional: true", "idle").is("pass", "not judged on work");
+    assert_eq!(passed.report["runs"][0]["judgedOn"], "traffic");
+}
+
+#[test]
+fn an_interrupted_run_removes_its_own_work_and_no_other() {
+    let trial = Trial::new();
+    let folder = Folder::new();
+    let widget = |name: &str| {
+        format!(
+            "{{apiVersion: brownout.example/v1, kind: Widget, metadata: {{name: {name}}}, spec: {{}}}}\n---\n"
+        )
+    };
+    let create = format!("create -n {} -f -", trial.namespace);
+    trial.cluster.kubectl(&create).feed(widget("theirs")).ok();
+    let more = folder.write("more.yaml", widget("theirs") + &widget("ours"));
+    let profile = folder.write("profile.yaml", "expect: [reconciles]\nsettle: 1h");
+    let subject = format!("python3 {} {} finalizer", subject_file("poller.py"), trial.namespace);
+    let mut run = brownout(&format!(
+        "run {profile} --no-control {} --work {more} -- {subject}",
+        trial.flags()
+    ))
+    .start();
+    run.expect("the Widget `theirs` is there already");
+    run.expect("acted on it");
+    assert_eq!(trial.widgets().lines().count(), 4);
+    run.signal(Signal::INT);
+    run.finish();
+    assert_eq!(trial.widgets(), "widget.brownout.example/theirs\n");
+}
