@@ -229,3 +229,20 @@ fn the_built_in_passes_a_resolver_that_asks_again_and_fails_one_that_does_not() 
     judge("etcd-names-nxdomain", &flags, &["sh", "-c", resolve])
         .is("fail", "A etcd-0.test: NXDOMAIN (injected)");
 }
+
+#[test]
+fn ovn_3556_a_partial_answer_is_taken_for_the_whole() {
+    let upstream = free_address();
+    let _server = coredns(upstream);
+    let flags = format!(
+        "--target name=dns,protocol=dns,upstream={upstream} --isolate never --job --no-control"
+    );
+    let trial = |options: &str| {
+        let lookup = format!(
+            "dig @127.0.0.1 -p ${{BROWNOUT_TARGET_DNS#*:}} +short +bufsize=4096 {options} long.test TXT"
+        );
+        judge("dns-truncated", &flags, &["sh", "-c", &lookup])
+    };
+    trial("").is("pass", "");
+    assert_eq!(trial("+ignore").is("fail", "").failed(), ["asksOverTcp"]);
+}

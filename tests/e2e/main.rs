@@ -6,6 +6,7 @@ mod bad_input;
 mod capture;
 mod capture_ending;
 mod capture_scope;
+mod client_incidents;
 mod clients;
 mod compatibility;
 mod control;
