@@ -10,7 +10,6 @@ mod profiles;
 mod project;
 mod run;
 mod serve;
-mod state;
 mod status;
 
 use std::process::ExitCode;
@@ -44,7 +43,7 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Explore(args) => {
             with_traffic(Level::ERROR, |traffic| explore::explore(args, traffic))
         }
-        Command::State(command) => block_on(state::state(command)),
+        Command::State(command) => block_on(explore::state(command)),
         Command::Ctl(args) => block_on(ctl::ctl(args)),
         Command::Inject(args) => pods::inject(args),
         Command::Sidecar(args) => with_traffic(Level::INFO, |traffic| pods::sidecar(args, traffic)),

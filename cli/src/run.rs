@@ -4,13 +4,13 @@ use brownout_engine::verdict::Report;
 use brownout_harness::{RunOutcome, RunSpec};
 use brownout_host::files::check_apart;
 use brownout_host::profiles;
+use brownout_host::project::Project;
 use brownout_report::{ReportFiles, terminal};
 use brownout_server::Error;
 use tokio::runtime::Handle;
 
 use crate::args;
 use crate::exit::Status;
-use crate::explore::Exploration;
 
 pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
     let files = args.records.reports.files()?;
@@ -21,6 +21,7 @@ pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
         timeout: args.timeout,
         no_control: args.no_control,
         quiet: args.quiet,
+        rewinds: false,
         journal: args.records.journal.clone(),
         setting: args.setting.spec()?,
     };
@@ -45,11 +46,19 @@ pub fn replay(args: &args::Report) -> Result<Status, Error> {
         &Vec::from_iter(args.sources.iter().filter(|path| path.is_file()).cloned()),
     )?;
     let report = match args.sources.as_slice() {
+        [journal] if !journal.is_dir() && args.acceptance.is_given() => {
+            return Err(Error::invalid(
+                "--fail-on and --known are for explorations",
+                "leave them out for a journal",
+            ));
+        }
         [journal] if !journal.is_dir() => brownout_server::replay(journal)?,
         folders if folders.iter().all(|folder| folder.is_dir()) => {
-            let exploration = Exploration::merge(folders)?;
-            terminal::print(exploration.to_text());
-            return exploration.write_reports(&files);
+            let report = brownout_explore::report_on(
+                folders,
+                &args.acceptance.policy(&Project::default())?,
+            )?;
+            return crate::explore::conclude(&report, &files);
         }
         _ => {
             return Err(Error::invalid(

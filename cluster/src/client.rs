@@ -21,7 +21,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::Fields;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-const WATCH_PAUSE: Duration = Duration::from_millis(250);
+pub(crate) const WATCH_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Client {
@@ -74,7 +74,9 @@ impl From<ApiError> for Error {
 }
 
 /// The objects of one resource, in one namespace or in all.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Collection(String);
 
 impl Collection {
@@ -115,6 +117,7 @@ fn escaped(step: &str) -> String {
 
 #[derive(Clone, Copy)]
 pub enum Patch {
+    Json,
     Merge,
     StrategicMerge,
 }
@@ -248,6 +251,7 @@ impl Client {
 
     pub async fn patch(&self, path: &str, how: Patch, patch: &Value) -> Result<Value, ApiError> {
         let content_type = match how {
+            Patch::Json => "application/json-patch+json",
             Patch::Merge => "application/merge-patch+json",
             Patch::StrategicMerge => "application/strategic-merge-patch+json",
         };
@@ -262,21 +266,34 @@ impl Client {
 
     /// Each object, and then each change, for ever. After a break it gives each object again.
     pub fn watch(&self, collection: &Collection) -> BoxStream<'static, Change> {
-        let kube = self.kube.clone();
-        let path = format!("{}?watch=true", collection.path());
+        let client = self.clone();
+        let collection = collection.clone();
         let watches = stream::iter(0u64..).then(move |earlier| {
-            let kube = kube.clone();
-            let request = request(Method::GET, &path, JSON, &Value::Null);
+            let watch = client.watch_once(&collection, "");
             async move {
                 if earlier > 0 {
                     tokio::time::sleep(WATCH_PAUSE).await;
                 }
-                let events = kube.request_events::<Value>(request?).await?;
-                Ok::<_, ApiError>(events.map(|event| event.ok().and_then(Change::of)).boxed())
+                watch
             }
         });
-        let events = watches.filter_map(async |watch| watch.ok()).flatten();
-        events.filter_map(async |change| change).boxed()
+        watches.flatten().boxed()
+    }
+
+    /// The changes after a resource version, until the first break. With none, each object comes first.
+    pub(crate) fn watch_once(
+        &self,
+        collection: &Collection,
+        version: &str,
+    ) -> BoxStream<'static, Change> {
+        let kube = self.kube.clone();
+        let path = format!("{}?watch=true&resourceVersion={}", collection.path(), escaped(version));
+        let watch = stream::once(async move {
+            let request = request(Method::GET, &path, JSON, &Value::Null).ok()?;
+            kube.request_events::<Value>(request).await.ok()
+        });
+        let events = watch.filter_map(async |watch| watch).flatten();
+        events.filter_map(async |event| event.ok().and_then(Change::of)).boxed()
     }
 
     /// Waits for an object of the collection that is as `wanted`.

@@ -2,6 +2,7 @@
 
 mod blueprint;
 mod client;
+pub mod end_state;
 pub mod inject;
 pub mod local;
 mod manifests;
@@ -9,6 +10,7 @@ mod node;
 mod object;
 pub mod programs;
 mod render;
+mod rewind;
 pub mod setup;
 pub mod sidecar;
 pub mod stand_in;

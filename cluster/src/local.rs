@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::programs::Programs;
+use crate::rewind::Checkpoint;
 use crate::stand_in::{EGRESS_CONFIG, SERVICE_RANGE, serve_egress};
 use crate::{Blueprint, Client, Installed, node};
 
@@ -47,6 +48,8 @@ pub struct LocalCluster {
     /// The simulated node, and the way to Services.
     helpers: JoinSet<()>,
     folder: Scratch,
+    etcd: SocketAddr,
+    checkpoint: Option<Checkpoint>,
 }
 
 impl LocalCluster {
@@ -64,6 +67,8 @@ impl LocalCluster {
                 servers: JoinSet::new(),
                 helpers: JoinSet::new(),
                 folder: Scratch::new()?,
+                etcd: free_address()?,
+                checkpoint: None,
             };
             let Err(error) = cluster.boot(blueprint, server, network).await else {
                 return Ok(cluster);
@@ -94,7 +99,7 @@ impl LocalCluster {
     }
 
     async fn start_etcd(&mut self, programs: &Programs) -> Result<TargetPlan, Error> {
-        let address = free_address()?;
+        let address = self.etcd;
         let mut etcd = Command::new(&programs.etcd);
         // etcd refuses to start when a variable shadows a flag.
         for (name, _) in
@@ -261,6 +266,20 @@ impl LocalCluster {
     /// An administrator's.
     pub async fn client(&self) -> Result<Client, Error> {
         Client::new(Some(&self.kubeconfig), None).await
+    }
+
+    /// Notes what it holds now, for [`LocalCluster::rewind`].
+    pub async fn mark(&mut self) -> Result<(), Error> {
+        self.checkpoint = Some(Checkpoint::take(self.etcd).await?);
+        Ok(())
+    }
+
+    /// Returns whether it is as it was at its mark.
+    pub async fn rewind(&mut self) -> bool {
+        match &mut self.checkpoint {
+            Some(checkpoint) => checkpoint.restore().await.is_ok(),
+            None => false,
+        }
     }
 
     /// Waits for a server to die.

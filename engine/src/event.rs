@@ -168,6 +168,9 @@ pub enum Event {
         stage: String,
         #[serde(flatten)]
         result: StageResult,
+        /// The longest that the subject rested while the cluster was not yet right.
+        #[serde(default)]
+        lull_seconds: f64,
     },
     /// How the subject fared when started again with no faults. With no exit, it kept running.
     Control {

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use crate::feed::Feed;
 use crate::launch::Launch;
+use crate::life::{Life, Signals};
 use crate::stage::Stage;
 use crate::subject::{Sign, Subject};
 use crate::work::{Giver, Habits, Rehearsal, Rehearsed};
@@ -29,6 +30,7 @@ struct Conductor<'a> {
     subject: Option<Subject>,
     /// Time zero has come.
     started: Arc<AtomicBool>,
+    signals: Arc<Signals>,
     deadline: Instant,
     ending: EndReason,
 }
@@ -57,7 +59,10 @@ pub(crate) async fn conduct(
     let launch = stage.launch(cluster.as_deref()).await?;
     let mut commands = Commands::new(profile, stage.real_servers(cluster.as_deref(), &scratch)?);
     commands.narration = narration;
-    let mut giver = Giver::new(stage, cluster.as_deref(), &prepared.work.to_create).await?;
+    let signals = Arc::<Signals>::default();
+    let life = Life::new(profile, stage, cluster.as_deref(), signals.clone()).await?;
+    let mut giver =
+        Giver::new(stage, cluster.as_deref(), &prepared.work.to_create, signals.clone()).await?;
     let feed = Feed::new(server, narration, !spec.quiet);
     let (run, seed) = match server.arm(loaded, stage.arming(arming)) {
         Ok(armed) => armed,
@@ -67,6 +72,7 @@ pub(crate) async fn conduct(
         }
     };
     feed.announce(profile, seed);
+    let life = life.map(|life| life.begin(run));
     if matches!(purpose, Purpose::Verdict([_, ..])) {
         server.engine().record(Event::Work { run, stage: WorkStage::Available });
     }
@@ -78,6 +84,7 @@ pub(crate) async fn conduct(
         feed,
         subject: None,
         started: Arc::default(),
+        signals,
         deadline: Instant::now() + timeout.unwrap_or_else(|| longest_useful_run(profile)),
         ending: EndReason::Interrupted,
     };
@@ -94,6 +101,7 @@ pub(crate) async fn conduct(
     let led = tokio::select! {
         led = conductor.lead(&mut commands) => led,
         given = giving => given,
+        Some(never) = OptionFuture::from(life) => match never {},
         () = stop.cancelled() => Ok(()),
         Some(death) = OptionFuture::from(cluster.map(LocalCluster::death)) => Err(death),
     };
@@ -122,11 +130,14 @@ impl Attended for Conductor<'_> {
         if progress.restart_subject {
             self.start_subject().await?;
         }
+        if self.signals.wants_crash.swap(false, Ordering::SeqCst) {
+            self.replace_subject(Subject::crash).await?;
+        }
         let mut commands = Vec::new();
         for task in progress.due {
             match task {
-                Task::Step(index) if self.profile.steps[index].restart => {
-                    self.restart_subject(task).await?
+                Task::Step(index) if self.profile.steps[index].run.is_none() => {
+                    self.restart_subject(task, self.profile.steps[index].crash).await?
                 }
                 _ => commands.push(task),
             }
@@ -177,12 +188,20 @@ impl Conductor<'_> {
         OptionFuture::from(self.subject.take().map(Subject::stop)).await;
     }
 
-    async fn restart_subject(&mut self, task: Task) -> Result<(), Error> {
-        let engine = self.stage.server.engine();
-        engine.record(Event::SubjectStopping { run: self.run });
-        self.stop_subject().await;
-        self.start_subject().await?;
-        engine.record(Event::Command {
+    async fn replace_subject(&mut self, end: impl AsyncFnOnce(Subject)) -> Result<(), Error> {
+        self.stage.server.engine().record(Event::SubjectStopping { run: self.run });
+        if let Some(subject) = self.subject.take() {
+            end(subject).await;
+        }
+        self.start_subject().await
+    }
+
+    async fn restart_subject(&mut self, task: Task, crashes: bool) -> Result<(), Error> {
+        match crashes {
+            true => self.replace_subject(Subject::crash).await?,
+            false => self.replace_subject(Subject::stop).await?,
+        }
+        self.stage.server.engine().record(Event::Command {
             run: self.run,
             task,
             exit: Exit::SUCCESS,

@@ -8,6 +8,7 @@ mod feed;
 pub mod init;
 mod isolate;
 mod launch;
+mod life;
 mod other_clusters;
 mod pod;
 mod preparation;

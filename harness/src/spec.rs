@@ -30,6 +30,8 @@ pub struct RunSpec {
     pub no_control: bool,
     /// The subject's output is not echoed.
     pub quiet: bool,
+    /// The local cluster is taken back between runs, instead of being replaced. No profile may break its etcd.
+    pub rewinds: bool,
     pub journal: Option<PathBuf>,
     pub setting: Setting,
 }

@@ -30,6 +30,11 @@ pub(crate) struct Stage {
 impl Stage {
     /// Replaces the local cluster, if there is to be one. Returns whether to go on.
     pub async fn renew(&self, cluster: &mut Option<LocalCluster>) -> Result<bool, Error> {
+        if let Some(old) = cluster
+            && old.rewind().await
+        {
+            return Ok(!self.stop.is_cancelled());
+        }
         if let Some(old) = cluster.take() {
             old.stop(&self.server).await;
         }
@@ -42,6 +47,9 @@ impl Stage {
             let network = self.network();
             let start = LocalCluster::start(blueprint, &self.server, &network);
             *cluster = self.stop.run_until_cancelled(start).await.transpose()?;
+            if let Some(new) = cluster.as_mut().filter(|_| self.spec.rewinds) {
+                new.mark().await?;
+            }
             let notices = cluster.iter().flat_map(|cluster| &cluster.installed.notices);
             notices.for_each(|notice| self.note_once(notice));
         }

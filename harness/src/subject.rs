@@ -27,6 +27,7 @@ pub(crate) enum Sign {
 /// Dropping it kills the subject.
 pub(crate) struct Subject {
     stop: CancellationToken,
+    kill: CancellationToken,
     life: AbortOnDropHandle<()>,
 }
 
@@ -42,6 +43,8 @@ impl Subject {
             .map_err(|error| cannot_start(&launch.program(), error))?;
         let stop = CancellationToken::new();
         let stopped = stop.clone();
+        let kill = CancellationToken::new();
+        let killed = kill.clone();
         let launch = launch.clone();
         let life = tokio::spawn(async move {
             let exit = {
@@ -57,6 +60,7 @@ impl Subject {
                         exit = group.wait() => return exit,
                         Some(failure) = OptionFuture::from(probing) => report(Sign::Unhealthy(failure)),
                         () = stopped.cancelled() => {}
+                        () = killed.cancelled() => return group.crash().await,
                     }
                     group.stop(STOP_GRACE).await
                 });
@@ -69,7 +73,13 @@ impl Subject {
             };
             report(Sign::Exit(exit));
         });
-        Ok(Self { stop, life: AbortOnDropHandle::new(life) })
+        Ok(Self { stop, kill, life: AbortOnDropHandle::new(life) })
+    }
+
+    /// With no warning.
+    pub async fn crash(self) {
+        self.kill.cancel();
+        let _ = self.life.await;
     }
 
     pub async fn stop(self) {

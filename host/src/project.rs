@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use brownout_profiles::document::{Document, Format};
-use brownout_profiles::{OneOrMany, Pattern};
+use brownout_profiles::{Matcher, OneOrMany, Pattern};
 use brownout_server::{Error, TargetSpec};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -58,6 +58,16 @@ pub struct Project {
     /// Further dependencies to stand in front of.
     #[serde(default)]
     pub targets: Vec<TargetSpec>,
+    /// For `explore`: manifests that change the work, each in a stage of its own.
+    pub change: Option<OneOrMany<PathBuf>>,
+    /// For `explore`: where a difference does not count, as RESOURCE, /POINTER or RESOURCE/POINTER.
+    pub ignore: Option<OneOrMany<String>>,
+    /// For `explore`: the calls that get no fault.
+    pub skip: Option<Matcher>,
+    /// For `explore`: the least severity that fails it.
+    pub fail_on: Option<String>,
+    /// For `explore`: a file with the ids of accepted findings.
+    pub known: Option<PathBuf>,
 
     #[serde(skip)]
     document: Option<Document>,

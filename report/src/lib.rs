@@ -1,10 +1,11 @@
 //! Verdicts for people and programs: on a terminal, and as JSON, JUnit, Markdown and HTML.
 
 mod chart;
+pub mod exploration;
 mod files;
-pub mod html;
-pub mod junit;
-pub mod markdown;
+mod html;
+mod junit;
+mod markdown;
 pub mod terminal;
 
 use brownout_engine::verdict::{Report, RunReport};

@@ -112,6 +112,7 @@ fn on_a_local_cluster_crashes_with_one_cause_are_one_finding() {
     );
     ran.exits(1, "1. patch on read widgets.brownout.example without /spec/style\n")
         .exits(1, "also: patch on read widgets.brownout.example without /spec\n")
+        .exits(1, "the subject panics in main.(*reconciler).createConfigMap")
         .exits(1, "1 finding in");
     brownout(&format!("profiles check {}", folder.path("out")))
         .run()

@@ -16,6 +16,7 @@ mod dns;
 mod etcd;
 mod expectations;
 mod explore;
+mod explore_life;
 mod http;
 mod http_versions;
 mod identity;

@@ -3,11 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use brownout_explore::{ExploreSpec, Family, Policy};
+use brownout_host::project::Project;
 use brownout_profiles::parse_duration;
+use brownout_report::exploration::Severity;
+use brownout_server::Error;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 
 use super::{Reports, Setting, Tuning};
-use crate::explore::Family;
 
 #[derive(Args)]
 pub struct Explore {
@@ -16,8 +20,11 @@ pub struct Explore {
     pub profile: Option<String>,
     #[command(flatten)]
     pub tuning: Tuning,
+    /// Apply these manifests as a stage of the work's life [default: raise and lower its sizes]
+    #[arg(long, value_name = "PATH")]
+    pub change: Vec<PathBuf>,
     /// Try only these [default: all]
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = family_parser())]
     pub faults: Vec<Family>,
     /// For a profile of each finding, and what is needed to resume
     #[arg(long, value_name = "DIR", default_value = "brownout-findings")]
@@ -38,9 +45,79 @@ pub struct Explore {
     #[arg(long, value_name = "D", default_value = "75s", value_parser = parse_duration)]
     pub within: Duration,
     #[command(flatten)]
+    pub acceptance: Acceptance,
+    #[command(flatten)]
     pub reports: Reports,
     #[command(flatten)]
     pub setting: Setting,
+}
+
+/// Which findings fail an exploration.
+#[derive(Args)]
+pub struct Acceptance {
+    /// The least severity that exits 1: advice, stuck, crash, wrongState or dataLoss [default: any]
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+    /// A file with the ids of accepted findings, one to a line
+    #[arg(long, value_name = "F")]
+    known: Option<PathBuf>,
+}
+
+impl Acceptance {
+    pub fn is_given(&self) -> bool {
+        self.fail_on.is_some() || self.known.is_some()
+    }
+
+    pub fn policy(&self, project: &Project) -> Result<Policy, Error> {
+        let least = project.fail_on.as_deref().map(str::parse).transpose();
+        let least =
+            least.map_err(|hint: String| project.error("fail-on", "this is no severity", &hint))?;
+        let known = project.known.as_ref().map(|path| project.folder().join(path));
+        Policy::new(self.fail_on.or(least), self.known.as_deref().or(known.as_deref()))
+    }
+}
+
+impl Explore {
+    /// The project file, with the flags over it.
+    pub fn spec(&self) -> Result<ExploreSpec, Error> {
+        let setting = self.setting.spec()?;
+        let project =
+            setting.targets.config.as_deref().map(Project::read).transpose()?.unwrap_or_default();
+        let ignore = project.ignore.iter().flat_map(|paths| paths.iter()).enumerate().map(
+            |(index, path)| {
+                path.parse().map_err(|hint: String| {
+                    project.error(
+                        &format!("ignore/{index}"),
+                        "this is no place in the cluster",
+                        &hint,
+                    )
+                })
+            },
+        );
+        // The project's changes are to the project's work.
+        let is_own_work = setting.work == project.paths(&project.work);
+        let changes = match &self.change[..] {
+            [] if is_own_work => project.paths(&project.change),
+            given => given.to_vec(),
+        };
+        Ok(ExploreSpec {
+            profile: self.profile.clone(),
+            params: self.tuning.params(),
+            seed: self.tuning.seed,
+            changes,
+            families: self.faults.clone(),
+            ignore: ignore.collect::<Result<_, _>>()?,
+            skip: project.skip.as_deref().unwrap_or_default().to_vec(),
+            out: self.out.clone(),
+            budget: self.budget,
+            jobs: self.jobs.map(usize::from),
+            shard: self.shard,
+            reset: self.reset.clone(),
+            within: self.within,
+            policy: self.acceptance.policy(&project)?,
+            setting,
+        })
+    }
 }
 
 #[derive(Subcommand)]
@@ -62,6 +139,13 @@ pub enum State {
         #[arg(long, value_name = "D", default_value = "0s", value_parser = parse_duration)]
         hold: Duration,
     },
+}
+
+fn family_parser() -> impl TypedValueParser<Value = Family> {
+    let named = |name: String| {
+        Family::ALL.into_iter().find(|family| family.name() == name).ok_or("no such fault")
+    };
+    PossibleValuesParser::new(Family::ALL.map(Family::name)).try_map(named)
 }
 
 fn parse_shard(text: &str) -> Result<(u64, u64), &'static str> {

@@ -261,6 +261,8 @@ pub struct Report {
     #[arg(required = true, value_name = "JOURNAL|DIR")]
     pub sources: Vec<PathBuf>,
     #[command(flatten)]
+    pub acceptance: explore::Acceptance,
+    #[command(flatten)]
     pub reports: Reports,
 }
 

@@ -1,6 +1,6 @@
 //! What has happened in one run, for all its expectations to share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,6 +26,8 @@ pub(super) struct Facts {
     pub subject: SubjectFacts,
     /// When each finished step ended.
     pub steps: Vec<Duration>,
+    /// The crashes that are done, although a step before them is not.
+    pub early_crashes: BTreeSet<usize>,
     pub failed_step: Option<String>,
     pub gap: Option<String>,
     pub outages: Outages,
@@ -108,6 +110,7 @@ impl Facts {
             cleared: None,
             subject: SubjectFacts::default(),
             steps: Vec::new(),
+            early_crashes: BTreeSet::new(),
             failed_step: None,
             gap: None,
             outages: Outages::default(),
@@ -179,9 +182,15 @@ impl Facts {
                 if *index == self.steps.len() =>
             {
                 self.steps.push(now);
+                while self.early_crashes.remove(&self.steps.len()) {
+                    self.steps.push(now);
+                }
                 if !exit.is_success() {
                     self.failed_step = Some(format!("step {} {exit}: {output}", index + 1));
                 }
+            }
+            Event::Command { task: Task::Step(index), .. } if *index > self.steps.len() => {
+                self.early_crashes.insert(*index);
             }
             Event::Unfit { reason, .. } => drop(self.unfit.get_or_insert_with(|| reason.clone())),
             Event::Work { stage: WorkStage::Available, .. } => self.work_available = true,

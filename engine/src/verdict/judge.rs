@@ -317,6 +317,11 @@ impl Judge {
             expectations,
             notes,
             subject_broken: broken.is_some(),
+            panicked_in: self
+                .diagnoses
+                .first_crash()
+                .and_then(|crash| crash.function())
+                .map(Into::into),
             command: self.command(),
             timeline: Some(self.recorder.timeline(facts)),
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use brownout_profiles::expectations::{DEFAULT_WITHIN, Scope};
-use brownout_profiles::{Expectation, Profile, Rule};
+use brownout_profiles::{Expectation, Profile, Rule, Step};
 
 use super::expect::Standing;
 use super::judge::Slot;
@@ -111,7 +111,7 @@ impl Judge {
         let restart_subject =
             facts.setup.supervised && unsettled().any(|slot| slot.check.wants_restart());
         let waiting_for = self.waiting_for(open, awaits_poll || restart_subject, patience);
-        due.extend(self.due_step());
+        due.extend(self.due_steps());
         Progress {
             elapsed: facts.zero.map_or(Duration::ZERO, |zero| facts.now - zero),
             waiting_for,
@@ -125,16 +125,19 @@ impl Judge {
         failures.filter_map(|slot| slot.quiet_since).min()
     }
 
-    fn due_step(&self) -> Option<Task> {
+    /// Steps take turns. A crash that a rule sets off waits for none, since its moment would be gone.
+    fn due_steps(&self) -> impl Iterator<Item = Task> {
         let facts = &self.facts;
-        let step = facts
-            .setup
-            .profile
-            .steps
-            .get(facts.steps.len())
-            .filter(|_| facts.failed_step.is_none())?;
-        (facts.anchor(&step.from)? + step.after.0 <= facts.now)
-            .then_some(Task::Step(facts.steps.len()))
+        let next = facts.steps.len();
+        let is_due = move |(index, step): &(usize, &Step)| {
+            let is_urgent =
+                step.crash && step.from.rule().is_some() && !facts.early_crashes.contains(index);
+            (*index == next || is_urgent)
+                && facts.failed_step.is_none()
+                && facts.anchor(&step.from).is_some_and(|from| from + step.after.0 <= facts.now)
+        };
+        let steps = facts.setup.profile.steps.iter().enumerate().skip(next);
+        steps.filter(is_due).map(|(index, _)| Task::Step(index))
     }
 
     fn waiting_for(

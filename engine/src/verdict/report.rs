@@ -81,6 +81,9 @@ pub struct RunReport {
     pub notes: Vec<String>,
     /// The subject fails with no faults too, so nothing was learned about them.
     pub subject_broken: bool,
+    /// The function in which the subject first panicked, if its stack was seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub panicked_in: Option<String>,
     /// What repeats the run, for a shell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,

@@ -16,7 +16,12 @@ faults: [{{target: api, inject: {{status: {{code: 500}}}}, {rule}}}]"
 }
 
 fn end(rig: &Rig, stage: &str, result: StageResult, next: Option<&str>) {
-    rig.engine.record(Event::StageEnded { run: rig.run, stage: stage.into(), result });
+    rig.engine.record(Event::StageEnded {
+        run: rig.run,
+        stage: stage.into(),
+        result,
+        lull_seconds: 0.0,
+    });
     rig.engine.enter_stage(rig.run, next);
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use brownout_cluster::{ApiError, Fields, LocalCluster};
@@ -16,6 +17,7 @@ use super::placed::{Placed, is_passing};
 use super::rehearsal::{Habit, Habits};
 use super::trial::Trial;
 use super::writes::{Shape, Writes};
+use crate::life::Signals;
 use crate::stage::Stage;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -33,6 +35,7 @@ pub(crate) struct Giver<'a> {
     /// Those of its webhook ports that have yet to accept a connection.
     unopened_ports: BTreeSet<u16>,
     pub(super) obstacle: Option<Obstacle>,
+    signals: Arc<Signals>,
 }
 
 /// Why work is still waiting.
@@ -47,6 +50,7 @@ impl<'a> Giver<'a> {
         stage: &'a Stage,
         cluster: Option<&LocalCluster>,
         work: &[Value],
+        signals: Arc<Signals>,
     ) -> Result<Option<Self>, Error> {
         if cluster.is_none() && stage.prepared.work.to_create.is_empty() {
             return Ok(None);
@@ -64,7 +68,9 @@ impl<'a> Giver<'a> {
             has_webhooks: !unopened_ports.is_empty(),
             unopened_ports,
             obstacle: None,
+            signals,
         };
+        giver.signals.lacks_work.store(!giver.is_all_placed(), Ordering::SeqCst);
         if !giver.has_webhooks
             && let Err(error) = giver.place_waiting().await
         {
@@ -107,6 +113,7 @@ impl<'a> Giver<'a> {
             }
             self.waiting.pop_front();
         }
+        self.signals.lacks_work.store(false, Ordering::SeqCst);
         Ok(())
     }
 

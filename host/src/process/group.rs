@@ -67,6 +67,12 @@ impl Group {
         self.wait().await
     }
 
+    /// SIGKILL.
+    pub async fn crash(&mut self) -> Exit {
+        self.kill();
+        self.wait().await
+    }
+
     /// Only once, because the ids may be in use again later.
     fn kill(&mut self) {
         self.groups.drain(..).for_each(|group| _ = kill_process_group(group, Signal::KILL));

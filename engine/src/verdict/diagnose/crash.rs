@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 
-use super::crash_site::SiteFinder;
+use super::crash_site::{Site, SiteFinder};
 use crate::Event;
 use crate::verdict::output::shortened;
 
@@ -41,7 +41,7 @@ pub(in crate::verdict) struct Crash {
     awaits_message: bool,
     finder: SiteFinder,
     /// Python prints it before the message.
-    known_site: Option<String>,
+    known_site: Option<Site>,
 }
 
 impl Crash {
@@ -61,10 +61,23 @@ impl Crash {
 
     /// Its message, and the first frame in the subject's own code.
     pub fn describe(&self) -> String {
-        match self.known_site.as_deref().or(self.finder.site()) {
-            Some(site) => format!("{}, in {site}", self.line),
+        match self.site() {
+            Some(site) => format!("{}, in {}", self.line, site.frame),
             None => self.line.clone(),
         }
+    }
+
+    /// Rust names a place instead.
+    pub fn function(&self) -> Option<&str> {
+        let place = || self.line.split_once("panicked at ")?.1.split(' ').next();
+        self.site()
+            .map(|site| &*site.function)
+            .or_else(place)
+            .map(|name| name.trim_end_matches(':'))
+    }
+
+    fn site(&self) -> Option<&Site> {
+        self.known_site.as_ref().or(self.finder.site())
     }
 }
 
@@ -88,7 +101,7 @@ struct Traceback {
     frames: usize,
     from_outermost_frame: bool,
     /// The innermost frame outside the installed packages.
-    own_frame: Option<String>,
+    own_frame: Option<Site>,
     exception: Option<String>,
     lines_after: usize,
 }
@@ -151,7 +164,9 @@ impl CrashScanner {
                     traceback.frames == 0 && outermost_frame.is_match(text);
                 traceback.frames += 1;
                 if !["-packages/", "/lib/python", "<frozen "].iter().any(|it| text.contains(it)) {
-                    traceback.own_frame = Some(shortened(text.trim_start_matches("File ")));
+                    let function = text.rsplit(' ').next().unwrap_or_default();
+                    traceback.own_frame =
+                        Some(Site::new(function, text.trim_start_matches("File ")));
                 }
             }
             Some(traceback) if !line.strip_prefix("  | ").unwrap_or(line).starts_with(' ') => {

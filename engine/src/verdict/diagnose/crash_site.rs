@@ -29,13 +29,26 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
 }
 });
 
+pub(super) struct Site {
+    /// It stays the same when lines move.
+    pub function: String,
+    /// With its file and line.
+    pub frame: String,
+}
+
+impl Site {
+    pub fn new(function: &str, frame: &str) -> Self {
+        Self { function: shortened(function), frame: shortened(frame) }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct SiteFinder {
     lines_read: usize,
     previous: String,
-    own: Option<String>,
+    own: Option<Site>,
     /// The first frame in a module that is no known library. `go install` builds a program as one.
-    likely: Option<String>,
+    likely: Option<Site>,
 }
 
 impl SiteFinder {
@@ -61,16 +74,16 @@ impl SiteFinder {
             }
             let is_dependency = file.contains("@v") || file.contains("/vendor/");
             let site = if is_dependency { &mut self.likely } else { &mut self.own };
-            site.get_or_insert_with(|| shortened(&format!("{function} ({file})")));
+            site.get_or_insert_with(|| Site::new(function, &format!("{function} ({file})")));
         } else if let Some((_, [method, file])) =
             PATTERNS.java_frame.captures(line).map(|frame| frame.extract())
             && !PATTERNS.java_library.is_match(method)
         {
-            self.own = Some(shortened(&format!("{method} ({file})")));
+            self.own = Some(Site::new(method, &format!("{method} ({file})")));
         }
     }
 
-    pub fn site(&self) -> Option<&str> {
-        self.own.as_deref().or(self.likely.as_deref())
+    pub fn site(&self) -> Option<&Site> {
+        self.own.as_ref().or(self.likely.as_ref())
     }
 }

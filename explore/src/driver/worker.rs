@@ -1,0 +1,125 @@
+//! Runs one profile after another, each against a fresh subject in a cluster that is as it was.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use brownout_harness::{Narration, RunSpec, Session, set_environment};
+use brownout_host::process::{Group, Scratch, cannot_start};
+use brownout_host::profiles::Source;
+use brownout_host::targets;
+use brownout_profiles::LoadedProfile;
+use brownout_server::Error;
+use serde_json::Value;
+use tokio::process::Command;
+use tokio::runtime::Handle;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::ExploreSpec;
+use crate::judge::Ran;
+use crate::trace::Trace;
+
+/// The journal keeps only its latest records.
+const READ_EVERY: Duration = Duration::from_millis(500);
+const LAST_LINES: usize = 6;
+
+pub(super) struct Worker<'a> {
+    spec: &'a ExploreSpec,
+    traffic: Handle,
+    stop: CancellationToken,
+    /// It is opened when it is first needed, and anew after an error.
+    session: Option<Session>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(spec: &'a ExploreSpec, traffic: Handle, stop: CancellationToken) -> Self {
+        Self { spec, traffic, stop, session: None }
+    }
+
+    pub async fn run(&mut self, profile: &Value, timeout: Option<Duration>) -> Result<Ran, Error> {
+        let loaded =
+            LoadedProfile::read("explore", profile.to_string().as_bytes(), &Default::default())?;
+        self.stop.run_until_cancelled(reset(self.spec)).await.ok_or_else(interrupted)??;
+        let mut session = match self.session.take() {
+            Some(session) => session,
+            None => self.open().await?,
+        };
+        let ran = run_traced(&mut session, &loaded, timeout).await;
+        self.session = Some(session);
+        if ran.is_err() {
+            self.close().await;
+        }
+        ran
+    }
+
+    pub async fn close(&mut self) {
+        if let Some(session) = self.session.take() {
+            // It can fail only over a journal's file, and has none.
+            let _ = session.close().await;
+        }
+    }
+
+    async fn open(&self) -> Result<Session, Error> {
+        let spec = RunSpec {
+            profiles: vec![Source { name: "explore".into(), text: "expect: [survives]".into() }],
+            seed: self.spec.seed,
+            no_control: true,
+            quiet: true,
+            rewinds: true,
+            setting: self.spec.setting.clone(),
+            ..RunSpec::default()
+        };
+        Session::open(spec, self.traffic.clone(), self.stop.clone(), Narration::Silent).await
+    }
+}
+
+async fn run_traced(
+    session: &mut Session,
+    loaded: &LoadedProfile,
+    timeout: Option<Duration>,
+) -> Result<Ran, Error> {
+    let server = session.server().clone();
+    let mut trace = Trace::default();
+    let mut cursor = server.engine().cursor();
+    let mut catch_up = || {
+        for entry in server.journal().read(cursor, usize::MAX).1 {
+            cursor = entry.record.seq;
+            trace.observe(&entry.record);
+        }
+    };
+    let mut run = pin!(session.run(loaded, timeout));
+    let report = loop {
+        tokio::select! {
+            report = &mut run => break report?.ok_or_else(interrupted)?,
+            () = sleep(READ_EVERY) => catch_up(),
+        }
+    };
+    catch_up();
+    Ok(Ran { profile: loaded.profile().clone(), report, trace })
+}
+
+fn interrupted() -> Error {
+    Error::Environment("the run was interrupted".into())
+}
+
+async fn reset(spec: &ExploreSpec) -> Result<(), Error> {
+    let Some(script) = &spec.reset else { return Ok(()) };
+    let scratch = Scratch::new()?;
+    let given = &spec.setting.targets;
+    let environment = targets::real_servers(
+        &[],
+        given.kubeconfig.as_deref(),
+        given.context.as_deref(),
+        &scratch,
+    )?;
+    let mut shell = Command::new("/bin/sh");
+    set_environment(shell.arg("-c").arg(script), &environment);
+    let (mut group, lines) = Group::spawn(shell).await.map_err(cannot_start)?;
+    match tokio::join!(group.wait(), lines.tail(LAST_LINES)) {
+        (exit, _) if exit.is_success() => Ok(()),
+        (_, said) => Err(Error::environment(
+            format!("--reset failed: {}", said.join(" / ")),
+            "make it succeed on a clean cluster too, as with --ignore-not-found",
+        )),
+    }
+}

@@ -1,0 +1,10 @@
+//! From the outcomes of cases, in one shard or several, to findings.
+
+mod exploration;
+mod findings;
+mod policy;
+pub(crate) mod version1;
+
+pub(crate) use exploration::{Entry, Exploration, Origin};
+pub(crate) use findings::case_report;
+pub use policy::Policy;

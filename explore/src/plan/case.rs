@@ -1,0 +1,170 @@
+//! One fault at one place. Cases are stored: add to them, never rename.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::id_of;
+use crate::learn::Signature;
+
+/// The kinds of fault, with those first that most often find something grave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Family {
+    StaleRead,
+    MissedEvents,
+    Status,
+    Crash,
+    Servfail,
+    LoseResponse,
+    Patch,
+    Restart,
+    Refuse,
+    WatchExpire,
+    Nxdomain,
+    Hang,
+}
+
+impl Family {
+    pub const ALL: [Self; 12] = [
+        Self::StaleRead,
+        Self::MissedEvents,
+        Self::Status,
+        Self::Crash,
+        Self::Servfail,
+        Self::LoseResponse,
+        Self::Patch,
+        Self::Restart,
+        Self::Refuse,
+        Self::WatchExpire,
+        Self::Nxdomain,
+        Self::Hang,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::StaleRead => "staleRead",
+            Self::MissedEvents => "missedEvents",
+            Self::Status => "status",
+            Self::Crash => "crash",
+            Self::Servfail => "servfail",
+            Self::LoseResponse => "loseResponse",
+            Self::Patch => "patch",
+            Self::Restart => "restart",
+            Self::Refuse => "refuse",
+            Self::WatchExpire => "watchExpire",
+            Self::Nxdomain => "nxdomain",
+            Self::Hang => "hang",
+        }
+    }
+
+    /// Whether the subject is told that a call has failed, and so could know to try it again.
+    pub(crate) fn shows_as_error(self) -> bool {
+        !matches!(
+            self,
+            Self::StaleRead | Self::MissedEvents | Self::Crash | Self::Restart | Self::Patch
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Fault {
+    pub family: Family,
+    /// Of an HTTP `status`. On etcd there is none, and the error is that it has no leader.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<u16>,
+}
+
+impl From<Family> for Fault {
+    fn from(family: Family) -> Self {
+        Self { family, code: None }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, self.family) {
+            (Some(code), _) => write!(f, "{code}"),
+            (None, Family::Status) => f.write_str("noLeader"),
+            (None, family) => f.write_str(family.name()),
+        }
+    }
+}
+
+/// Where a fault strikes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(crate) enum Aim {
+    Call {
+        call: Signature,
+        stage: String,
+        /// From 1, within the stage.
+        occurrence: usize,
+        is_write: bool,
+        queries: usize,
+        spared: Vec<String>,
+    },
+    /// An optional field of what the subject reads.
+    Field { target: String, group: String, plural: String, pointer: String },
+    /// Every watch, through these stages.
+    Watches { target: String, stages: Vec<String> },
+    /// A new start after the stage `after` sees what the subject saw at its first `call` in `stage`.
+    Past { target: String, stage: String, call: Signature, after: String },
+    /// The first release kept only the rules.
+    Rules(serde_json::Value),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Case {
+    pub id: String,
+    pub fault: Fault,
+    pub aim: Aim,
+    /// The aim, for people.
+    pub label: String,
+}
+
+impl Case {
+    pub fn new(fault: impl Into<Fault>, aim: Aim, label: String) -> Self {
+        let fault = fault.into();
+        let id = match &aim {
+            Aim::Call { call, stage, occurrence, .. } => id_of(&(fault, call, stage, occurrence)),
+            aim => id_of(&(fault, aim)),
+        };
+        Self { id, fault, aim, label }
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} on {}", self.fault, self.label)
+    }
+
+    pub fn is_in_shard(&self, (shard, shards): (u64, u64)) -> bool {
+        u64::from_str_radix(&self.id, 16)
+            .is_ok_and(|number| number.checked_rem(shards) == Some(shard))
+    }
+
+    /// A name for its profile and its file.
+    pub fn name(&self) -> String {
+        const MOST_CHARS: usize = 52;
+        let title = self.title();
+        let words =
+            title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let start: String = words.collect::<Vec<_>>().join("-").chars().take(MOST_CHARS).collect();
+        format!("{}-{}", start.trim_end_matches('-'), self.id)
+    }
+
+    pub fn target(&self) -> &str {
+        match &self.aim {
+            Aim::Call { call, .. } => &call.target,
+            Aim::Field { target, .. } | Aim::Watches { target, .. } | Aim::Past { target, .. } => {
+                target
+            }
+            Aim::Rules(_) => "",
+        }
+    }
+
+    pub fn occurrence(&self) -> usize {
+        if let Aim::Call { occurrence, .. } = self.aim { occurrence } else { 1 }
+    }
+}

@@ -1,0 +1,219 @@
+//! From the calls of clean runs to cases, and from a case to its profile.
+
+mod case;
+pub(crate) mod life;
+mod profile;
+mod rules;
+
+use std::collections::BTreeSet;
+
+use brownout_cluster::end_state::Baseline;
+use brownout_profiles::{Protocol, Stage, StageAction};
+use brownout_report::exploration::{NotTried, Reason};
+
+use crate::learn::KnownCall;
+pub use case::Family;
+pub(crate) use case::{Aim, Case, Fault};
+pub(crate) use profile::{IDLE, Manner, Profiles, smaller_profiles};
+
+/// How many of a call's occurrences in one stage are tried.
+const MAX_OCCURRENCES: usize = 3;
+const THROTTLED: Fault = status(429);
+
+const fn status(code: u16) -> Fault {
+    Fault { family: Family::Status, code: Some(code) }
+}
+
+/// `life` is empty where end states are not compared. With no `families`, all are tried.
+pub(crate) fn cases(
+    calls: &[KnownCall],
+    life: &[Stage],
+    baseline: &Baseline,
+    families: &[Family],
+) -> Vec<Case> {
+    let mut cases = stale_reads(calls, life);
+    cases.extend(missed_events(calls, life, baseline));
+    for (index, call) in calls.iter().enumerate() {
+        let is_new = !calls[..index].iter().any(|earlier| earlier.signature == call.signature);
+        cases.extend(on_call(call, is_new, life.len() > 1));
+    }
+    cases.extend(absent_fields(calls, baseline));
+    cases.retain(|case| families.is_empty() || families.contains(&case.fault.family));
+    likeliest_first(cases)
+}
+
+/// What `cases` leaves out of the calls that could be tried.
+pub(crate) fn left_out(calls: &[KnownCall], cases: &[Case]) -> Vec<NotTried> {
+    let mut left_out = Vec::new();
+    for known in calls {
+        let is_aimed_at =
+            |case: &Case| matches!(&case.aim, Aim::Call { call, .. } if *call == known.signature);
+        let reason = if !cases.iter().any(is_aimed_at) {
+            Reason::NoFaultSuits
+        } else if known.times > occurrences_tried(known) {
+            Reason::LaterOccurrences { tried: occurrences_tried(known) }
+        } else {
+            continue;
+        };
+        let call = NotTried { call: known.label.clone(), reason };
+        if !left_out.contains(&call) {
+            left_out.push(call);
+        }
+    }
+    left_out
+}
+
+fn occurrences_tried(call: &KnownCall) -> usize {
+    if call.is_election { 1 } else { MAX_OCCURRENCES }
+}
+
+/// One case of each family leads, so that a short budget samples them all and long waits overlap.
+fn likeliest_first(mut cases: Vec<Case>) -> Vec<Case> {
+    // Client libraries usually absorb a 429 by themselves.
+    let is_unlikely = |case: &Case| case.fault == THROTTLED || case.occurrence() > 1;
+    let is_on_read = |case: &Case| matches!(case.aim, Aim::Call { is_write: false, .. });
+    cases.sort_by_key(|case| (is_unlikely(case), is_on_read(case), case.fault.family));
+    let mut families = BTreeSet::new();
+    let (leaders, rest): (Vec<_>, Vec<_>) =
+        cases.into_iter().partition(|case| families.insert(case.fault.family));
+    [leaders, rest].concat()
+}
+
+/// `is_new` says that no earlier stage has the call.
+fn on_call(call: &KnownCall, is_new: bool, has_stages: bool) -> Vec<Case> {
+    if call.is_election && !is_new {
+        return Vec::new();
+    }
+    let mut cases = Vec::new();
+    for occurrence in 1..=call.times.min(occurrences_tried(call)) {
+        let again = if occurrence > 1 { format!(", time {occurrence}") } else { String::new() };
+        let stage = if has_stages { format!(" in `{}`", call.stage) } else { String::new() };
+        let label = format!("{}{stage}{again}", call.label);
+        let aim = Aim::Call {
+            call: call.signature.clone(),
+            stage: call.stage.clone(),
+            occurrence,
+            is_write: call.is_write,
+            queries: call.queries,
+            spared: call.spared.clone(),
+        };
+        let once = faults_tried_once(call).into_iter().filter(|_| is_new && occurrence == 1);
+        let faults = faults_tried_everywhere(call).into_iter().chain(once);
+        cases.extend(faults.map(|fault| Case::new(fault, aim.clone(), label.clone())));
+    }
+    cases
+}
+
+/// Those whose effect depends on what the subject was in the middle of.
+fn faults_tried_everywhere(call: &KnownCall) -> Vec<Fault> {
+    let mut faults = match call.signature.protocol {
+        Protocol::Kubernetes | Protocol::Http => vec![status(500)],
+        Protocol::Etcd => vec![Family::Status.into()],
+        Protocol::Dns => vec![Family::Servfail.into()],
+        _ => Vec::new(),
+    };
+    if call.is_write {
+        faults.extend([Family::Crash, Family::LoseResponse].map(Fault::from));
+    }
+    faults
+}
+
+/// Those that a client library deals with, in the same way each time.
+fn faults_tried_once(call: &KnownCall) -> Vec<Fault> {
+    let protocol = call.signature.protocol;
+    let faults = [
+        (Family::Nxdomain.into(), protocol == Protocol::Dns),
+        (Family::Refuse.into(), protocol != Protocol::Dns),
+        (Family::Hang.into(), true),
+        (THROTTLED, matches!(protocol, Protocol::Kubernetes | Protocol::Http)),
+        (status(409), call.could_conflict),
+        (Family::Restart.into(), call.is_write),
+        (Family::WatchExpire.into(), call.signature.verb == "watch"),
+    ];
+    faults.into_iter().filter(|(_, suits)| *suits).map(|(fault, _)| fault).collect()
+}
+
+fn absent_fields(calls: &[KnownCall], baseline: &Baseline) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (resource, pointers) in &baseline.optional_fields {
+        let Some((plural, group)) = resource.split_once('.') else { continue };
+        let reader = calls.iter().map(|call| &call.signature).find(|call| {
+            call.resource.as_ref().is_some_and(|it| it.plural == plural && it.group == group)
+        });
+        let Some(target) = reader.map(|call| &call.target) else { continue };
+        cases.extend(pointers.iter().map(|pointer| {
+            let aim = Aim::Field {
+                target: target.clone(),
+                group: group.into(),
+                plural: plural.into(),
+                pointer: pointer.clone(),
+            };
+            Case::new(Family::Patch, aim, format!("read {resource} without {pointer}"))
+        }));
+    }
+    cases
+}
+
+fn watched_target(calls: &[KnownCall]) -> Option<&String> {
+    calls
+        .iter()
+        .map(|call| &call.signature)
+        .find(|call| call.verb == "watch")
+        .map(|call| &call.target)
+}
+
+fn missed_events(calls: &[KnownCall], life: &[Stage], baseline: &Baseline) -> Vec<Case> {
+    let Some(target) = watched_target(calls) else { return Vec::new() };
+    let can_undo = |pair: &&[Stage]| match (&pair[0].action, &pair[1].action) {
+        (
+            Some(StageAction::Set { field: one, .. }),
+            Some(StageAction::Set { field: other, .. }),
+        ) => one == other,
+        (Some(StageAction::Apply { .. }), Some(StageAction::Apply { .. })) => true,
+        // A finalizer would keep the old object in the way of the new one.
+        (Some(StageAction::Delete {}), Some(StageAction::Create {})) => !baseline.has_finalizers,
+        _ => false,
+    };
+    let silences = life.windows(1).skip(1).chain(life.windows(2).filter(can_undo));
+    let case = |stages: &[Stage]| {
+        let stages: Vec<_> = stages.iter().map(|stage| stage.name.clone()).collect();
+        let label = format!("the watches through `{}`", stages.join("` and `"));
+        Case::new(Family::MissedEvents, Aim::Watches { target: target.clone(), stages }, label)
+    };
+    silences.map(case).collect()
+}
+
+/// The pasts that do harm are those that the subject last answered with a change, above all a deletion.
+fn stale_reads(calls: &[KnownCall], life: &[Stage]) -> Vec<Case> {
+    let Some(target) = watched_target(calls) else { return Vec::new() };
+    let mut cases = Vec::new();
+    for (index, stage) in life.iter().enumerate() {
+        let writes = || calls.iter().filter(|call| call.is_write && call.stage == stage.name);
+        let deletions = writes().filter(|call| call.signature.verb.starts_with("delete"));
+        let mut moments: Vec<_> = deletions.take(MAX_OCCURRENCES).collect();
+        let first = writes().next();
+        moments
+            .extend(first.filter(|first| moments.iter().all(|it| it.signature != first.signature)));
+        // Once the work is gone, there is nothing left to harm.
+        let later =
+            life[index..].iter().take(2).filter(|it| it.action != Some(StageAction::Delete {}));
+        for after in later {
+            cases.extend(moments.iter().map(|moment| {
+                let label = format!(
+                    "a start after `{}`, as at {} in `{}`",
+                    after.name, moment.label, stage.name
+                );
+                let aim = Aim::Past {
+                    target: target.clone(),
+                    stage: stage.name.clone(),
+                    call: moment.signature.clone(),
+                    after: after.name.clone(),
+                };
+                Case::new(Family::StaleRead, aim, label)
+            }));
+        }
+    }
+    // A namesake's deletion is the likeliest of all.
+    cases.reverse();
+    cases
+}

@@ -1,0 +1,90 @@
+//! A case's fault, as the rules and the step of a profile.
+
+use brownout_profiles::Protocol;
+use serde_json::{Value, json};
+
+use super::{Aim, Case, Family, Fault};
+
+const RULE: &str = "fault";
+/// The stage in which a subject is served the past.
+pub(super) const STALE_STAGE: &str = "stale";
+
+/// `has_stages` says whether a rule can keep to one.
+pub(super) fn rules(case: &Case, has_stages: bool) -> Vec<Value> {
+    let mut rule = json!({"name": RULE, "target": case.target()});
+    match &case.aim {
+        Aim::Call { call, stage, occurrence, queries, spared, .. } => {
+            rule["match"] = call.matcher();
+            rule["except"] = call.exceptions(spared).into();
+            rule["inject"] = injection(case.fault, call.protocol);
+            rule["during"] = json!(has_stages.then_some(stage));
+            rule["skip"] = json!((*occurrence > 1).then(|| (occurrence - 1) * queries));
+            rule["times"] = json!(queries);
+            if matches!(case.fault.family, Family::Hang | Family::Crash | Family::Restart) {
+                rule["release"] = "never".into();
+            }
+        }
+        Aim::Field { group, plural, pointer, .. } => {
+            rule["match"] = json!({"group": group, "resource": plural});
+            rule["inject"] = json!({"patch": {"remove": [verbatim(pointer)]}});
+        }
+        Aim::Watches { stages, .. } => {
+            rule["except"] = json!({"resource": "leases"});
+            rule["inject"] = json!({"watchStall": {"then": "expire"}});
+            rule["during"] = json!(stages);
+        }
+        Aim::Past { stage, call, .. } => {
+            let mut moment = call.matcher();
+            moment["stage"] = json!(stage);
+            rule["inject"] = json!({"staleRead": {"to": moment}});
+            rule["during"] = STALE_STAGE.into();
+        }
+        Aim::Rules(rules) => return rules.as_array().cloned().unwrap_or_default(),
+    }
+    // A refusal knows no requests, so it starts from a reset of this one.
+    let outage = (case.fault.family == Family::Refuse).then(|| {
+        json!({
+            "name": "outage", "target": case.target(), "inject": "refuse",
+            "trigger": {"rule": RULE}, "for": "2s", "optional": true,
+        })
+    });
+    [without_empty_keys(rule)].into_iter().chain(outage).collect()
+}
+
+/// The write is committed by then, and the subject has been kept from going on.
+pub(super) fn step(case: &Case) -> Option<Value> {
+    let key = match case.fault.family {
+        Family::Crash => "crash",
+        Family::Restart => "restart",
+        _ => return None,
+    };
+    Some(json!({key: true, "from": format!("{RULE}.hit"), "after": "500ms"}))
+}
+
+fn injection(fault: Fault, protocol: Protocol) -> Value {
+    let timeout = match protocol {
+        Protocol::Etcd => json!({"etcdError": "timeout"}),
+        _ => json!({"status": {"code": 500, "message": "etcdserver: request timed out"}}),
+    };
+    match (fault.family, fault.code) {
+        (_, Some(429)) => json!({"status": {"code": 429, "retryAfter": "1s"}}),
+        (_, Some(code)) => json!({"status": {"code": code}}),
+        (Family::Status, None) => json!({"etcdError": "noLeader"}),
+        (Family::LoseResponse, _) => json!({"loseResponse": {"then": timeout}}),
+        (Family::Crash | Family::Restart, _) => json!({"loseResponse": {"then": "hang"}}),
+        (Family::Refuse, _) => "reset".into(),
+        (family, _) => family.name().into(),
+    }
+}
+
+/// Keeps text from being read as a param.
+pub(super) fn verbatim(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+pub(super) fn without_empty_keys(mut map: Value) -> Value {
+    if let Some(keys) = map.as_object_mut() {
+        keys.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+    }
+    map
+}

@@ -1,0 +1,1 @@
+//! Tests of learning, planning, judging and merging, on journals of the controller-runtime subject.
