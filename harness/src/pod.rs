@@ -47,6 +47,7 @@ impl Pod {
         let volumes =
             Volumes::write(&container, scratch.path(), &authority).await.map_err(cannot_start)?;
         let token = volumes.account().join("token");
+        server.set_token_file(&apiserver.name, &token)?;
         server.learn_secrets(&given.secrets);
         server.learn_secrets(std::fs::read_to_string(&token).ok().as_slice());
         kubeconfig["users"][0]["user"] = json!({"tokenFile": token.display().to_string()});

@@ -11,7 +11,7 @@ fn secret_params_and_printed_headers_are_masked_everywhere() {
     let mut run =
         brownout(&format!("run {profile} --set api_token=hunter2-first --journal journal"));
     run.args(outputs[1..].iter().flat_map(|name| ["--report", name])).current_dir(folder.path(""));
-    let step = run.args(["--", "sleep", "60"]).run().exits(3, "using REDACTED").text();
+    let step = run.args(["--", "sleep", "60"]).run().exits(3, "using [redacted]").text();
     let header = r#"echo 'http.Header{"Authorization":[]string{"Bearer hunter2-second"}}'"#;
     let script = folder.write("script", header);
     let printed = judge("expect: [succeeds]", "--job", &["sh", &script]).is("pass", "http.Header{");

@@ -182,7 +182,7 @@ curl -s --cacert $account/ca.crt --oauth2-bearer "$(cat $account/token)" \
         let said = run("--as deploy/operator:main").text();
         for wanted in [
             "containers of its pod that do not run: helper",
-            "args --level=high $(KEPT); env high my-operator-brownout REDACTED 2 unset; user 65534 on my-operator-brownout",
+            "args --level=high $(KEPT); env high my-operator-brownout [redacted] 2 unset; user 65534 on my-operator-brownout",
             r#"files from-file 12 app="op" team"#,
             "listened: 124",
             r#"User \"system:serviceaccount:team:default\" cannot list"#,

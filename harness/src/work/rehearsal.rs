@@ -85,14 +85,22 @@ impl Giver<'_> {
         let one_of_each = models.iter().filter(|model| kinds.insert((model.group(), model.kind())));
         let models: Vec<_> = one_of_each.take(MOST_KINDS).cloned().collect();
         let mut tried = Vec::new();
+        let mut ignored = Vec::new();
         let mut refusal = None;
         let last_deadline = Instant::now() + patience;
-        // The next form of work is given while a late reaction to an earlier one still counts.
+        // The next form of work is given while a late reaction to a copy still counts.
         for round in (0..3).take_while(|_| !models.is_empty()) {
             let recipes = match round {
                 0 => models.iter().cloned().map(Recipe::Copy).collect(),
                 1 => self.removals(),
-                _ => models.iter().cloned().map(Recipe::Change).collect(),
+                _ => {
+                    if let Some(removal) = tried.pop_if(|last: &mut Tried| last.round == 1) {
+                        ignored.push(removal.trial.what.clone());
+                        // If the server refuses, the subject has made it again after all.
+                        let _ = removal.trial.take_back(&self.placed.client).await;
+                    }
+                    models.iter().cloned().map(Recipe::Change).collect()
+                }
             };
             for mut trial in recipes.into_iter().map(Trial::new) {
                 let heartbeats = self.writes.heartbeats();
@@ -117,7 +125,7 @@ impl Giver<'_> {
                 }
             }
         }
-        let ignored: Vec<_> = tried.iter().map(|tried| tried.trial.what.as_str()).collect();
+        ignored.extend(tried.into_iter().map(|tried| tried.trial.what));
         Ok(Rehearsed::Fit(Habits::Ignores(match refusal {
             Some(refusal) if ignored.is_empty() => refusal,
             _ => format!("even with no faults, it wrote nothing about {}", ignored.join("; ")),

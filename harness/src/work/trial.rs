@@ -27,7 +27,7 @@ pub(super) struct Trial {
     pub what: String,
     /// What only the names of the objects concerned have in them.
     mark: String,
-    /// The object that a copy is, or that a change is to.
+    /// The object that a copy is, that was removed, or that a change is to.
     object: Value,
 }
 
@@ -71,6 +71,7 @@ impl Trial {
             Recipe::Removal { path, .. } => {
                 let made = placed.client.get(path).await?.unwrap_or_default();
                 if made.is_null() || placed.is_throwaway || placed.owns(&made) {
+                    self.object = made;
                     return placed.client.delete(path, None).await;
                 }
                 Err(not_ours(made.name()))
@@ -82,6 +83,14 @@ impl Trial {
                 change(&placed.client, &path, &self.object).await
             }
         }
+    }
+
+    /// Puts back what a removal took, so that making it again is not taken for a reaction to later work.
+    pub async fn take_back(mut self, client: &Client) -> Result<(), ApiError> {
+        let Some(metadata) = self.object["metadata"].as_object_mut() else { return Ok(()) };
+        metadata.retain(|key, _| !matches!(&**key, "uid" | "resourceVersion" | "managedFields"));
+        let collection = client.collection_of(&self.object).await?;
+        client.post(collection.path(), &self.object).await.map(drop)
     }
 
     /// Whether a write is to the new work itself, or to something named after it.
@@ -105,7 +114,8 @@ impl Trial {
     /// Whether what a write has left refers to the new work, as an owner, a label or an entry does.
     pub fn is_mentioned_in(&self, written: &str) -> bool {
         let uid = self.object.text("/metadata/uid");
-        !uid.is_empty() && (written.contains(uid) || written.contains(&self.mark))
+        let is_there = !uid.is_empty() && !matches!(self.recipe, Recipe::Removal { .. });
+        is_there && (written.contains(uid) || written.contains(&self.mark))
     }
 }
 
