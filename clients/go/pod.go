@@ -16,7 +16,7 @@ type Pod struct {
 }
 
 // DialPod waits for the sidecar of NS/NAME, or of the one pod that NS/KEY=VALUE selects, and forwards
-// a port to it. It needs kubectl. An empty kubeconfig path means kubectl's own.
+// a port to it. An empty kubeconfig path means KUBECONFIG or ~/.kube/config.
 func DialPod(t testing.TB, kubeconfig, pod string) *Pod {
 	t.Helper()
 	ctl := []string{"ctl", "--pod=" + pod, "--kubeconfig=" + kubeconfig}
