@@ -52,6 +52,15 @@ impl ExploreSpec {
         self.setting.local_cluster || self.reset.is_some()
     }
 
+    /// Only under `--as` is a token file known to be there.
+    pub(crate) fn families_to_try(&self) -> Vec<Family> {
+        if !self.families.is_empty() {
+            return self.families.clone();
+        }
+        let applies = |it: &Family| *it != Family::ExpireToken || self.setting.stand_in.is_some();
+        Family::ALL.into_iter().filter(applies).collect()
+    }
+
     /// Most of a case is waiting. Without a cluster each, cases would meet each other's objects.
     pub(crate) fn jobs(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);

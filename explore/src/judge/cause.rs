@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::id_of;
 use crate::learn::Signature;
-use crate::plan::{Aim, Case};
+use crate::plan::{Aim, Case, Family};
 
 /// A finding's id derives from it, so it holds nothing that varies from run to run. Never rename.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,6 +69,7 @@ pub(crate) enum Trigger {
         pointer: String,
     },
     MissedEvents,
+    UnusualEvents(Family),
     StaleRead,
     /// Whichever call meets a refusal.
     Outage {
@@ -85,6 +86,7 @@ impl Trigger {
                 Self::Field { plural: plural.clone(), pointer: pointer.clone() }
             }
             Aim::Watches { .. } => Self::MissedEvents,
+            Aim::Events { .. } => Self::UnusualEvents(case.fault.family),
             Aim::Past { .. } | Aim::Rules(_) => Self::StaleRead,
         }
     }

@@ -126,10 +126,10 @@ impl Exploration {
             self.entries.iter().filter(|entry| matches!(entry.outcome, Outcome::Unreached));
         let unreached = unreached.map(|Entry { case, .. }| NotTried {
             call: case.label.clone(),
-            reason: if case.fault.family == Family::StaleRead {
-                Reason::ReadsConsistently
-            } else {
-                Reason::DidNotCome
+            reason: match case.fault.family {
+                Family::StaleRead => Reason::ReadsConsistently,
+                Family::WatchBookmark => Reason::AllowsNoBookmarks,
+                _ => Reason::DidNotCome,
             },
         });
         let mut not_tried = self.not_tried.clone();

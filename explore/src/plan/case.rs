@@ -8,7 +8,7 @@ use crate::digest::id_of;
 use crate::learn::Signature;
 
 /// The kinds of fault, with those first that most often find something grave.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Family {
     StaleRead,
@@ -23,10 +23,14 @@ pub enum Family {
     WatchExpire,
     Nxdomain,
     Hang,
+    ExpireToken,
+    WatchError,
+    WatchBookmark,
+    WatchSplit,
 }
 
 impl Family {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 16] = [
         Self::StaleRead,
         Self::MissedEvents,
         Self::Status,
@@ -39,6 +43,10 @@ impl Family {
         Self::WatchExpire,
         Self::Nxdomain,
         Self::Hang,
+        Self::ExpireToken,
+        Self::WatchError,
+        Self::WatchBookmark,
+        Self::WatchSplit,
     ];
 
     pub fn name(self) -> &'static str {
@@ -55,14 +63,29 @@ impl Family {
             Self::WatchExpire => "watchExpire",
             Self::Nxdomain => "nxdomain",
             Self::Hang => "hang",
+            Self::ExpireToken => "expireToken",
+            Self::WatchError => "watchError",
+            Self::WatchBookmark => "watchBookmark",
+            Self::WatchSplit => "watchSplit",
         }
+    }
+
+    /// Whether it tries the client library more than the operator. The common ones pass.
+    pub(crate) fn is_for_libraries(self) -> bool {
+        self >= Self::ExpireToken
     }
 
     /// Whether the subject is told that a call has failed, and so could know to try it again.
     pub(crate) fn shows_as_error(self) -> bool {
         !matches!(
             self,
-            Self::StaleRead | Self::MissedEvents | Self::Crash | Self::Restart | Self::Patch
+            Self::StaleRead
+                | Self::MissedEvents
+                | Self::Crash
+                | Self::Restart
+                | Self::Patch
+                | Self::WatchBookmark
+                | Self::WatchSplit
         )
     }
 }
@@ -109,6 +132,8 @@ pub(crate) enum Aim {
     Field { target: String, group: String, plural: String, pointer: String },
     /// Every watch, through these stages.
     Watches { target: String, stages: Vec<String> },
+    /// Every watch, from the start until the work has changed once.
+    Events { target: String },
     /// A new start after the stage `after` sees what the subject saw at its first `call` in `stage`.
     Past { target: String, stage: String, call: Signature, after: String },
     /// The first release kept only the rules.
@@ -157,9 +182,10 @@ impl Case {
     pub fn target(&self) -> &str {
         match &self.aim {
             Aim::Call { call, .. } => &call.target,
-            Aim::Field { target, .. } | Aim::Watches { target, .. } | Aim::Past { target, .. } => {
-                target
-            }
+            Aim::Field { target, .. }
+            | Aim::Watches { target, .. }
+            | Aim::Events { target }
+            | Aim::Past { target, .. } => target,
             Aim::Rules(_) => "",
         }
     }

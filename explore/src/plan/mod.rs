@@ -24,7 +24,7 @@ const fn status(code: u16) -> Fault {
     Fault { family: Family::Status, code: Some(code) }
 }
 
-/// `life` is empty where end states are not compared. With no `families`, all are tried.
+/// `life` is empty where end states are not compared.
 pub(crate) fn cases(
     calls: &[KnownCall],
     life: &[Stage],
@@ -38,7 +38,9 @@ pub(crate) fn cases(
         cases.extend(on_call(call, is_new, life.len() > 1));
     }
     cases.extend(absent_fields(calls, baseline));
-    cases.retain(|case| families.is_empty() || families.contains(&case.fault.family));
+    cases.extend(unusual_events(calls));
+    cases.extend(expired_token(calls, life.len() > 1));
+    cases.retain(|case| families.contains(&case.fault.family));
     likeliest_first(cases)
 }
 
@@ -72,10 +74,14 @@ fn likeliest_first(mut cases: Vec<Case>) -> Vec<Case> {
     // Client libraries usually absorb a 429 by themselves.
     let is_unlikely = |case: &Case| case.fault == THROTTLED || case.occurrence() > 1;
     let is_on_read = |case: &Case| matches!(case.aim, Aim::Call { is_write: false, .. });
-    cases.sort_by_key(|case| (is_unlikely(case), is_on_read(case), case.fault.family));
+    cases.sort_by_key(|case| {
+        let family = case.fault.family;
+        (is_unlikely(case), family.is_for_libraries(), is_on_read(case), family)
+    });
     let mut families = BTreeSet::new();
-    let (leaders, rest): (Vec<_>, Vec<_>) =
-        cases.into_iter().partition(|case| families.insert(case.fault.family));
+    let (leaders, rest): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| {
+        !case.fault.family.is_for_libraries() && families.insert(case.fault.family)
+    });
     [leaders, rest].concat()
 }
 
@@ -86,22 +92,25 @@ fn on_call(call: &KnownCall, is_new: bool, has_stages: bool) -> Vec<Case> {
     }
     let mut cases = Vec::new();
     for occurrence in 1..=call.times.min(occurrences_tried(call)) {
-        let again = if occurrence > 1 { format!(", time {occurrence}") } else { String::new() };
-        let stage = if has_stages { format!(" in `{}`", call.stage) } else { String::new() };
-        let label = format!("{}{stage}{again}", call.label);
-        let aim = Aim::Call {
-            call: call.signature.clone(),
-            stage: call.stage.clone(),
-            occurrence,
-            is_write: call.is_write,
-            queries: call.queries,
-            spared: call.spared.clone(),
-        };
         let once = faults_tried_once(call).into_iter().filter(|_| is_new && occurrence == 1);
         let faults = faults_tried_everywhere(call).into_iter().chain(once);
-        cases.extend(faults.map(|fault| Case::new(fault, aim.clone(), label.clone())));
+        cases.extend(faults.map(|fault| case_on(call, occurrence, fault, has_stages)));
     }
     cases
+}
+
+fn case_on(call: &KnownCall, occurrence: usize, fault: Fault, has_stages: bool) -> Case {
+    let again = if occurrence > 1 { format!(", time {occurrence}") } else { String::new() };
+    let stage = if has_stages { format!(" in `{}`", call.stage) } else { String::new() };
+    let aim = Aim::Call {
+        call: call.signature.clone(),
+        stage: call.stage.clone(),
+        occurrence,
+        is_write: call.is_write,
+        queries: call.queries,
+        spared: call.spared.clone(),
+    };
+    Case::new(fault, aim, format!("{}{stage}{again}", call.label))
 }
 
 /// Those whose effect depends on what the subject was in the middle of.
@@ -129,6 +138,7 @@ fn faults_tried_once(call: &KnownCall) -> Vec<Fault> {
         (status(409), call.could_conflict),
         (Family::Restart.into(), call.is_write),
         (Family::WatchExpire.into(), call.signature.verb == "watch"),
+        (Family::WatchError.into(), call.signature.verb == "watch"),
     ];
     faults.into_iter().filter(|(_, suits)| *suits).map(|(fault, _)| fault).collect()
 }
@@ -160,6 +170,19 @@ fn watched_target(calls: &[KnownCall]) -> Option<&String> {
         .map(|call| &call.signature)
         .find(|call| call.verb == "watch")
         .map(|call| &call.target)
+}
+
+fn unusual_events(calls: &[KnownCall]) -> Vec<Case> {
+    let Some(target) = watched_target(calls) else { return Vec::new() };
+    let aim = Aim::Events { target: target.clone() };
+    let case = |family| Case::new(family, aim.clone(), "the watches".into());
+    [Family::WatchBookmark, Family::WatchSplit].map(case).into()
+}
+
+/// A token is one for all calls, so one case is enough.
+fn expired_token(calls: &[KnownCall], has_stages: bool) -> Option<Case> {
+    let last_watch = calls.iter().rfind(|call| call.signature.verb == "watch")?;
+    Some(case_on(last_watch, 1, Family::ExpireToken.into(), has_stages))
 }
 
 fn missed_events(calls: &[KnownCall], life: &[Stage], baseline: &Baseline) -> Vec<Case> {

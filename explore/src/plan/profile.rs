@@ -15,6 +15,8 @@ pub(crate) const IDLE: Duration = Duration::from_secs(4);
 const BRIEF_MARGIN: Duration = Duration::from_secs(10);
 /// How long a subject is watched once all seems well, where no end state says more.
 const HOLD: Duration = Duration::from_secs(2);
+/// Client libraries read a token file again after this long.
+const TOKEN_CACHE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Manner {
@@ -96,7 +98,9 @@ impl Profiles {
 
     pub fn case(&self, case: &Case, manner: Manner) -> Value {
         let stages = self.stages(case);
-        let within = span(self.patience(manner));
+        let rereads_token = case.fault.family == Family::ExpireToken && manner == Manner::Patient;
+        let grace = if rereads_token { TOKEN_CACHE } else { Duration::ZERO };
+        let within = span(self.patience(manner) + grace);
         let mut expect: Vec<_> = match &self.base.expect {
             None => vec!["survives".into(), "noPanic".into()],
             Some(given) => {
@@ -121,7 +125,7 @@ impl Profiles {
             "params": self.base.params,
             "steps": steps.collect::<Vec<_>>(),
             "stages": written(&stages),
-            "faults": rules::rules(case, !stages.is_empty()),
+            "faults": rules::rules(case, &stages),
             "expect": expect,
             "settle": span(if must_go_on || stages.is_empty() { HOLD } else { Duration::ZERO }),
             "duration": (case.fault.family == Family::Patch).then(|| span(self.busy + 2 * HOLD)),
@@ -146,6 +150,7 @@ impl Profiles {
                     |stage: Stage| Stage { compare: !silent.contains(&stage.name), ..stage };
                 through(silent.last(), 0).into_iter().map(passed_over).chain([caught_up]).collect()
             }
+            Aim::Events { .. } => through(self.life.first().map(|stage| &stage.name), 1),
             Aim::Past { after, .. } => {
                 let stale = Stage {
                     compare: false,

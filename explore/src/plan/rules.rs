@@ -1,22 +1,24 @@
 //! A case's fault, as the rules and the step of a profile.
 
-use brownout_profiles::Protocol;
+use brownout_profiles::{Protocol, Stage};
 use serde_json::{Value, json};
 
 use super::{Aim, Case, Family, Fault};
+use crate::learn::Signature;
 
 const RULE: &str = "fault";
 /// The stage in which a subject is served the past.
 pub(super) const STALE_STAGE: &str = "stale";
 
-/// `has_stages` says whether a rule can keep to one.
-pub(super) fn rules(case: &Case, has_stages: bool) -> Vec<Value> {
+/// `stages` are those of the case's run, if it has any.
+pub(super) fn rules(case: &Case, stages: &[Stage]) -> Vec<Value> {
+    let has_stages = !stages.is_empty();
     let mut rule = json!({"name": RULE, "target": case.target()});
     match &case.aim {
         Aim::Call { call, stage, occurrence, queries, spared, .. } => {
             rule["match"] = call.matcher();
             rule["except"] = call.exceptions(spared).into();
-            rule["inject"] = injection(case.fault, call.protocol);
+            rule["inject"] = injection(case.fault, call);
             rule["during"] = json!(has_stages.then_some(stage));
             rule["skip"] = json!((*occurrence > 1).then(|| (occurrence - 1) * queries));
             rule["times"] = json!(queries);
@@ -32,6 +34,11 @@ pub(super) fn rules(case: &Case, has_stages: bool) -> Vec<Value> {
             rule["except"] = json!({"resource": "leases"});
             rule["inject"] = json!({"watchStall": {"then": "expire"}});
             rule["during"] = json!(stages);
+        }
+        Aim::Events { .. } => {
+            rule["inject"] = case.fault.family.name().into();
+            rule["during"] = stages.iter().map(|stage| &*stage.name).collect();
+            rule["for"] = json!((!has_stages).then_some("4s"));
         }
         Aim::Past { stage, call, .. } => {
             let mut moment = call.matcher();
@@ -61,8 +68,9 @@ pub(super) fn step(case: &Case) -> Option<Value> {
     Some(json!({key: true, "from": format!("{RULE}.hit"), "after": "500ms"}))
 }
 
-fn injection(fault: Fault, protocol: Protocol) -> Value {
-    let timeout = match protocol {
+fn injection(fault: Fault, call: &Signature) -> Value {
+    let names_version = call.resource.as_ref().is_some_and(|resource| !resource.from_scratch);
+    let timeout = match call.protocol {
         Protocol::Etcd => json!({"etcdError": "timeout"}),
         _ => json!({"status": {"code": 500, "message": "etcdserver: request timed out"}}),
     };
@@ -73,6 +81,9 @@ fn injection(fault: Fault, protocol: Protocol) -> Value {
         (Family::LoseResponse, _) => json!({"loseResponse": {"then": timeout}}),
         (Family::Crash | Family::Restart, _) => json!({"loseResponse": {"then": "hang"}}),
         (Family::Refuse, _) => "reset".into(),
+        (Family::WatchError, _) if names_version => {
+            json!({"watchError": {"code": 504, "causes": {"reason": "ResourceVersionTooLarge"}}})
+        }
         (family, _) => family.name().into(),
     }
 }

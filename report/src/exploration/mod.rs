@@ -154,6 +154,7 @@ pub enum Reason {
     BeforeTimeZero,
     LaterOccurrences { tried: usize },
     ReadsConsistently,
+    AllowsNoBookmarks,
     Skipped,
     BestEffort,
     NoFaultSuits,
@@ -174,6 +175,7 @@ impl fmt::Display for Reason {
                 );
             }
             Self::ReadsConsistently => "the subject made no list that a cache may answer",
+            Self::AllowsNoBookmarks => "no watch allows a bookmark",
             Self::Skipped => "`skip` names it",
             Self::BestEffort => "events are sent on a best-effort basis",
             Self::NoFaultSuits => "none of --faults suits it",
