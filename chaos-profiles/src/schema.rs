@@ -7,7 +7,7 @@ use crate::Profile;
 /// The schema that editors use to complete and check profiles.
 pub fn json_schema() -> Value {
     let mut schema = schemars::schema_for!(Profile).to_value();
-    for name in ["Fault", "Expectation"] {
+    for name in ["Fault", "Expectation", "StageAction"] {
         allow_bare_words(&mut schema, name);
     }
     allow_params(&mut schema);
@@ -22,9 +22,9 @@ fn variants<'a>(
 ) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
     let all = schema["$defs"][name]["oneOf"].as_array().into_iter().flatten();
     all.filter_map(|variant| variant["properties"].as_object()?.iter().next()).filter_map(
-        |(word, options)| {
-            let reference = options["$ref"].as_str().or(options["anyOf"][0]["$ref"].as_str())?;
-            Some((word, schema.pointer(reference.strip_prefix('#')?)?))
+        |(word, options)| match options["$ref"].as_str().or(options["anyOf"][0]["$ref"].as_str()) {
+            Some(reference) => Some((word, schema.pointer(reference.strip_prefix('#')?)?)),
+            None => Some((word, options)),
         },
     )
 }

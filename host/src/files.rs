@@ -50,7 +50,7 @@ pub fn check_apart(outputs: &[(&str, &Path)], inputs: &[PathBuf]) -> Result<(), 
     let inputs = inputs.iter().flat_map(|path| documents_at(path).unwrap_or_default());
     let mut taken: Vec<_> = inputs
         .filter(|path| path.exists())
-        .map(|path| ("this command reads it".to_owned(), place(&path)))
+        .map(|path| ("it would overwrite a file that this command reads".to_owned(), place(&path)))
         .collect();
     for (flag, path) in outputs {
         let own = place(path);

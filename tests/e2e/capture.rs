@@ -177,8 +177,8 @@ fn with_the_nodes_pki_callers_keep_their_identity() {
         words(&pki.fill("curl -sS --cacert @ca.crt --resolve api.test:6443:127.0.0.1 https://api.test:6443/version")).run().exits(0, "gitVersion");
 
         serve
-            .apply(&rule("apiserver", "inject: {status: {code: 409}}, match: {resource: secrets}"));
-        cluster.kubectl("get secrets").run().fails("Conflict");
+            .apply(&rule("apiserver", "inject: {status: {code: 403}}, match: {resource: secrets}"));
+        cluster.kubectl("get secrets").run().fails("Forbidden");
         // The API server's own client, and its leg to etcd, have come back through Brownout.
         until("the API server is ready", || {
             cluster.curl(Cluster::ADMIN_TOKEN, "/readyz").arg("--fail").run().code == Some(0)

@@ -190,9 +190,12 @@ fn no_credential_reaches_the_terminal_the_journal_or_the_report() {
         Cluster::ADMIN_TOKEN,
         cluster.pki.0.path("admin.key")
     );
-    let verdict =
-        judge("expect: [survives]", &format!("--kubeconfig {kubeconfig}"), &["sh", "-c", &leak])
-            .is("fail", "\"client-key-data\": \"[redacted]\"");
+    let verdict = judge(
+        "expect: [succeeds]",
+        &format!("--kubeconfig {kubeconfig} --job --no-control"),
+        &["sh", "-c", &leak],
+    )
+    .is("fail", "\"client-key-data\": \"[redacted]\"");
     let everything = format!("{}{}{}", verdict.ran.text(), verdict.journal, verdict.report);
     for secret in cluster
         .pki

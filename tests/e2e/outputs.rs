@@ -31,15 +31,18 @@ fn an_output_never_replaces_an_input_or_another_output() {
     folder.write("profile.json", text);
     std::os::unix::fs::symlink("profile.json", folder.path("link")).unwrap();
     for (arguments, said) in [
-        ("run profile.json --journal ./profile.json -- true", "this command reads it"),
-        ("run . --journal link -- true", "this command reads it"),
-        ("run profile.json --report profile.json -- true", "this command reads it"),
+        ("run profile.json --journal ./profile.json -- true", "a file that this command reads"),
+        ("run . --journal link -- true", "a file that this command reads"),
+        ("run profile.json --report profile.json -- true", "a file that this command reads"),
         (
             "run profile.json --journal out.json --report out.json -- true",
             "--journal writes it too",
         ),
-        ("serve --profile profile.json --journal profile.json --for 1s", "this command reads it"),
-        ("report profile.json --report profile.json", "this command reads it"),
+        (
+            "serve --profile profile.json --journal profile.json --for 1s",
+            "a file that this command reads",
+        ),
+        ("report profile.json --report profile.json", "a file that this command reads"),
     ] {
         brownout(arguments).current_dir(folder.path("")).run().exits(2, said);
     }

@@ -53,6 +53,23 @@ fn init_knows_kopf_and_maven_and_writes_what_the_schema_takes() {
 }
 
 #[test]
+fn init_takes_the_kustomization_that_installs_the_most() {
+    let [crd, widget] = ["widgets.yaml", "widget.yaml"]
+        .map(|name| std::fs::read_to_string(subject_file(name)).unwrap());
+    let manager = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: manager}, spec: {template: {spec: {containers: [{name: it}]}}}}";
+    let folder = repository(&[
+        ("operator.py", "@kopf.on.create('widgets')"),
+        ("config/manager/kustomization.yaml", "resources: [manager.yaml]"),
+        ("config/manager/manager.yaml", manager),
+        ("config/whole/kustomization.yaml", "resources: [../manager, crd.yaml]"),
+        ("config/whole/crd.yaml", &crd),
+        ("example.yaml", &widget),
+    ]);
+    in_folder(&folder, "init").ok();
+    assert_has(folder.read("brownout.yaml"), "apply:\n- config/whole\nas: deployment/manager\n");
+}
+
+#[test]
 fn the_project_file_gives_the_subject_and_flags_override_it() {
     let project =
         "# mine\r\nbuild: echo built >>log\r\ncommand: sh -c 'cat log; exit 3'\r\njob: true\r\n";

@@ -51,6 +51,7 @@ impl Repository {
 fn init_and_the_smoke_suite_pass_a_kubebuilder_project_on_work() {
     in_host(|| {
         let repository = Repository::without("chart");
+        let run_folder = sh("find /run");
         let ran = repository
             .brownout("run suite:smoke --report report.json --journal journal")
             .run()
@@ -63,7 +64,7 @@ fn init_and_the_smoke_suite_pass_a_kubebuilder_project_on_work() {
         // It writes that only for a defaulted Cache whose pods are Ready.
         assert_has(repository.0.read("journal"), "/caches/sample/status");
         assert_has(repository.0.read("journal"), r#""command":["brownout","run","watch-expired"]"#);
-        assert_eq!(sh("ls /run"), "resolv.conf\n");
+        assert_eq!(sh("find /run"), run_folder);
     });
 }
 

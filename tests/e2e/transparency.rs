@@ -111,8 +111,8 @@ fn the_real_servers_shutdown_reaches_the_client_as_it_is() {
     let mut watcher = proxied.start("watcher");
     watcher.expect("open");
     drop(cluster);
-    // A stream reset would have reached the watcher as an ERROR event.
-    assert_eq!(watcher.finish().ok(), "open\nclosed");
+    // A stream reset would have reached the watcher as an ERROR event. The server may send a bookmark.
+    assert_eq!(watcher.finish().ok().replace("BOOKMARK  \n", ""), "open\nclosed");
     for said in ["connection reset", "refused"] {
         proxied.kubectl("get --raw /version").run().fails(said);
     }

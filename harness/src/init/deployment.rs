@@ -14,6 +14,7 @@ const CRD: &str = "CustomResourceDefinition";
 const YAML: [&str; 2] = [".yaml", ".yml"];
 const KUBEBUILDER_MANIFESTS: &str = "config/default";
 const KUBEBUILDER_SAMPLES: &str = "config/samples";
+const MOST_KUSTOMIZATIONS: usize = 16;
 /// Where Java's generators write, in the build.
 const QUARKUS_CRDS: &str = "target/kubernetes";
 const FABRIC8_CRDS: &str = "target/classes/META-INF/fabric8";
@@ -32,6 +33,13 @@ pub(super) async fn find(survey: &Survey) -> Result<Deployment, Error> {
     if let Some(package) = package(survey, &mut doubts) {
         objects = read(package).await?;
         apply.push(package.to_owned());
+    }
+    if workload(&objects).is_none()
+        && let Some((folder, rendered)) = fullest_kustomization(survey).await
+    {
+        objects = rendered;
+        apply = vec![folder.to_owned()];
+        doubts = vec!["A guess: the largest kustomization that has a workload.".into()];
     }
     if !objects.iter().any(|object| object.kind() == CRD) {
         let (paths, crds) = loose_crds(survey).await;
@@ -79,6 +87,22 @@ fn package<'a>(survey: &'a Survey, doubts: &mut Vec<String>) -> Option<&'a str> 
         (!rest.is_empty()).then(|| format!("A guess. The other charts are {}.", rest.join(", "))),
     );
     Some(chart)
+}
+
+/// Those that are only a part of it, such as the manager's own, have fewer objects.
+async fn fullest_kustomization(survey: &Survey) -> Option<(&str, Vec<Value>)> {
+    let files = survey.ending_in(&["kustomization.yaml", "kustomization.yml"]);
+    let mut fullest: Option<(&str, Vec<Value>)> = None;
+    for folder in files.filter(|path| !is_for_tests(path)).map(folder_of).take(MOST_KUSTOMIZATIONS)
+    {
+        if let Ok(objects) = read(folder).await
+            && workload(&objects).is_some()
+            && fullest.as_ref().is_none_or(|(_, most)| objects.len() > most.len())
+        {
+            fullest = Some((folder, objects));
+        }
+    }
+    fullest
 }
 
 /// The files of the first folder that has plain CRDs, or that folder if it has nothing else.
