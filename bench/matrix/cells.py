@@ -37,7 +37,8 @@ ROWS = [
     Row("apiserver-unreachable-at-startup", "exit-at-startup"),
     Row("apiserver-untrusted-at-startup", "exit-at-startup"),
     Row("bootstrap", "exit-at-startup", resolves_name=True, own_cluster=True),
-    Row("conflict-storm", "swallow-error"),
+    # The Python subject lists again every 50 s, which would make up for a dropped write.
+    Row("conflict-storm", "swallow-error", {"within": "30s"}),
     Row("crd-missing-at-startup", "needs-crd", {"group": "brownout.example"}),
     Row("create-response-lost", "duplicate", {"ready": READY}),
     Row("dead-connection", "lost-watch", takes_minutes=True),
@@ -59,7 +60,7 @@ ROWS = [
     Row("watch-expired", "lost-watch"),
     Row("watch-stalled", "lost-watch", takes_minutes=True),
     Row("watch-throttled", "lost-watch"),
-    Row("write-fails-once", "swallow-error"),
+    Row("write-fails-once", "swallow-error", {"within": "30s"}),
 ]
 
 

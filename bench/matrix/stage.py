@@ -52,7 +52,9 @@ class Stage:
             work.write_text(
                 (SUBJECTS / "widget.yaml").read_text().replace("name: a", f"name: a, namespace: {namespace}")
             )
-            flags += ["--work", str(work), "--start-when", "starting$"]
+            flags += ["--work", str(work)]
+            # Under load, Python's imports would outlast a fault at start-up.
+            flags += ["--start-when", "starting$"] * (cell.framework in ("kopf", "python"))
             flags += ["--report", str(report), "--journal", f"{stem}.jsonl"]
             flags += [
                 f"--set={name}={value.replace('NAMESPACE', namespace)}" for name, value in cell.row.params.items()

@@ -98,7 +98,12 @@ fn a_hidden_api_is_gone_from_both_discovery_formats() {
         proxied.curl(Cluster::ADMIN_TOKEN, "/apis/brownout.example/v1/widgets").run().ok(),
         "404 page not found\n"
     );
+    proxied.kubectl("get crd widgets.brownout.example").run().fails("NotFound");
+    assert!(!proxied.kubectl("get crds -o name").run().ok().contains("brownout.example"));
+    let mut crds = proxied.kubectl("get crds -o name --watch -v=6").start();
+    crds.expect("watch=true");
     proxied.serve.clear();
+    crds.expect("/widgets.brownout.example");
     proxied.kubectl("get widgets").run().ok();
     assert_has(legacy(), "brownout.example");
 }

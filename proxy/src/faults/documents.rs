@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{hide_api, patch, stale_api};
+use super::{hidden_crds, hide_api, patch, stale_api};
 use crate::http::body::Outgoing;
 use crate::http::exchange::Exchange;
 use crate::offload;
@@ -19,6 +19,7 @@ pub(crate) const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 
 pub(crate) fn edits(fault: &Fault, call: &Call) -> bool {
     match fault {
+        Fault::HideApi(_) if hidden_crds::are_read_by(call) => true,
         Fault::HideApi(_) | Fault::StaleApi(_) => {
             matches!(call.path.as_deref(), Some("/apis" | "/apis/"))
         }
@@ -44,7 +45,14 @@ pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>)
         ));
     }
     let flow = flow.clone();
-    let editing = offload::run(body.len(), move || whole.then(|| rewritten_reply(&flow, &body))?);
+    let length = body.len();
+    let rewrite = move || {
+        let shorter =
+            hidden_crds::are_read_by(flow.call()).then(|| hidden_crds::leave_out(&flow, &body));
+        let shorter = shorter.flatten();
+        rewritten_reply(&flow, shorter.as_deref().unwrap_or(&body)).or(shorter)
+    };
+    let editing = offload::run(length, move || whole.then(rewrite)?);
     if let Some(edited) = editing.await {
         response.headers_mut().remove(ETAG);
         response.headers_mut().remove(TRANSFER_ENCODING);

@@ -8,6 +8,7 @@ pub(crate) mod expire_token;
 pub(crate) mod goaway;
 pub(crate) mod grpc_status;
 pub(crate) mod hang;
+pub(crate) mod hidden_crds;
 pub(crate) mod hide_api;
 pub(crate) mod lose_response;
 pub(crate) mod patch;
@@ -44,7 +45,9 @@ pub(crate) fn hits_request(fault: &Fault, exchange: &Exchange) -> bool {
         Fault::LoseResponse(lost) => {
             matches!(*lost.then, Fault::Cut(_)) || hits_request(&lost.then, exchange)
         }
-        Fault::HideApi(api) => hide_api::covers(api, call),
+        Fault::HideApi(api) => {
+            hide_api::covers(api, call) || hidden_crds::is_got_by(call, &api.group)
+        }
         Fault::StaleApi(api) => stale_api::covers(api, call),
         Fault::EtcdError(error) => is_rpc() && grpc_status::could_answer(*error, exchange),
         Fault::GrpcStatus(_) => is_rpc(),
@@ -69,6 +72,9 @@ pub(crate) async fn end_request(fault: &Fault, hit: &Hit, exchange: &Exchange) -
         Fault::Status(options) => {
             refused_version::remember(options, None, hit, exchange);
             Ok(status::respond(options, hit, exchange))
+        }
+        Fault::HideApi(api) if hidden_crds::is_got_by(exchange.flow.call(), &api.group) => {
+            Ok(status::respond(&Status::plain(404), hit, exchange))
         }
         Fault::HideApi(_) => Ok(status::finish(hide_api::not_found(), hit, exchange)),
         Fault::StaleApi(_) => Ok(status::finish(stale_api::unavailable(), hit, exchange)),

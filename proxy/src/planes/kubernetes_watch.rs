@@ -15,7 +15,8 @@ use tokio::time::{Instant, sleep_until};
 use super::outbox::Outbox;
 use crate::faults::watch_bookmark::{self, Bookmark, QUIET};
 use crate::faults::{
-    documents, expire_token, hang, hide_api, refused_version, stale_api, stale_read, watch_drop,
+    documents, expire_token, hang, hidden_crds, hide_api, refused_version, stale_api, stale_read,
+    watch_drop,
 };
 use crate::framing::{Framed, Framing, MAX_MESSAGE_BYTES, WEBSOCKET_GOODBYE};
 use crate::http::body::{BoxError, Filter, Frames, Messages, Piece};
@@ -48,6 +49,9 @@ pub(super) struct Watch {
     is_synced: bool,
     timeline: Timeline,
     bookmark: Option<BoxFuture<'static, Result<Bookmark, BoxError>>>,
+    /// On a watch of CRDs: the groups that it must not see yet, and the events for those that are back.
+    hidden_groups: Vec<String>,
+    added_crds: Option<BoxFuture<'static, Result<Vec<String>, BoxError>>>,
     opened: Instant,
     last_heard: Instant,
     reported_unreadable: bool,
@@ -75,6 +79,7 @@ impl Filter for Box<Watch> {
                 piece = this.outbox.next(), if has_output => return piece,
                 Some(message) = OptionFuture::from(message) => Turn::Heard(message),
                 Some(bookmark) = OptionFuture::from(this.bookmark.as_mut()) => Turn::Prepared(bookmark),
+                Some(events) = OptionFuture::from(this.added_crds.as_mut()) => Turn::Installed(events),
                 Some(()) = OptionFuture::from(alarm) => Turn::Alarm,
             };
             match turn {
@@ -83,6 +88,7 @@ impl Filter for Box<Watch> {
                 Turn::Heard(Ok(event)) => this.hear(event),
                 Turn::Heard(Err(last)) => this.follow_server_end(last),
                 Turn::Prepared(bookmark) => this.send_bookmark(bookmark),
+                Turn::Installed(events) => this.announce_crds(events),
                 Turn::Alarm if this.stall.is_some() => this.close(),
                 Turn::Alarm => this.is_synced = true,
             }
@@ -94,6 +100,7 @@ enum Turn {
     Released(Result<(), BoxError>),
     Heard(Result<Framed, Option<Piece>>),
     Prepared(Result<Bookmark, BoxError>),
+    Installed(Result<Vec<String>, BoxError>),
     Alarm,
 }
 
@@ -121,6 +128,8 @@ impl Watch {
             is_synced: !call.whole_state,
             timeline: exchange.memory().history.timeline(call),
             bookmark: None,
+            hidden_groups: Vec::new(),
+            added_crds: None,
             opened: Instant::now(),
             last_heard: Instant::now(),
             reported_unreadable: false,
@@ -155,6 +164,9 @@ impl Watch {
             && flow.is_facing(|fault| matches!(fault, Fault::Patch(_)))
         {
             return self.close();
+        }
+        if is_readable && self.encoding == Encoding::Json && self.added_crds.is_none() {
+            self.follow_hidden_groups();
         }
         let hits = flow.decide(|Offer { fault, was_open, .. }| match fault {
             Fault::WatchExpire(_) | Fault::WatchError(_) => is_readable,
@@ -278,6 +290,29 @@ impl Watch {
         }
     }
 
+    fn follow_hidden_groups(&mut self) {
+        let hidden = hidden_crds::groups(&self.exchange.flow);
+        let mut back = std::mem::replace(&mut self.hidden_groups, hidden);
+        back.retain(|group| !self.hidden_groups.contains(group));
+        if !back.is_empty() {
+            let exchange = self.exchange.clone();
+            self.added_crds =
+                Some(Box::pin(async move { hidden_crds::added(&exchange, &back).await }));
+        }
+    }
+
+    fn announce_crds(&mut self, events: Result<Vec<String>, BoxError>) {
+        self.added_crds = None;
+        match events {
+            Ok(events) => events
+                .iter()
+                .for_each(|event| self.outbox.push_bytes(self.framing.frame(event.as_bytes()))),
+            Err(error) => self.exchange.flow.target().gap(format!(
+                "the end of `hideApi` could not be announced to a watch of CRDs: {error}"
+            )),
+        }
+    }
+
     fn prepare_bookmark(&mut self) {
         let exchange = self.exchange.clone();
         let needs_version = self.reached.is_none();
@@ -328,6 +363,9 @@ impl Watch {
         let summary =
             payload.and_then(|payload| self.encoding.summary(payload)).unwrap_or_default();
         self.note(&summary);
+        if self.hidden_groups.iter().any(|group| hidden_crds::is_in(summary.name(), group)) {
+            return;
+        }
         let flow = &self.exchange.flow;
         // A server that cannot send initial events declines with a 500, and clients list instead.
         let error = payload.and_then(|payload| self.encoding.error_in(payload));

@@ -50,6 +50,8 @@ class Work:
 
     def start_up(self) -> None:
         print("starting", flush=True)
+        # Time zero comes when Brownout has read that line.
+        time.sleep(0.5)
         if name := os.environ.get("RESOLVE"):
             persist(lambda: ThreadPoolExecutor().submit(socket.getaddrinfo, name, 80).result(timeout=1.5))
         persist(lambda: self.probe(timeout=2))
