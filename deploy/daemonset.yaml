@@ -23,6 +23,7 @@ spec:
       nodeSelector: {brownout.example/capture: "true"}
       tolerations: [{operator: Exists}]
       hostNetwork: true
+      hostPID: true  # with NET_RAW, SYS_PTRACE and DAC_READ_SEARCH, to tell programs apart
       automountServiceAccountToken: false
       containers:
         - name: capture
@@ -32,7 +33,7 @@ spec:
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: [NET_ADMIN, SYS_CHROOT]}
+            capabilities: {drop: [ALL], add: [NET_ADMIN, SYS_CHROOT, NET_RAW, SYS_PTRACE, DAC_READ_SEARCH]}
           readinessProbe:
             exec: {command: [/brownout, ctl, status]}
             periodSeconds: 2

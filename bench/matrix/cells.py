@@ -22,6 +22,8 @@ class Row:
     # Only the controller-runtime subject elects a leader.
     elects: bool = False
     takes_minutes: bool = False
+    # The other libraries have this flaw themselves, so no subject on them is sound. `suite:client` shows that.
+    only_client_go: bool = False
 
 
 ROWS = [
@@ -54,9 +56,9 @@ ROWS = [
     Row("lease-lost", "outlives-lease", elects=True),
     Row("lease-renewal-hangs", "no-timeout", elects=True),
     Row("optional-field-missing", "nil-pointer", {"resource": "widgets", "field": "/spec/style", "ready": READY}),
-    Row("resource-version-too-large", "lost-watch"),
+    Row("resource-version-too-large", "lost-watch", only_client_go=True),
     Row("slow-prerequisite", "ready-too-soon", {"first": "configmaps", "later": "widgets"}),
-    Row("watch-error", "lost-watch"),
+    Row("watch-error", "lost-watch", only_client_go=True),
     Row("watch-expired", "lost-watch"),
     Row("watch-stalled", "lost-watch", takes_minutes=True),
     Row("watch-throttled", "lost-watch"),
@@ -92,7 +94,7 @@ class Cell:
 
 def all_cells(turns: int) -> list[Cell]:
     """Each flawed subject once, and each sound one `turns` times. The long runs of each turn come first."""
-    pairs = [(row, framework) for row in ROWS for framework in (FRAMEWORKS[:1] if row.elects else FRAMEWORKS)]
+    pairs = [(row, name) for row in ROWS for name in FRAMEWORKS[: 1 if row.elects or row.only_client_go else None]]
     cells = [Cell(*pair, is_sound) for pair in pairs for is_sound in (True, False)]
     cells += [Cell(*pair, True, turn) for turn in range(2, turns + 1) for pair in pairs]
     return sorted(cells, key=lambda cell: (cell.turn, not cell.row.takes_minutes))

@@ -58,6 +58,8 @@ clause! {
     Client "client" client: OneOrMany<ClientRange>,
     /// The endpoint, by its upstream address. The port and the IPv6 zone are optional.
     Upstream "upstream" upstream: OneOrMany<Address>,
+    /// Under capture: the caller's systemd unit, its NAMESPACE/POD/CONTAINER or CONTAINER, or its executable.
+    Program "program" program: Globs,
     /// The HTTP method, or etcd's RPC name such as Range or Txn.
     Method "method" method: Globs,
     /// The URL path, without the query.

@@ -60,11 +60,12 @@ impl Protocol {
     pub(crate) fn keys(self) -> &'static [Key] {
         use Key::*;
         match self {
-            Tcp => &[Client, Upstream],
-            Http => &[Client, Upstream, Method, Path, Query, Header, UserAgent],
+            Tcp => &[Client, Upstream, Program],
+            Http => &[Client, Upstream, Program, Method, Path, Query, Header, UserAgent],
             Kubernetes => &[
                 Client,
                 Upstream,
+                Program,
                 Method,
                 Path,
                 Query,
@@ -79,8 +80,8 @@ impl Protocol {
                 Object,
                 Stage,
             ],
-            Etcd => &[Client, Upstream, Method, EtcdKey],
-            Dns => &[Client, Upstream, Name, Type, Transport],
+            Etcd => &[Client, Upstream, Program, Method, EtcdKey],
+            Dns => &[Client, Upstream, Program, Name, Type, Transport],
         }
     }
 }

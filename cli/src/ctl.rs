@@ -35,6 +35,7 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
                 seed: apply.tuning.seed,
                 ttl: apply.ttl,
                 targets: apply.map,
+                environment: Vec::new(),
             };
             brownout_remote::apply(&dial_all().await?, &spec).await.map(|()| Status::Pass)
         }
@@ -50,8 +51,12 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
                 id: verify.id,
                 timeout: verify.timeout,
                 settle: verify.settle,
+                environment: Vec::new(),
             };
-            let report = brownout_remote::verify(&dial_all().await?, &spec).await?;
+            let report = match brownout_remote::verify_finished(&pods).await? {
+                Some(report) => report,
+                None => brownout_remote::verify(&dial_all().await?, &spec).await?,
+            };
             report.runs.iter().for_each(terminal::verdict);
             run::conclude(&report, &files)
         }

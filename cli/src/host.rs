@@ -1,11 +1,12 @@
 //! `brownout doctor` and `cleanup`, and the helper processes that Brownout starts from its own executable.
 
+use brownout_host::targets::Targets;
 use brownout_report::terminal;
 use brownout_server::Error;
 use brownout_standalone::CAPTURE_FOLDER;
 use tokio::runtime::Handle;
 
-use crate::args::{Host, Internal};
+use crate::args::{Cleanup, Host, Internal};
 use crate::exit::Status;
 
 pub async fn doctor(host: Host, traffic: Handle) -> Result<Status, Error> {
@@ -25,8 +26,17 @@ pub async fn doctor(host: Host, traffic: Handle) -> Result<Status, Error> {
     Ok(Status::Pass)
 }
 
-pub fn cleanup(host: &Host) -> Result<Status, Error> {
-    let removed = brownout_standalone::cleanup(&host.host_root)?;
+pub async fn cleanup(args: Cleanup) -> Result<Status, Error> {
+    if let Some(workload) = &args.workload {
+        let cluster =
+            Targets { kubeconfig: args.kubeconfig, context: args.context, ..Targets::default() };
+        terminal::print(match brownout_remote::restore_workload(workload, &cluster).await? {
+            true => format!("put {workload} back as it was"),
+            false => "nothing was left over".into(),
+        });
+        return Ok(Status::Pass);
+    }
+    let removed = brownout_standalone::cleanup(&args.host.host_root)?;
     removed.iter().for_each(|what| _ = terminal::print(format!("removed {what}")));
     if removed.is_empty() {
         terminal::print("nothing was left over");

@@ -50,7 +50,7 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Profiles(command) => profiles::profiles(command),
         Command::Report(args) => run::replay(&args),
         Command::Doctor(args) => with_traffic(Level::ERROR, |traffic| host::doctor(args, traffic)),
-        Command::Cleanup(args) => host::cleanup(&args),
+        Command::Cleanup(args) => block_on(host::cleanup(args)),
         Command::Internal(command) => host::internal(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -28,6 +28,7 @@ pub fn inject(args: Inject) -> Result<Status, Error> {
         image: args.image,
         targets: args.target,
         count_dials: args.count_dials,
+        grant_logs: args.grant_logs,
     };
     let (manifests, wired) = brownout_cluster::inject::inject(&args.file, &spec)?;
     for Wired { workload, container } in wired {

@@ -5,6 +5,7 @@ use brownout_harness::{RunOutcome, RunSpec};
 use brownout_host::files::check_apart;
 use brownout_host::profiles;
 use brownout_host::project::Project;
+use brownout_remote::{WorkloadSpec, run_workload};
 use brownout_report::{ReportFiles, terminal};
 use brownout_server::Error;
 use tokio::runtime::Handle;
@@ -23,12 +24,20 @@ pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
         quiet: args.quiet,
         rewinds: false,
         journal: args.records.journal.clone(),
-        setting: args.setting.spec()?,
+        setting: match args.deployed.workload {
+            Some(_) => args.setting.of_deployed()?,
+            None => args.setting.spec()?,
+        },
     };
     let mut inputs = spec.setting.inputs();
     inputs.extend(args.profiles.iter().map(Into::into));
     check_apart(&args.records.outputs(), &inputs)?;
-    let RunOutcome { report, error } = brownout_harness::run(spec, traffic).await?;
+    let RunOutcome { report, error } = match args.deployed {
+        args::Deployed { workload: Some(workload), container, image } => {
+            run_workload(&WorkloadSpec { run: spec, workload, container, image }).await?
+        }
+        _ => brownout_harness::run(spec, traffic).await?,
+    };
     let status = conclude(&report, &files);
     error.map_or(status, Err)
 }

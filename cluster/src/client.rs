@@ -163,6 +163,17 @@ impl Client {
         Ok(Self { kube, namespace, discovered: Arc::default() })
     }
 
+    /// With the pod's own ServiceAccount.
+    pub fn in_cluster() -> Result<Self, Error> {
+        let unusable = |error: &dyn std::fmt::Display| {
+            Error::environment(format!("cannot use the pod's account: {error}"), "mount its token")
+        };
+        let config = kube::Config::incluster_env().map_err(|error| unusable(&error))?;
+        let namespace = config.default_namespace.as_str().into();
+        let kube = config.try_into().map_err(|error| unusable(&error))?;
+        Ok(Self { kube, namespace, discovered: Arc::default() })
+    }
+
     /// Replaces the context's namespace, if one is given.
     pub fn in_namespace(self, namespace: Option<&str>) -> Self {
         Self { namespace: namespace.map_or(self.namespace, Into::into), ..self }

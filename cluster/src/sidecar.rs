@@ -10,6 +10,8 @@ pub const CONTROL: &str = "127.0.0.1:17474";
 pub const CONTROL_PORT: u16 = 17_474;
 pub const APISERVER_PORT: u16 = 17_443;
 pub const PROFILE_VARIABLE: &str = "BROWNOUT_PROFILE";
+/// With it, the sidecar reads its own pod's status and logs.
+pub const POD_VARIABLE: &str = "BROWNOUT_POD";
 pub const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// The subject mounts the two copies in it.
 pub const SHARED: &str = "/var/run/brownout/shared";

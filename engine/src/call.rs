@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use brownout_profiles::{Address, Host, Protocol};
 use serde::{Deserialize, Serialize};
 
-use crate::FlowId;
+use crate::{Caller, FlowId, Program};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,6 +58,11 @@ pub struct Call {
     pub client: SocketAddr,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection: Option<FlowId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<Arc<Program>>,
+    /// A server's call to itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub to_itself: bool,
     /// A connection that is older than the capture, and goes straight to its server.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uncaptured: bool,
@@ -146,6 +151,8 @@ impl Call {
             upstream,
             client: SocketAddr::new(client.ip().to_canonical(), client.port()),
             connection: None,
+            program: None,
+            to_itself: false,
             uncaptured: false,
             method: None,
             path: None,
@@ -176,6 +183,10 @@ impl Call {
             query: BTreeMap::new(),
             headers: BTreeMap::new(),
         }
+    }
+
+    pub fn by(self, caller: Caller) -> Self {
+        Self { program: caller.program, to_itself: caller.is_server, ..self }
     }
 
     /// A call between two loopback addresses, for tests.
@@ -246,9 +257,13 @@ impl Call {
         }
     }
 
+    fn sender(&self) -> (IpAddr, Option<&str>) {
+        (self.client.ip(), self.program.as_ref().map(|program| &*program.name))
+    }
+
     /// The same for every dial and connection from one client to one endpoint.
     pub(crate) fn route_key(&self) -> u64 {
-        hash((&self.target, self.client.ip(), &self.upstream))
+        hash((&self.target, self.sender(), &self.upstream))
     }
 
     /// The same for an attempt and its repeats.
@@ -267,7 +282,7 @@ impl Call {
         let selection = (&self.label_selector, &self.field_selector, self.representation);
         hash((
             &self.target,
-            self.client.ip(),
+            self.sender(),
             &self.user_agent,
             verb,
             path,

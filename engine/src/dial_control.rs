@@ -35,6 +35,10 @@ impl DialControl {
         }
     }
 
+    pub fn is_filter(&self) -> bool {
+        matches!(self.mechanism, Mechanism::Filter(_))
+    }
+
     pub fn is_counting(&self) -> bool {
         !self.closed_by.is_empty() && self.counts_dials()
     }
@@ -85,13 +89,14 @@ impl DialControl {
     pub fn turned_away(&self) -> Vec<(Call, Arc<Window>)> {
         let dials = match &self.mechanism {
             _ if self.closed_by.is_empty() => Vec::new(),
-            Mechanism::Switch(upstream, switch) => {
-                switch.turned_away().into_iter().map(|client| (client, upstream.clone())).collect()
-            }
+            Mechanism::Switch(upstream, switch) => switch
+                .turned_away()
+                .into_iter()
+                .map(|client| self.dial(client, upstream.clone()))
+                .collect(),
             Mechanism::Filter(filter) => filter.turned_away(),
         };
-        let blame = |(client, upstream)| {
-            let dial = self.dial(client, upstream);
+        let blame = |dial: Call| {
             let window = self
                 .closed_by
                 .iter()

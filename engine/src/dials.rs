@@ -1,9 +1,10 @@
 //! How the engine turns dials away, without owning a socket.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
-use brownout_profiles::{Address, Rule};
+use brownout_profiles::Rule;
+
+use crate::Call;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DialMode {
@@ -30,6 +31,6 @@ pub trait DialFilter: Send + Sync {
     /// Turns away the dials that each rule is aimed at. The first that matches decides.
     fn set(&self, rules: &[(DialMode, &Rule)]) -> std::io::Result<()>;
 
-    /// The clients that dialed in vain since the last call, and what they dialed.
-    fn turned_away(&self) -> Vec<(SocketAddr, Arc<Address>)>;
+    /// The dials that were in vain since the last call.
+    fn turned_away(&self) -> Vec<Call>;
 }

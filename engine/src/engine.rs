@@ -11,7 +11,8 @@ use crate::dial_control::{DialControl, Mechanism};
 use crate::state::{Run, State, Target};
 use crate::window::Snapshot;
 use crate::{
-    DialFilter, DialSwitch, Endpoint, Event, Record, RunId, RunSetup, WatchedTarget, lock,
+    Attribution, DialFilter, DialSwitch, Endpoint, Event, Record, RunId, RunSetup, WatchedTarget,
+    lock,
 };
 
 /// The time since the journal began. It never runs backwards.
@@ -92,8 +93,10 @@ impl Engine {
         name: &str,
         protocol: Protocol,
         filter: Arc<dyn DialFilter>,
+        attribution: Arc<dyn Attribution>,
     ) -> TargetHandle {
-        self.add(name.into(), protocol, Vec::new(), vec![Mechanism::Filter(filter)])
+        let handle = self.add(name.into(), protocol, Vec::new(), vec![Mechanism::Filter(filter)]);
+        TargetHandle { attribution: Some(attribution), ..handle }
     }
 
     fn add(
@@ -111,7 +114,7 @@ impl Engine {
         let mut state = self.state();
         state.targets.insert(name.clone(), Target { protocol, dial_controls, snapshot });
         state.record(Event::TargetAdded { target: name.clone(), protocol, endpoints });
-        TargetHandle { engine: self.clone(), name, protocol, rules }
+        TargetHandle { engine: self.clone(), name, protocol, rules, attribution: None }
     }
 
     /// Removes a target, and clears the runs that watch it.
@@ -135,6 +138,7 @@ impl Engine {
                 name: name.as_str().into(),
                 protocol: target.protocol,
                 counts_dials: target.dial_controls.iter().all(DialControl::counts_dials),
+                is_captured: target.dial_controls.iter().any(DialControl::is_filter),
                 indirect: plan.indirect.contains(name),
             })
         };
@@ -306,6 +310,7 @@ pub struct TargetHandle {
     pub(crate) name: Arc<str>,
     pub(crate) protocol: Protocol,
     pub(crate) rules: watch::Receiver<Arc<Snapshot>>,
+    pub(crate) attribution: Option<Arc<dyn Attribution>>,
 }
 
 impl TargetHandle {

@@ -131,6 +131,12 @@ pub enum Event {
         #[serde(flatten)]
         exit: Exit,
     },
+    /// The end of a [`crate::Program`] that has made a call.
+    ProgramExited {
+        pid: u32,
+        #[serde(flatten)]
+        exit: Exit,
+    },
     /// Its liveness probe failed for long enough. The next exit is the kill.
     LivenessFailed {
         run: RunId,
@@ -282,6 +288,9 @@ pub struct WatchedTarget {
     pub name: Arc<str>,
     pub protocol: Protocol,
     pub counts_dials: bool,
+    /// Its calls are attributed to programs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_captured: bool,
     /// Its clients are the subject's dependencies, not the subject.
     pub indirect: bool,
 }
@@ -311,6 +320,9 @@ pub enum WorkStage {
     Given {
         expectation: usize,
         what: String,
+        /// A write to an object with this in its name is acting. Otherwise the giver says what is.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
     },
     ActedOn {
         expectation: usize,

@@ -46,7 +46,9 @@ struct Progress {
 impl TargetHandle {
     /// The start of a description, for the data plane to fill in.
     pub fn call(&self, kind: Kind, upstream: Arc<Address>, client: SocketAddr) -> Call {
+        let caller = self.attribution.as_ref().map(|it| it.caller(kind, client, &upstream));
         Call::new(kind, self.name.clone(), self.protocol, upstream, client)
+            .by(caller.unwrap_or_default())
     }
 
     pub fn open(&self, call: Call) -> Flow {
@@ -96,9 +98,12 @@ impl Flow {
 
     /// The start of a description of something that this connection carries.
     pub fn inner_call(&self, kind: Kind) -> Call {
+        let Call { target, protocol, upstream, client, .. } = &*self.call;
         Call {
             connection: Some(self.id),
-            ..self.target.call(kind, self.call.upstream.clone(), self.call.client)
+            program: self.call.program.clone(),
+            to_itself: self.call.to_itself,
+            ..Call::new(kind, target.clone(), *protocol, upstream.clone(), *client)
         }
     }
 

@@ -9,6 +9,7 @@ mod engine;
 mod event;
 mod flow;
 mod matching;
+mod program;
 mod queue;
 mod schedule;
 mod stage;
@@ -24,6 +25,7 @@ pub use event::{
     Script, Task, WatchedTarget, WorkStage,
 };
 pub use flow::{Flow, Offer};
+pub use program::{Attribution, Caller, Program};
 pub use stage::{Difference, DifferenceKind, StageResult};
 pub use window::{Hit, Past, delay, finish_delays_with};
 

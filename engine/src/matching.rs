@@ -27,6 +27,11 @@ impl RequestHead for Call {
 }
 
 impl Call {
+    /// Whether the rule's matchers take this call, as the journal has it.
+    pub fn is_aimed_at_by(&self, rule: &Rule) -> bool {
+        Traffic::recorded(self, None).is_aimed_at_by(rule)
+    }
+
     /// Whether `clause` holds for this call, as the journal has it.
     pub fn satisfies(&self, clause: &Clause, reply: Option<&Reply>) -> bool {
         Traffic::recorded(self, reply).satisfies(clause)
@@ -93,6 +98,11 @@ impl<'a> Traffic<'a> {
                 .iter()
                 .flat_map(|all| all.iter())
                 .any(|wanted| wanted.covers(&call.upstream)),
+            Key::Program => call
+                .program
+                .iter()
+                .flat_map(|it| it.names())
+                .any(|name| exact(&clause.program, Some(name))),
             Key::Method => {
                 folded(&clause.method, call.method.as_deref())
                     || (call.gateway && folded(&clause.method, Some("POST")))

@@ -1,10 +1,11 @@
 //! Shows a run as it goes: a line for each turn of events, and on a terminal a live progress line.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use brownout_engine::verdict::{Judge, Progress, printable};
-use brownout_engine::{Event, RunId, Task, WorkStage};
+use brownout_engine::{Event, RunId, Task, WorkStage, lock};
 use brownout_profiles::Profile;
 use brownout_report::terminal;
 use brownout_server::Server;
@@ -146,4 +147,23 @@ fn active_faults(judge: &Judge) -> String {
             )
         })
         .collect()
+}
+
+/// Says only once what every run of a session would say again.
+#[derive(Default)]
+pub(crate) struct Notices {
+    narration: Narration,
+    given: Mutex<BTreeSet<String>>,
+}
+
+impl Notices {
+    pub fn new(narration: Narration) -> Self {
+        Self { narration, given: Mutex::default() }
+    }
+
+    pub fn once(&self, text: &str) {
+        if lock(&self.given).insert(text.into()) {
+            self.narration.note(printable(text));
+        }
+    }
 }

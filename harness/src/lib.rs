@@ -29,3 +29,4 @@ pub use other_clusters::set_environment;
 pub use sandbox::Isolation;
 pub use session::{Session, run};
 pub use spec::{Publish, RunOutcome, RunSpec, Setting};
+pub use work::{DeployedWork, Giver, Witness};

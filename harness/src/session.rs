@@ -16,6 +16,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::conductor::Purpose;
+use crate::feed::Notices;
 use crate::stage::Stage;
 use crate::work::{self, Habits, Origin, Rehearsal, Rehearsed, Wanted};
 use crate::{Narration, RunOutcome, RunSpec, conductor, control, preparation};
@@ -57,7 +58,14 @@ impl Session {
         let server = Server::start(traffic, spec.journal.as_deref())?;
         plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
         Ok(Self {
-            stage: Stage { spec, prepared, server, stop, narration, noted: Default::default() },
+            stage: Stage {
+                spec,
+                prepared,
+                server,
+                stop,
+                narration,
+                notices: Notices::new(narration),
+            },
             profiles,
             cluster: None,
             rehearsed: BTreeMap::new(),

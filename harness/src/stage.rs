@@ -1,17 +1,17 @@
 //! What the runs of one spec share: the server, the private network and the cluster's programs.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use brownout_cluster::{Blueprint, Client, LocalCluster, programs};
-use brownout_engine::verdict::{Judge, printable};
-use brownout_engine::{RunId, lock};
+use brownout_engine::RunId;
+use brownout_engine::verdict::Judge;
 use brownout_host::process::{Scratch, find_program};
 use brownout_host::targets::{self, APISERVER, Environment};
 use brownout_net::Network;
 use brownout_server::{Arming, Error, Server};
 use tokio_util::sync::CancellationToken;
 
+use crate::feed::Notices;
 use crate::launch::Launch;
 use crate::other_clusters::{home_with, past_web_proxies};
 use crate::pod::Pod;
@@ -24,7 +24,7 @@ pub(crate) struct Stage {
     pub server: Arc<Server>,
     pub stop: CancellationToken,
     pub narration: Narration,
-    pub noted: Mutex<BTreeSet<String>>,
+    pub notices: Notices,
 }
 
 impl Stage {
@@ -51,16 +51,9 @@ impl Stage {
                 new.mark().await?;
             }
             let notices = cluster.iter().flat_map(|cluster| &cluster.installed.notices);
-            notices.for_each(|notice| self.note_once(notice));
+            notices.for_each(|notice| self.notices.once(notice));
         }
         Ok(!self.stop.is_cancelled())
-    }
-
-    /// For what every run of the session would say again.
-    pub fn note_once(&self, text: &str) {
-        if lock(&self.noted).insert(text.into()) {
-            self.narration.note(printable(text));
-        }
     }
 
     /// The subject's.
@@ -94,9 +87,8 @@ impl Stage {
             for program in
                 made.liveness.programs().filter(|name| find_program(name.as_ref(), None).is_none())
             {
-                self.note_once(&format!(
-                    "a probe is not run, since only the image has `{program}`"
-                ));
+                self.notices
+                    .once(&format!("a probe is not run, since only the image has `{program}`"));
             }
             pod = Some(made);
         }

@@ -16,7 +16,7 @@ mod workers;
 pub use datagrams::{Datagrams, UdpClients};
 pub use dial_counter::{DialCounter, Transport};
 #[cfg(target_os = "linux")]
-pub use linux::{capture, sandbox};
+pub use linux::{capture, processes, sandbox};
 pub use listener::{Acceptor, Listener};
 pub use network::Network;
 pub use reads::Reads;
@@ -25,7 +25,7 @@ pub use socket::{
     close_write, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close, set_silent,
 };
 pub use timer::sleep_finely;
-pub use upstream::{Upstream, interface_name};
+pub use upstream::{Upstream, interface_index, interface_name};
 
 pub use workers::{next_worker, start_workers};
 

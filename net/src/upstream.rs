@@ -84,7 +84,7 @@ pub fn interface_name(address: SocketAddr) -> Option<String> {
     Some(index.to_string())
 }
 
-fn interface_index(zone: &str) -> io::Result<u32> {
+pub fn interface_index(zone: &str) -> io::Result<u32> {
     if let Ok(index) = zone.parse() {
         return Ok(index);
     }

@@ -23,4 +23,4 @@ pub use connection::{
     Ending, Link, Plane, Route, Wire, interrupts, serve_connections, serve_endpoint,
 };
 pub use memory::Memory;
-pub use planes::{HttpPlane, NodePlane, TcpPlane};
+pub use planes::{AuthoritySource, HttpPlane, NodePlane, TcpPlane};

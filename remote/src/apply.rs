@@ -6,6 +6,7 @@ use brownout_engine::Task;
 use brownout_engine::verdict::{longest_useful_run, printable};
 use brownout_harness::{Attended, Commands, Finished};
 use brownout_host::profiles::Found;
+use brownout_host::targets::Environment;
 use brownout_profiles::Profile;
 use brownout_proto::v1::{self, apply_request, clear_request::Which};
 use brownout_report::terminal;
@@ -25,6 +26,8 @@ pub struct ApplySpec {
     pub ttl: Option<Duration>,
     /// From the profile's target names to the server's.
     pub targets: Vec<(String, String)>,
+    /// Of its steps.
+    pub environment: Environment,
 }
 
 struct Armed<'a> {
@@ -92,7 +95,7 @@ pub async fn apply<'a>(instances: &'a [Instance], spec: &'a ApplySpec) -> Result
     let stepped = try_join_all(
         armed
             .chunks(instances.len())
-            .map(|copies| run_steps(copies[0].found.loaded.profile(), copies)),
+            .map(|copies| run_steps(copies[0].found.loaded.profile(), copies, &spec.environment)),
     )
     .await;
     if stepped.is_err() {
@@ -115,10 +118,14 @@ async fn roll_back(armed: &[Armed<'_>]) {
 }
 
 /// Each step runs once, when it is due on any server, and is reported to all.
-async fn run_steps(profile: &Profile, copies: &[Armed<'_>]) -> Result<(), Error> {
+async fn run_steps(
+    profile: &Profile,
+    copies: &[Armed<'_>],
+    environment: &Environment,
+) -> Result<(), Error> {
     let deadline = Instant::now() + longest_useful_run(profile);
     let mut steps = Steps { copies, left: 0..profile.steps.len(), deadline };
-    Commands::new(profile, Vec::new()).attend(&mut steps).await
+    Commands::new(profile, environment.clone()).attend(&mut steps).await
 }
 
 struct Steps<'a> {

@@ -57,7 +57,11 @@ impl Instance {
         Ok(())
     }
 
-    async fn connect(address: &str, access: &Access, one_of_several: bool) -> Result<Self, Error> {
+    pub(crate) async fn connect(
+        address: &str,
+        access: &Access,
+        one_of_several: bool,
+    ) -> Result<Self, Error> {
         let control = connect(address, access).await.map_err(|error| match error {
             brownout_proto::Error::Settings(cause) => {
                 Error::invalid(cause, "check --control and the flags beside it")
@@ -75,7 +79,7 @@ impl Instance {
         })
     }
 
-    async fn in_pod(pod: Pod, one_of_several: bool) -> Result<Self, Error> {
+    pub(crate) async fn in_pod(pod: Pod, one_of_several: bool) -> Result<Self, Error> {
         let forward = pod.forward().await?;
         let instance = Self::connect(&forward.address, &Access::default(), false).await?;
         let prefix = if one_of_several { format!("{}: ", pod.title()) } else { String::new() };

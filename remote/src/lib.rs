@@ -1,12 +1,17 @@
 //! Drives one or more running servers, or the sidecars of pods, as one.
 
 mod apply;
+mod finished;
 mod instance;
 mod lives;
 mod pod;
 mod verify;
+mod workload;
 
 pub use apply::{ApplySpec, apply};
+pub use finished::{journal_for_log, verify_finished};
 pub use instance::Instance;
+pub use lives::follow_own_pod;
 pub use pod::PodSelection;
 pub use verify::{VerifySpec, verify};
+pub use workload::{WorkloadPath, WorkloadSpec, restore_workload, run_workload};

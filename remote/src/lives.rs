@@ -2,9 +2,11 @@
 //!
 //! The kubelet keeps only the last two lives, and times their starts and ends to the second.
 
+use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
-use brownout_cluster::Fields;
+use brownout_cluster::sidecar::CONTROL;
+use brownout_cluster::{Client, Fields};
 use brownout_proto::v1::{self, exit::How, subject_event::Event};
 use brownout_server::Error;
 use serde_json::Value;
@@ -12,17 +14,55 @@ use serde_json::Value;
 use crate::Instance;
 use crate::pod::Pod;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const OWN_LOOK_EVERY: Duration = Duration::from_millis(500);
 const SECOND: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(1);
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// Lines of the greatest length still fit in one message.
 const BATCH: usize = 50;
 
-pub(crate) struct Lives<'a> {
-    instance: &'a Instance,
+/// The run whose subject it is.
+pub(crate) trait Hearer {
+    /// When it was armed, and its time zero.
+    async fn times(&self) -> Result<[Option<SystemTime>; 2], Error>;
+
+    async fn hear(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error>;
+}
+
+pub(crate) struct ServedRun<'a> {
+    pub instance: &'a Instance,
+    pub id: u64,
+}
+
+impl Hearer for ServedRun<'_> {
+    async fn times(&self) -> Result<[Option<SystemTime>; 2], Error> {
+        let run = self.instance.status(self.id).await?.runs.pop().unwrap_or_default();
+        Ok([run.armed_time, run.start_time].map(|time| time?.try_into().ok()))
+    }
+
+    async fn hear(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error> {
+        self.instance.report_events(self.id, events).await
+    }
+}
+
+/// For a sidecar: tells its run of every life of the subject, while the kubelet still has it. It returns only on failure.
+pub async fn follow_own_pod(name: &str, subject: &str, id: u64) -> Result<Infallible, Error> {
+    let client = Client::in_cluster()?;
+    let pod = Pod {
+        name: name.into(),
+        namespace: client.default_namespace().into(),
+        client,
+        subject: subject.into(),
+        is_job: false,
+        sidecar_has_restarted: false,
+    };
+    let instance = Instance::connect(CONTROL, &Default::default(), false).await?;
+    Err(Lives::new(ServedRun { instance: &instance, id }, &pod).await?.follow(OWN_LOOK_EVERY).await)
+}
+
+pub(crate) struct Lives<'a, H> {
+    pub hearer: H,
     pod: &'a Pod,
-    id: u64,
     armed: SystemTime,
     /// The time of the last thing that was reported.
     cursor: SystemTime,
@@ -43,21 +83,16 @@ fn time(text: &str) -> Option<SystemTime> {
     if offset.starts_with('-') { local.checked_add(shift) } else { local.checked_sub(shift) }
 }
 
-impl<'a> Lives<'a> {
-    pub async fn new(instance: &'a Instance, pod: &'a Pod, id: u64) -> Result<Self, Error> {
-        let armed = instance
-            .status(id)
-            .await?
-            .runs
-            .pop()
-            .and_then(|run| run.armed_time?.try_into().ok())
-            .unwrap_or(SystemTime::UNIX_EPOCH);
-        Ok(Self { instance, pod, id, armed, cursor: armed, told: None, has_lost_output: false })
+impl<'a, H: Hearer> Lives<'a, H> {
+    pub async fn new(hearer: H, pod: &'a Pod) -> Result<Self, Error> {
+        let [armed, _] = hearer.times().await?;
+        let armed = armed.unwrap_or(SystemTime::UNIX_EPOCH);
+        Ok(Self { hearer, pod, armed, cursor: armed, told: None, has_lost_output: false })
     }
 
-    pub async fn follow(&mut self) -> Error {
+    pub async fn follow(&mut self, every: Duration) -> Error {
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(every).await;
             if let Err(error) = self.catch_up().await {
                 return error;
             }
@@ -92,8 +127,7 @@ impl<'a> Lives<'a> {
 
     /// An exit in the very second of time zero is taken to have come after it.
     async fn after_time_zero(&self, ended: SystemTime) -> Result<SystemTime, Error> {
-        let run = self.instance.status(self.id).await?.runs.pop();
-        let zero = run.and_then(|run| SystemTime::try_from(run.start_time?).ok());
+        let [_, zero] = self.hearer.times().await?;
         Ok(zero
             .map(|zero| zero + TICK)
             .filter(|at| (ended..ended + SECOND).contains(at))
@@ -170,7 +204,7 @@ impl<'a> Lives<'a> {
             v1::SubjectEvent { event: Some(event), time: Some(self.cursor.into()) }
         });
         for batch in in_order.collect::<Vec<_>>().chunks(BATCH) {
-            self.instance.report_events(self.id, batch.to_vec()).await?;
+            self.hearer.hear(batch.to_vec()).await?;
         }
         Ok(())
     }

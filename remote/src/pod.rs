@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 /// For a pod to be scheduled, and its images to be pulled.
-const START_TIME: Duration = Duration::from_secs(300);
+pub(crate) const START_TIME: Duration = Duration::from_secs(300);
 
 pub struct PodSelection {
     /// Each as NS/NAME, or a label selector as NS/KEY=VALUE.
@@ -30,6 +30,7 @@ pub(crate) struct Pod {
     pub name: String,
     pub namespace: String,
     pub subject: String,
+    pub is_job: bool,
     pub sidecar_has_restarted: bool,
 }
 
@@ -59,24 +60,48 @@ impl PodSelection {
     }
 }
 
-async fn await_started(client: &Client, selector: &str) -> Result<Vec<Pod>, Error> {
-    // A label's key may have a slash too, but then it has a dot before it.
-    let (namespace, which) = selector
-        .split_once('/')
-        .filter(|(first, _)| !first.contains(['.', '=']) && !first.is_empty())
-        .unwrap_or((client.default_namespace(), selector.trim_start_matches('/')));
-    let pods = Collection::new("v1", "pods", namespace);
-    let by_label = which.contains('=');
-    let path = if by_label { pods.labelled(which) } else { pods.object(which) };
-    let mut changes = client.watch(&pods).ready_chunks(1024);
-    loop {
-        let found = client.get(&path).await?;
+/// The pods of one selector.
+pub(crate) struct Selected {
+    collection: Collection,
+    path: String,
+    by_label: bool,
+}
+
+impl Selected {
+    pub fn new(client: &Client, selector: &str) -> Self {
+        // A label's key may have a slash too, but then it has a dot before it.
+        let (namespace, which) = selector
+            .split_once('/')
+            .filter(|(first, _)| !first.contains(['.', '=']) && !first.is_empty())
+            .unwrap_or((client.default_namespace(), selector.trim_start_matches('/')));
+        let collection = Collection::new("v1", "pods", namespace);
+        let by_label = which.contains('=');
+        let path = if by_label { collection.labelled(which) } else { collection.object(which) };
+        Self { collection, path, by_label }
+    }
+
+    /// But for those that are being deleted.
+    pub async fn get(&self, client: &Client) -> Result<Vec<Value>, Error> {
+        let found = client.get(&self.path).await?;
         let objects = match &found {
-            Some(list) if by_label => list.items("/items"),
+            Some(list) if self.by_label => list.items("/items"),
             pod => pod.as_slice(),
         };
-        let living = objects.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        Ok(objects
+            .iter()
+            .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+            .cloned()
+            .collect())
+    }
+}
+
+async fn await_started(client: &Client, selector: &str) -> Result<Vec<Pod>, Error> {
+    let selected = Selected::new(client, selector);
+    let mut changes = client.watch(&selected.collection).ready_chunks(1024);
+    loop {
+        let living = selected.get(client).await?;
         match living
+            .iter()
             .map(|pod| Pod::if_started(pod, client))
             .collect::<Result<Option<Vec<_>>, _>>()?
         {
@@ -94,31 +119,40 @@ async fn await_started(client: &Client, selector: &str) -> Result<Vec<Pod>, Erro
     }
 }
 
+pub(crate) fn has_finished(pod: &Value) -> bool {
+    matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
+}
+
 impl Pod {
-    fn if_started(pod: &Value, client: &Client) -> Result<Option<Self>, Error> {
-        let name = pod.name();
-        let subject =
-            subject_of(pod.named("/spec/initContainers", CONTAINER)).ok_or_else(|| {
-                Error::invalid(
-                    format!("the pod {name} has no sidecar"),
-                    "pass its manifest through `brownout inject`, and apply it again",
-                )
-            })?;
-        let phase = pod.text("/status/phase");
-        if matches!(phase, "Succeeded" | "Failed") {
+    pub fn of(pod: &Value, client: &Client) -> Result<Self, Error> {
+        let sidecar = pod.named("/spec/initContainers", CONTAINER);
+        let subject = subject_of(sidecar).ok_or_else(|| {
+            Error::invalid(
+                format!("the pod {} has no sidecar", pod.name()),
+                "pass its manifest through `brownout inject`, and apply it again",
+            )
+        })?;
+        Ok(Self {
+            client: client.clone(),
+            name: pod.name().into(),
+            namespace: pod.namespace().into(),
+            subject: subject.into(),
+            is_job: sidecar.items("/args").contains(&"--job".into()),
+            sidecar_has_restarted: pod.named("/status/initContainerStatuses", CONTAINER)["restartCount"]
+                != 0,
+        })
+    }
+
+    pub fn if_started(pod: &Value, client: &Client) -> Result<Option<Self>, Error> {
+        let wired = Self::of(pod, client)?;
+        if has_finished(pod) {
             return Err(Error::environment(
-                format!("the pod {name} has finished, and its sidecar with it"),
-                format!("`kubectl logs {name} -c {CONTAINER}` has the verdict on its traffic"),
+                format!("the pod {} has finished, and its sidecar with it", pod.name()),
+                "`brownout ctl verify` can still judge it",
             ));
         }
         let sidecar = pod.named("/status/initContainerStatuses", CONTAINER);
-        Ok((sidecar["started"] == true && phase == "Running").then(|| Self {
-            client: client.clone(),
-            name: name.into(),
-            namespace: pod.namespace().into(),
-            subject: subject.into(),
-            sidecar_has_restarted: sidecar["restartCount"] != 0,
-        }))
+        Ok((sidecar["started"] == true && pod.text("/status/phase") == "Running").then_some(wired))
     }
 
     pub fn title(&self) -> String {

@@ -6,6 +6,7 @@ use brownout_engine::Task;
 use brownout_engine::verdict::{Report, RunReport};
 use brownout_harness::{Attended, Commands, Finished};
 use brownout_host::profiles::Found;
+use brownout_host::targets::Environment;
 use brownout_profiles::Profile;
 use brownout_proto::v1;
 use brownout_report::terminal;
@@ -13,11 +14,12 @@ use brownout_server::Error;
 use brownout_server::control::convert::from_task;
 use futures_util::future::{OptionFuture, try_join_all};
 
-use crate::Instance;
-use crate::lives::Lives;
+use crate::lives::{Lives, ServedRun};
+use crate::{Instance, finished};
 
 /// For an exit to show in the pod's status, and be read from there.
 const KUBELET_LAG: Duration = Duration::from_secs(4);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub struct VerifySpec {
     /// As they were applied, for their commands. With none, the last that was applied is verified.
@@ -25,6 +27,8 @@ pub struct VerifySpec {
     pub id: Option<u64>,
     pub timeout: Option<Duration>,
     pub settle: Option<Duration>,
+    /// Of their commands.
+    pub environment: Environment,
 }
 
 pub async fn verify(instances: &[Instance], spec: &VerifySpec) -> Result<Report, Error> {
@@ -43,7 +47,15 @@ pub async fn verify(instances: &[Instance], spec: &VerifySpec) -> Result<Report,
     let pairs = profiles
         .iter()
         .flat_map(|profile| instances.iter().map(move |instance| (instance, *profile)));
-    let runs = pairs.map(|(instance, profile)| verify_one(instance, profile, spec));
+    let runs = pairs.map(async |(instance, profile)| {
+        match (verify_one(instance, profile, spec).await, &instance.pod) {
+            // A Job's sidecar stops as soon as its subject has finished.
+            (Err(error), Some((pod, _))) if pod.is_job => {
+                finished::await_verdict(pod).await?.ok_or(error)
+            }
+            (verified, _) => verified,
+        }
+    });
     try_join_all(runs).await.map(Report::new)
 }
 
@@ -69,16 +81,17 @@ async fn verify_one(
         caller_polls: profile.is_some(),
         grace: convert(instance.pod.as_ref().map(|_| KUBELET_LAG)),
     };
-    let mut lives =
-        OptionFuture::from(instance.pod.as_ref().map(|(pod, _)| Lives::new(instance, pod, id)))
-            .await
-            .transpose()?;
+    let mut lives = OptionFuture::from(
+        instance.pod.as_ref().map(|(pod, _)| Lives::new(ServedRun { instance, id }, pod)),
+    )
+    .await
+    .transpose()?;
     OptionFuture::from(lives.as_mut().map(Lives::catch_up)).await.transpose()?;
     let mut control = instance.control();
     let verified = tokio::select! {
         verified = control.verify(request) => verified.map_err(|status| instance.failure(status))?.into_inner(),
-        Some(error) = OptionFuture::from(lives.as_mut().map(Lives::follow)) => return Err(error),
-        Err(error) = attend(instance, id, profile) => return Err(error),
+        Some(error) = OptionFuture::from(lives.as_mut().map(|lives| lives.follow(LOOK_EVERY))) => return Err(error),
+        Err(error) = attend(instance, id, profile, &spec.environment) => return Err(error),
     };
     let unreadable = |error| {
         Error::environment(
@@ -94,9 +107,14 @@ async fn verify_one(
 }
 
 /// Shows what the verdict waits for, and polls the commands of `converges` meanwhile.
-async fn attend(instance: &Instance, id: u64, profile: Option<&Profile>) -> Result<(), Error> {
-    let mut commands =
-        profile.map_or_else(Commands::default, |profile| Commands::new(profile, Vec::new()));
+async fn attend(
+    instance: &Instance,
+    id: u64,
+    profile: Option<&Profile>,
+    environment: &Environment,
+) -> Result<(), Error> {
+    let mut commands = profile
+        .map_or_else(Commands::default, |profile| Commands::new(profile, environment.clone()));
     commands.attend(&mut Awaited { instance, id }).await
 }
 
@@ -111,7 +129,7 @@ impl Attended for Awaited<'_> {
         let Some(run) = run.filter(|run| !run.waiting_for.is_empty()) else { return Ok(None) };
         terminal::progress(&format!("{}waiting for {}", self.instance.prefix, run.waiting_for));
         let due = run.due.into_iter().filter_map(from_task);
-        Ok(Some(due.filter(|task| !matches!(task, Task::Step(_))).collect()))
+        Ok(Some(due.filter(|task| matches!(task, Task::Converges(_) | Task::Holds(_))).collect()))
     }
 
     async fn report(&mut self, finished: Finished) -> Result<(), Error> {

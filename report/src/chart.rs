@@ -1,7 +1,7 @@
 //! The page's two pictures, in SVG. They share one axis of time. Each outcome has a labelled row, so they need no colour.
 
 use askama::Template;
-use brownout_engine::verdict::{Lane, RunReport, Span, Tally, Timeline};
+use brownout_engine::verdict::{Lane, Life, ProgramLane, RunReport, Span, Tally, Timeline};
 
 const WIDTH: f64 = 1000.0;
 const LEFT: f64 = 190.0;
@@ -98,13 +98,19 @@ impl Canvas {
             });
             self.y += ROW;
         }
-        let all: Tally = lane.bins.iter().copied().sum();
+        self.outcomes(&lane.bins, bin_seconds);
+        self.shade(lane, top);
+        self.y += 4.0;
+    }
+
+    fn outcomes(&mut self, bins: &[Tally], bin_seconds: f64) {
+        let all: Tally = bins.iter().copied().sum();
         for (name, class, count) in
             OUTCOMES.into_iter().filter(|(_, class, count)| count(&all) > 0 || *class == "ok")
         {
             self.label("", (12.0, self.y + 14.0), "start", &format!("{name}: {}", count(&all)));
-            let most = lane.bins.iter().map(count).max().unwrap_or(1) as f64;
-            for (index, bin) in lane.bins.iter().enumerate().filter(|(_, bin)| count(bin) > 0) {
+            let most = bins.iter().map(count).max().unwrap_or(1) as f64;
+            for (index, bin) in bins.iter().enumerate().filter(|(_, bin)| count(bin) > 0) {
                 let from = index as f64 * bin_seconds;
                 let height = 6.0 + 12.0 * count(bin) as f64 / most;
                 self.bar(
@@ -116,7 +122,24 @@ impl Canvas {
             }
             self.y += ROW;
         }
-        self.shade(lane, top);
+    }
+
+    fn lives(&mut self, lives: &[Life]) {
+        let y = self.y;
+        for Life { span, exit } in lives {
+            self.bar("life", *span, (y + 10.0, 5.0), &format!("started at {:.2} s", span.from));
+            self.bar("life", Span { to: span.from, ..*span }, (y + 5.0, 15.0), "started");
+            if let Some(exit) = exit {
+                self.bar("bad", Span { from: span.to, ..*span }, (y + 3.0, 19.0), exit);
+            }
+        }
+    }
+
+    fn program(&mut self, program: &ProgramLane) {
+        self.heading(program.short_name());
+        self.lives(&program.lives);
+        self.y += ROW;
+        self.outcomes(&program.bins, program.bin_seconds);
         self.y += 4.0;
     }
 
@@ -170,26 +193,13 @@ fn shortened(name: &str) -> String {
 pub(super) fn lanes(run: &RunReport, timeline: &Timeline) -> Chart {
     let mut canvas = Canvas::new(run);
     timeline.lanes.iter().for_each(|lane| canvas.lane(lane, timeline.bin_seconds));
+    for program in &timeline.programs {
+        canvas.program(program);
+    }
     if !timeline.lives.is_empty() {
         canvas.heading("subject");
         let y = canvas.y;
-        for life in &timeline.lives {
-            canvas.bar(
-                "life",
-                life.span,
-                (y + 10.0, 5.0),
-                &format!("started at {:.2} s", life.span.from),
-            );
-            canvas.bar(
-                "life",
-                Span { to: life.span.from, ..life.span },
-                (y + 5.0, 15.0),
-                "started",
-            );
-            if let Some(exit) = &life.exit {
-                canvas.bar("bad", Span { from: life.span.to, ..life.span }, (y + 3.0, 19.0), exit);
-            }
-        }
+        canvas.lives(&timeline.lives);
         // Only the last exit is spelled out, since labels would overlap.
         let mut exits =
             timeline.lives.iter().filter_map(|life| Some((life.span.to, life.exit.as_ref()?)));

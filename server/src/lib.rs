@@ -17,6 +17,6 @@ pub use error::Error;
 pub use journal::{Entry, Journal, read_journal, replay};
 pub use kubeconfig::Kubeconfig;
 pub use metrics::serve_metrics;
-pub use redact::is_secret_param;
+pub use redact::{is_secret_param, redact_by_shape};
 pub use server::{Arming, Server};
 pub use targets::{TargetInfo, TargetPlan, TargetSpec, parse_listen};

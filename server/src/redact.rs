@@ -57,6 +57,11 @@ pub fn is_secret_param(name: &str) -> bool {
     ENDINGS.iter().any(|end| name.ends_with(end) || name.ends_with(&format!("{end}s")))
 }
 
+/// Where no credential is known, only what looks like one is masked.
+pub fn redact_by_shape(line: &str) -> String {
+    Redactor::default().clean(line)
+}
+
 #[derive(Default)]
 pub(crate) struct Redactor {
     /// The credentials of each target.

@@ -45,7 +45,7 @@ fn the_controller_manager_is_refused_and_backs_off_but_a_hot_loop_fails() {
             .exits(0, "PASS   backsOff")
             .exits(0, "PASS   retries");
         trial("controller-runtime --flaw hot-loop")
-            .exits(1, "backsOff  dial apiserver was repeated");
+            .exits(1, "backsOff  controller-runtime: dial apiserver was repeated");
     });
 }
 
@@ -193,7 +193,15 @@ fn with_the_nodes_pki_callers_keep_their_identity() {
 #[test]
 fn older_connections_work_are_reported_and_are_hit() {
     in_host(|| {
-        let address = echo_server("127.0.0.1:6443");
+        // In a process of its own, since a server's calls to itself are not judged.
+        let echo = "import socketserver as s
+class Echo(s.BaseRequestHandler):
+    def handle(self):
+        while data := self.request.recv(99): self.request.sendall(data)
+server = s.ThreadingTCPServer(('127.0.0.1', 6443), Echo); print('ready', flush=True); server.serve_forever()";
+        let mut server = words("python3 -c").arg(echo).start();
+        server.expect("ready");
+        let address = at("127.0.0.1:6443");
         let older = dial(address);
         roundtrip(&older).unwrap();
         let mut serve = Serve::capture("apiserver");

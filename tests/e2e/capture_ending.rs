@@ -227,7 +227,7 @@ fn what_cannot_work_changes_nothing() {
             ("defaults,web=53", "named twice"),
             ("a;b=1", "cannot name a target"),
             ("--cgroup /a\";flush", "is unusable"),
-            ("--pki /nonexistent", "no authority's key"),
+            ("--pki /proc", "no authority's key"),
             ("dns --profile apiserver-slow", "no target named `apiserver`"),
         ] {
             brownout(&format!("serve --capture {flags}")).run().exits(2, said);

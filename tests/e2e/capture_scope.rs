@@ -8,7 +8,7 @@ use crate::support::*;
 
 const REFUSED: i32 = 7;
 
-fn web_server(address: &str) {
+pub fn web_server(address: &str) {
     let listener = std::net::TcpListener::bind(address).unwrap();
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
@@ -210,6 +210,9 @@ fn a_systemd_unit_is_judged_by_its_restarts_and_output() {
         };
         assert_has(judge("fragile").exits(1, "the subject exited with code 9").text(), "no server");
         judge("sound").exits(0, "PASS   survives");
+        let of_all =
+            inside(&format!("{BROWNOUT} serve --capture web=8080 --profile {outage}")).run();
+        of_all.exits(1, "FAIL          fragile  survives: ").exits(1, "PASS          sound ");
         judge("missing").exits(2, "no such service");
 
         inside("sh -c").arg(format!("echo 'BROWNOUT_ARGS=--capture web=8080 --profile {outage} --for 5m' >/etc/default/brownout")).run().ok();

@@ -5,6 +5,7 @@
 mod bad_input;
 mod capture;
 mod capture_ending;
+mod capture_programs;
 mod capture_scope;
 mod client_incidents;
 mod clients;
@@ -43,3 +44,4 @@ mod verdicts;
 mod versions;
 mod watches;
 mod work;
+mod workload;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::*;
+use crate::workload;
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -10,7 +11,18 @@ const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 fn on_a_real_kubelet() {
     in_host(|| {
         let node = Node::start();
-        let parts: [fn(&Node); 3] = [operators, a_pod_from_inside, time_zero_waits_for_the_subject];
+        node.import("localhost/operator:test", sh("command -v controller-runtime").trim());
+        node.kubectl("apply -f").arg(subject_file("widgets.yaml")).run().ok();
+        let parts: [fn(&Node); 8] = [
+            operators,
+            a_pod_from_inside,
+            time_zero_waits_for_the_subject,
+            workload::a_sound_operator_passes_on_work,
+            workload::a_fragile_operator_fails,
+            workload::it_is_put_back_whatever_happens,
+            workload::a_finished_job_is_verified,
+            workload::every_life_is_kept,
+        ];
         std::thread::scope(|scope| {
             parts
                 .map(|part| {

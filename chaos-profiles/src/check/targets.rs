@@ -242,6 +242,15 @@ fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Ch
 
 fn clause_fits(clause: &Clause, path: &str, shape: &TargetShape) -> Checked {
     clauses::fits(clause, path, shape.protocol)?;
+    forbid(
+        clause.program.is_some() && !shape.captured,
+        &format!("{path}/program"),
+        format!(
+            "the target `{}` is not captured, so its callers' programs are unknown",
+            shape.name
+        ),
+        "use `serve --capture`, or tell callers apart by `userAgent` or `client`",
+    )?;
     let named = clause
         .upstream
         .iter()

@@ -19,7 +19,7 @@ use clap::{Args, Parser, Subcommand};
 
 pub use explore::{Explore, State};
 pub use host::{Capturing, Host, Internal};
-pub use pods::{Inject, Pods, Sidecar};
+pub use pods::{Cleanup, Deployed, Inject, Pods, Sidecar};
 pub use project::{Init, Setup, Source};
 pub use setting::Setting;
 
@@ -67,8 +67,8 @@ pub enum Command {
     Report(Report),
     /// Say what works on this host, and how to get the rest
     Doctor(Host),
-    /// Remove what an earlier capture left behind
-    Cleanup(Host),
+    /// Remove what an earlier capture or `run --workload` left behind
+    Cleanup(Cleanup),
     #[command(subcommand, hide = true)]
     Internal(Internal),
     /// Print a shell's completion script
@@ -95,6 +95,8 @@ pub struct Run {
     pub records: Records,
     #[command(flatten)]
     pub setting: Setting,
+    #[command(flatten)]
+    pub deployed: Deployed,
 }
 
 #[derive(Args)]

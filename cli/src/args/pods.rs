@@ -1,11 +1,15 @@
 //! The flags for pods: wiring one, running in it, and reaching it.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
+use brownout_remote::WorkloadPath;
 use brownout_server::TargetSpec;
 use clap::Args;
 
-use super::Tuning;
+use super::{Host, Tuning};
+
+const IMAGE: &str = concat!("localhost/brownout:", env!("CARGO_PKG_VERSION"));
 
 #[derive(Args)]
 pub struct Inject {
@@ -24,7 +28,7 @@ pub struct Inject {
     #[arg(long, value_name = "NAME")]
     pub container: Option<String>,
     /// Brownout's image, as `scripts/image` makes it
-    #[arg(long, value_name = "REF", default_value = concat!("localhost/brownout:", env!("CARGO_PKG_VERSION")))]
+    #[arg(long, value_name = "REF", default_value = IMAGE)]
     pub image: String,
     /// A further target. The container finds it in BROWNOUT_TARGET_<NAME>
     #[arg(long, value_name = "SPEC")]
@@ -32,6 +36,40 @@ pub struct Inject {
     /// Run the sidecar as root with NET_RAW, to count refused dials. That needs a `privileged` namespace
     #[arg(long)]
     pub count_dials: bool,
+    /// Add a Role that lets the pod read pods and their logs, so that the sidecar keeps every life of the subject
+    #[arg(long, requires = "profile")]
+    pub grant_logs: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A deployed operator")]
+pub struct Deployed {
+    /// Judge this Deployment, StatefulSet or DaemonSet in place of a CMD, and then put it back as it was
+    #[arg(long, value_name = "NS/KIND/NAME", conflicts_with_all = [
+        "command", "local_cluster", "controllers", "apply", "stand_in", "job", "start_when", "isolate", "publish", "config", "journal",
+    ])]
+    pub workload: Option<WorkloadPath>,
+    /// Its container to judge [default: the only one, or kubectl's default container]
+    #[arg(long, value_name = "NAME", requires = "workload")]
+    pub container: Option<String>,
+    /// Brownout's image, as `scripts/image` makes it
+    #[arg(long, value_name = "REF", default_value = IMAGE)]
+    pub image: String,
+}
+
+#[derive(Args)]
+pub struct Cleanup {
+    #[command(flatten)]
+    pub host: Host,
+    /// Put back this workload, after a `run --workload` that was killed
+    #[arg(long, value_name = "NS/KIND/NAME")]
+    pub workload: Option<WorkloadPath>,
+    /// For --workload [default: kubectl's own]
+    #[arg(long, value_name = "F", requires = "workload")]
+    pub kubeconfig: Option<OsString>,
+    /// For --workload [default: kubectl's own]
+    #[arg(long, value_name = "C", requires = "workload")]
+    pub context: Option<String>,
 }
 
 #[derive(Args)]

@@ -96,6 +96,22 @@ impl Setting {
             Some(Isolate::Never) => harness::Isolate::Never,
         };
         setting.check()?;
+        Self::with_stdin(setting)
+    }
+
+    /// The flags that `--workload` takes. The project file describes a subject that runs here.
+    pub fn of_deployed(&self) -> Result<harness::Setting, Error> {
+        let mut setting = harness::Setting {
+            targets: self.targets.spec(),
+            work: self.work.clone(),
+            ..harness::Setting::default()
+        };
+        setting.rendering.values = self.values.clone();
+        setting.rendering.namespace = self.namespace.clone();
+        Self::with_stdin(setting)
+    }
+
+    fn with_stdin(mut setting: harness::Setting) -> Result<harness::Setting, Error> {
         match setting
             .apply
             .iter()

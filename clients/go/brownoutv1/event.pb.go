@@ -794,6 +794,7 @@ type SubjectEvent struct {
 	//	*SubjectEvent_Stopping
 	//	*SubjectEvent_Exited
 	//	*SubjectEvent_Command
+	//	*SubjectEvent_Work
 	Event isSubjectEvent_Event `protobuf_oneof:"event"`
 	// When a start, line or exit happened, by the server's clock, if that is not now. Report such
 	// events in order; one that is older than the last is taken for a repeat.
@@ -884,6 +885,15 @@ func (x *SubjectEvent) GetCommand() *CommandResult {
 	return nil
 }
 
+func (x *SubjectEvent) GetWork() *Work {
+	if x != nil {
+		if x, ok := x.Event.(*SubjectEvent_Work); ok {
+			return x.Work
+		}
+	}
+	return nil
+}
+
 func (x *SubjectEvent) GetTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Time
@@ -918,6 +928,10 @@ type SubjectEvent_Command struct {
 	Command *CommandResult `protobuf:"bytes,5,opt,name=command,proto3,oneof"`
 }
 
+type SubjectEvent_Work struct {
+	Work *Work `protobuf:"bytes,7,opt,name=work,proto3,oneof"`
+}
+
 func (*SubjectEvent_Started) isSubjectEvent_Event() {}
 
 func (*SubjectEvent_Output) isSubjectEvent_Event() {}
@@ -927,6 +941,8 @@ func (*SubjectEvent_Stopping) isSubjectEvent_Event() {}
 func (*SubjectEvent_Exited) isSubjectEvent_Event() {}
 
 func (*SubjectEvent_Command) isSubjectEvent_Event() {}
+
+func (*SubjectEvent_Work) isSubjectEvent_Event() {}
 
 // The subject is running.
 type SubjectStarted struct {
@@ -1065,6 +1081,7 @@ type Task struct {
 	//	*Task_Step
 	//	*Task_Converges
 	//	*Task_Holds
+	//	*Task_Reconciles
 	Which         isTask_Which `protobuf_oneof:"which"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1134,6 +1151,15 @@ func (x *Task) GetHolds() uint32 {
 	return 0
 }
 
+func (x *Task) GetReconciles() uint32 {
+	if x != nil {
+		if x, ok := x.Which.(*Task_Reconciles); ok {
+			return x.Reconciles
+		}
+	}
+	return 0
+}
+
 type isTask_Which interface {
 	isTask_Which()
 }
@@ -1153,11 +1179,18 @@ type Task_Holds struct {
 	Holds uint32 `protobuf:"varint,3,opt,name=holds,proto3,oneof"`
 }
 
+type Task_Reconciles struct {
+	// Its index in `expect`. New work is due. Only a caller that has said `available` sees this.
+	Reconciles uint32 `protobuf:"varint,4,opt,name=reconciles,proto3,oneof"`
+}
+
 func (*Task_Step) isTask_Which() {}
 
 func (*Task_Converges) isTask_Which() {}
 
 func (*Task_Holds) isTask_Which() {}
+
+func (*Task_Reconciles) isTask_Which() {}
 
 // A step, or one poll of `converges` or `holds`, has finished.
 type CommandResult struct {
@@ -1221,6 +1254,160 @@ func (x *CommandResult) GetOutput() string {
 	return ""
 }
 
+// The new work of a `reconciles`, which the caller gives.
+type Work struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its index in `expect`.
+	Expectation uint32 `protobuf:"varint,1,opt,name=expectation,proto3" json:"expectation,omitempty"`
+	// Types that are valid to be assigned to Stage:
+	//
+	//	*Work_Available
+	//	*Work_Given
+	//	*Work_ActedOn
+	//	*Work_Refused
+	//	*Work_ReactsWithoutFaults
+	Stage isWork_Stage `protobuf_oneof:"stage"`
+	// With `given`: the server itself takes a successful write for acting if its object's name or namespace has this in it.
+	Name          string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Work) Reset() {
+	*x = Work{}
+	mi := &file_brownout_v1_event_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Work) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Work) ProtoMessage() {}
+
+func (x *Work) ProtoReflect() protoreflect.Message {
+	mi := &file_brownout_v1_event_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Work.ProtoReflect.Descriptor instead.
+func (*Work) Descriptor() ([]byte, []int) {
+	return file_brownout_v1_event_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Work) GetExpectation() uint32 {
+	if x != nil {
+		return x.Expectation
+	}
+	return 0
+}
+
+func (x *Work) GetStage() isWork_Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return nil
+}
+
+func (x *Work) GetAvailable() bool {
+	if x != nil {
+		if x, ok := x.Stage.(*Work_Available); ok {
+			return x.Available
+		}
+	}
+	return false
+}
+
+func (x *Work) GetGiven() string {
+	if x != nil {
+		if x, ok := x.Stage.(*Work_Given); ok {
+			return x.Given
+		}
+	}
+	return ""
+}
+
+func (x *Work) GetActedOn() string {
+	if x != nil {
+		if x, ok := x.Stage.(*Work_ActedOn); ok {
+			return x.ActedOn
+		}
+	}
+	return ""
+}
+
+func (x *Work) GetRefused() string {
+	if x != nil {
+		if x, ok := x.Stage.(*Work_Refused); ok {
+			return x.Refused
+		}
+	}
+	return ""
+}
+
+func (x *Work) GetReactsWithoutFaults() bool {
+	if x != nil {
+		if x, ok := x.Stage.(*Work_ReactsWithoutFaults); ok {
+			return x.ReactsWithoutFaults
+		}
+	}
+	return false
+}
+
+func (x *Work) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type isWork_Stage interface {
+	isWork_Stage()
+}
+
+type Work_Available struct {
+	// The caller can give work. Report it before Verify.
+	Available bool `protobuf:"varint,2,opt,name=available,proto3,oneof"`
+}
+
+type Work_Given struct {
+	// What the work is, for people. Report it just before the work is given.
+	Given string `protobuf:"bytes,3,opt,name=given,proto3,oneof"`
+}
+
+type Work_ActedOn struct {
+	// The subject's write that shows that it acted.
+	ActedOn string `protobuf:"bytes,4,opt,name=acted_on,json=actedOn,proto3,oneof"`
+}
+
+type Work_Refused struct {
+	// Why no work could be given.
+	Refused string `protobuf:"bytes,5,opt,name=refused,proto3,oneof"`
+}
+
+type Work_ReactsWithoutFaults struct {
+	// Whether the subject acts on such work with no faults. Only if it does is no reaction a FAIL.
+	ReactsWithoutFaults bool `protobuf:"varint,6,opt,name=reacts_without_faults,json=reactsWithoutFaults,proto3,oneof"`
+}
+
+func (*Work_Available) isWork_Stage() {}
+
+func (*Work_Given) isWork_Stage() {}
+
+func (*Work_ActedOn) isWork_Stage() {}
+
+func (*Work_Refused) isWork_Stage() {}
+
+func (*Work_ReactsWithoutFaults) isWork_Stage() {}
+
 var File_brownout_v1_event_proto protoreflect.FileDescriptor
 
 const file_brownout_v1_event_proto_rawDesc = "" +
@@ -1270,13 +1457,14 @@ const file_brownout_v1_event_proto_rawDesc = "" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12:\n" +
 	"\vretry_after\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"retryAfter\"\x9d\x02\n" +
+	"retryAfter\"\xc6\x02\n" +
 	"\fSubjectEvent\x127\n" +
 	"\astarted\x18\x01 \x01(\v2\x1b.brownout.v1.SubjectStartedH\x00R\astarted\x12\x18\n" +
 	"\x06output\x18\x02 \x01(\tH\x00R\x06output\x12\x1c\n" +
 	"\bstopping\x18\x03 \x01(\bH\x00R\bstopping\x12+\n" +
 	"\x06exited\x18\x04 \x01(\v2\x11.brownout.v1.ExitH\x00R\x06exited\x126\n" +
-	"\acommand\x18\x05 \x01(\v2\x1a.brownout.v1.CommandResultH\x00R\acommand\x12.\n" +
+	"\acommand\x18\x05 \x01(\v2\x1a.brownout.v1.CommandResultH\x00R\acommand\x12'\n" +
+	"\x04work\x18\a \x01(\v2\x11.brownout.v1.WorkH\x00R\x04work\x12.\n" +
 	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04timeB\a\n" +
 	"\x05event\"7\n" +
 	"\x0eSubjectStarted\x12%\n" +
@@ -1284,16 +1472,28 @@ const file_brownout_v1_event_proto_rawDesc = "" +
 	"\x04Exit\x12\x14\n" +
 	"\x04code\x18\x01 \x01(\x05H\x00R\x04code\x12\x18\n" +
 	"\x06signal\x18\x02 \x01(\x05H\x00R\x06signalB\x05\n" +
-	"\x03how\"]\n" +
+	"\x03how\"\x7f\n" +
 	"\x04Task\x12\x14\n" +
 	"\x04step\x18\x01 \x01(\rH\x00R\x04step\x12\x1e\n" +
 	"\tconverges\x18\x02 \x01(\rH\x00R\tconverges\x12\x16\n" +
-	"\x05holds\x18\x03 \x01(\rH\x00R\x05holdsB\a\n" +
+	"\x05holds\x18\x03 \x01(\rH\x00R\x05holds\x12 \n" +
+	"\n" +
+	"reconciles\x18\x04 \x01(\rH\x00R\n" +
+	"reconcilesB\a\n" +
 	"\x05which\"u\n" +
 	"\rCommandResult\x12%\n" +
 	"\x04task\x18\x01 \x01(\v2\x11.brownout.v1.TaskR\x04task\x12%\n" +
 	"\x04exit\x18\x02 \x01(\v2\x11.brownout.v1.ExitR\x04exit\x12\x16\n" +
-	"\x06output\x18\x03 \x01(\tR\x06output*\xd7\x03\n" +
+	"\x06output\x18\x03 \x01(\tR\x06output\"\xec\x01\n" +
+	"\x04Work\x12 \n" +
+	"\vexpectation\x18\x01 \x01(\rR\vexpectation\x12\x1e\n" +
+	"\tavailable\x18\x02 \x01(\bH\x00R\tavailable\x12\x16\n" +
+	"\x05given\x18\x03 \x01(\tH\x00R\x05given\x12\x1b\n" +
+	"\bacted_on\x18\x04 \x01(\tH\x00R\aactedOn\x12\x1a\n" +
+	"\arefused\x18\x05 \x01(\tH\x00R\arefused\x124\n" +
+	"\x15reacts_without_faults\x18\x06 \x01(\bH\x00R\x13reactsWithoutFaults\x12\x12\n" +
+	"\x04name\x18\a \x01(\tR\x04nameB\a\n" +
+	"\x05stage*\xd7\x03\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17EVENT_KIND_TARGET_ADDED\x10\x01\x12\x1d\n" +
@@ -1348,7 +1548,7 @@ func file_brownout_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_brownout_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_brownout_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_brownout_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_brownout_v1_event_proto_goTypes = []any{
 	(EventKind)(0),                // 0: brownout.v1.EventKind
 	(Protocol)(0),                 // 1: brownout.v1.Protocol
@@ -1364,11 +1564,12 @@ var file_brownout_v1_event_proto_goTypes = []any{
 	(*Exit)(nil),                  // 11: brownout.v1.Exit
 	(*Task)(nil),                  // 12: brownout.v1.Task
 	(*CommandResult)(nil),         // 13: brownout.v1.CommandResult
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*Work)(nil),                  // 14: brownout.v1.Work
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
 }
 var file_brownout_v1_event_proto_depIdxs = []int32{
-	14, // 0: brownout.v1.Event.time:type_name -> google.protobuf.Timestamp
+	15, // 0: brownout.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0,  // 1: brownout.v1.Event.kind:type_name -> brownout.v1.EventKind
 	7,  // 2: brownout.v1.Event.call:type_name -> brownout.v1.Call
 	8,  // 3: brownout.v1.Event.reply:type_name -> brownout.v1.Reply
@@ -1377,18 +1578,19 @@ var file_brownout_v1_event_proto_depIdxs = []int32{
 	6,  // 6: brownout.v1.Target.endpoints:type_name -> brownout.v1.Endpoint
 	2,  // 7: brownout.v1.Call.kind:type_name -> brownout.v1.CallKind
 	3,  // 8: brownout.v1.Reply.outcome:type_name -> brownout.v1.Outcome
-	15, // 9: brownout.v1.Reply.retry_after:type_name -> google.protobuf.Duration
+	16, // 9: brownout.v1.Reply.retry_after:type_name -> google.protobuf.Duration
 	10, // 10: brownout.v1.SubjectEvent.started:type_name -> brownout.v1.SubjectStarted
 	11, // 11: brownout.v1.SubjectEvent.exited:type_name -> brownout.v1.Exit
 	13, // 12: brownout.v1.SubjectEvent.command:type_name -> brownout.v1.CommandResult
-	14, // 13: brownout.v1.SubjectEvent.time:type_name -> google.protobuf.Timestamp
-	12, // 14: brownout.v1.CommandResult.task:type_name -> brownout.v1.Task
-	11, // 15: brownout.v1.CommandResult.exit:type_name -> brownout.v1.Exit
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 13: brownout.v1.SubjectEvent.work:type_name -> brownout.v1.Work
+	15, // 14: brownout.v1.SubjectEvent.time:type_name -> google.protobuf.Timestamp
+	12, // 15: brownout.v1.CommandResult.task:type_name -> brownout.v1.Task
+	11, // 16: brownout.v1.CommandResult.exit:type_name -> brownout.v1.Exit
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_brownout_v1_event_proto_init() }
@@ -1402,6 +1604,7 @@ func file_brownout_v1_event_proto_init() {
 		(*SubjectEvent_Stopping)(nil),
 		(*SubjectEvent_Exited)(nil),
 		(*SubjectEvent_Command)(nil),
+		(*SubjectEvent_Work)(nil),
 	}
 	file_brownout_v1_event_proto_msgTypes[7].OneofWrappers = []any{
 		(*Exit_Code)(nil),
@@ -1411,6 +1614,14 @@ func file_brownout_v1_event_proto_init() {
 		(*Task_Step)(nil),
 		(*Task_Converges)(nil),
 		(*Task_Holds)(nil),
+		(*Task_Reconciles)(nil),
+	}
+	file_brownout_v1_event_proto_msgTypes[10].OneofWrappers = []any{
+		(*Work_Available)(nil),
+		(*Work_Given)(nil),
+		(*Work_ActedOn)(nil),
+		(*Work_Refused)(nil),
+		(*Work_ReactsWithoutFaults)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1418,7 +1629,7 @@ func file_brownout_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_brownout_v1_event_proto_rawDesc), len(file_brownout_v1_event_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

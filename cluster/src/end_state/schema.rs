@@ -80,7 +80,11 @@ impl<'a> Schema<'a> {
         let mut found = BTreeSet::new();
         self.walk(object, "", &mut |parent, name, path, _| {
             let required = parent.keyword("required").as_array();
-            if parent.field(name).keyword("default").is_null()
+            let field = parent.field(name);
+            // Generators leave `spec` optional, although nobody means an object to lack what it requires.
+            let is_meant_to_be_there = path == "/spec" && field.keyword("required").is_array();
+            if field.keyword("default").is_null()
+                && !is_meant_to_be_there
                 && !required.is_some_and(|required| required.contains(&name.into()))
             {
                 found.insert(path.to_owned());
@@ -172,6 +176,16 @@ mod tests {
         let object = json!({"kind": "K", "spec": [{"a": 1, "b": 1, "c/d": 1}]});
         let optional = Schema::of_kind(&document, "K").optional_fields(&object);
         assert_eq!(Vec::from_iter(optional), ["/spec/0/c~1d"]);
+    }
+
+    #[test]
+    fn a_spec_that_requires_something_is_not_optional() {
+        for (spec, expected) in [(json!({"required": ["a"]}), 0), (json!({}), 1)] {
+            let mut document = document(spec);
+            document["components"]["schemas"]["K"]["required"] = json!([]);
+            let object = json!({"kind": "K", "spec": {"a": 1}});
+            assert_eq!(Schema::of_kind(&document, "K").optional_fields(&object).len(), expected);
+        }
     }
 
     #[test]

@@ -1,12 +1,13 @@
 //! `brownout inject`: adds the sidecar to the workloads of a manifest stream.
 
 mod pod;
+mod rights;
 mod stream;
 
 use std::path::Path;
 
 use brownout_host::files;
-use brownout_profiles::document::{Document, read_text};
+use brownout_profiles::document::{Document, read_text, to_yaml};
 use brownout_profiles::suggest;
 use brownout_server::Error;
 use serde_json::Value;
@@ -22,6 +23,8 @@ struct Injection<'a> {
     /// Every workload, as KIND/NAME.
     seen: Vec<String>,
     wired: Vec<Wired>,
+    /// The Roles and RoleBindings that the sidecars need.
+    rights: Vec<Value>,
 }
 
 pub struct Wired {
@@ -33,14 +36,20 @@ pub struct Wired {
 /// Gives the new manifests, and what was wired in them. A `file` of `-` is standard input.
 pub fn inject(file: &Path, spec: &InjectSpec) -> Result<(String, Vec<Wired>), Error> {
     let reads_stdin = file == Path::new("-");
-    let mut injection =
-        Injection { spec, wiring: Wiring::new(spec)?, seen: Vec::new(), wired: Vec::new() };
+    let mut injection = Injection {
+        spec,
+        wiring: Wiring::new(spec)?,
+        seen: Vec::new(),
+        wired: Vec::new(),
+        rights: Vec::new(),
+    };
     let name = if reads_stdin { "stdin".into() } else { file.display().to_string() };
     let text = match reads_stdin {
         true => read_text(&name, std::io::stdin(), MANIFEST_FORMAT.max_bytes),
         false => read_text(&name, files::open(file)?, MANIFEST_FORMAT.max_bytes),
     }?;
     let mut stream = stream::Stream::new(&text);
+    let mut given = Vec::new();
     for document in Document::read_all(&name, text.as_bytes(), MANIFEST_FORMAT)? {
         let mut object = document.deserialize()?;
         let before = injection.wired.len();
@@ -48,9 +57,20 @@ pub fn inject(file: &Path, spec: &InjectSpec) -> Result<(String, Vec<Wired>), Er
         if injection.wired.len() > before {
             stream.replace(document.line(), &object);
         }
+        given.push(object);
     }
     injection.check_found(&name)?;
-    Ok((stream.to_string(), injection.wired))
+    let mut manifests = stream.to_string();
+    for object in injection.rights.iter().filter(|object| !given.contains(object)) {
+        manifests += &format!("\n---\n{}", to_yaml(object));
+    }
+    Ok((manifests, injection.wired))
+}
+
+/// Wires the pod template of a workload that is deployed.
+pub fn wire_template(title: &str, template: &mut Value, spec: &InjectSpec) -> Result<(), Error> {
+    let wired = Wiring::new(spec)?.apply(template, false);
+    wired.map(drop).map_err(|flaw| Error::invalid(format!("{title}: {}", flaw.cause), flaw.hint))
 }
 
 impl Injection<'_> {
@@ -86,6 +106,9 @@ impl Injection<'_> {
                 flaw.hint,
             )
         })?;
+        if self.spec.grant_logs {
+            self.rights.extend(rights::to_read_logs(object, template));
+        }
         self.wired.push(Wired { workload: title, container });
         Ok(())
     }

@@ -7,7 +7,8 @@ use brownout_server::{Error, TargetSpec};
 use serde_json::{Value, json};
 
 use crate::sidecar::{
-    self, ACCOUNT, APISERVER_PORT, CONTAINER, CONTROL, PRIVATE, PROFILE_VARIABLE, SHARED,
+    self, ACCOUNT, APISERVER_PORT, CONTAINER, CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE,
+    SHARED,
 };
 
 const SHARED_VOLUME: &str = "brownout-shared";
@@ -30,6 +31,8 @@ pub struct InjectSpec {
     /// Each in the syntax of `--target`.
     pub targets: Vec<String>,
     pub count_dials: bool,
+    /// The sidecar gets the right to read its pod's status and logs, and uses it.
+    pub grant_logs: bool,
 }
 
 pub(super) struct Flaw {
@@ -46,6 +49,7 @@ pub(super) struct Wiring {
     image: String,
     container: Option<String>,
     count_dials: bool,
+    reads_logs: bool,
     needs_apiserver: bool,
     arguments: Vec<String>,
     profile: Option<String>,
@@ -59,6 +63,7 @@ impl Wiring {
             image: wanted.image.clone(),
             container: wanted.container.clone(),
             count_dials: wanted.count_dials,
+            reads_logs: wanted.grant_logs,
             needs_apiserver: false,
             arguments: wanted.seed.iter().map(|seed| format!("--seed={seed}")).collect(),
             profile: None,
@@ -183,6 +188,9 @@ impl Wiring {
                 .iter()
                 .map(|text| json!({"name": PROFILE_VARIABLE, "value": literal(text)})),
         );
+        variables.extend(self.reads_logs.then(|| {
+            json!({"name": POD_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
+        }));
         mounts.extend(
             [(SHARED_VOLUME, SHARED), (PRIVATE_VOLUME, PRIVATE)]
                 .map(|(name, path)| json!({"name": name, "mountPath": path})),
@@ -282,8 +290,9 @@ fn unwire(spec: &mut Value) -> Result<Option<String>, Flaw> {
         });
         list(subject, "volumeMounts")
             .extend(take(&mut earlier, "volumeMounts", |mount| !is_ours(mount)));
-        list(subject, "env")
-            .extend(take(&mut earlier, "env", |variable| variable["name"] != PROFILE_VARIABLE));
+        list(subject, "env").extend(take(&mut earlier, "env", |variable| {
+            !is_one_of(&variable["name"], &[PROFILE_VARIABLE, POD_VARIABLE])
+        }));
     }
     Ok(Some(name))
 }

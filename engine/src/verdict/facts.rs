@@ -1,6 +1,7 @@
 //! What has happened in one run, for all its expectations to share.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,13 +11,36 @@ use super::failed_calls::FailedCalls;
 use super::fitness::{Circumstances, Fitness};
 use super::ledger::{Attempt, Ledger, Turn};
 use super::outages::Outages;
+use super::programs::Programs;
 use super::seconds;
-use crate::{Event, Exit, Kind, RunId, RunSetup, Task, WorkStage};
+use crate::{Call, Event, Exit, Kind, RunId, RunSetup, Task, WatchedTarget, WorkStage};
 
 const FAILED_CALLS_KEPT: usize = 10_000;
 
+/// Whose traffic a judge is shown.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Whose {
+    Everyone,
+    Process(u32),
+    /// What comes from this address, and is not attributed.
+    Host(IpAddr),
+}
+
+impl Whose {
+    pub fn of(call: &Call) -> Self {
+        call.program.as_ref().map_or(Self::Host(call.client.ip()), |it| Self::Process(it.pid))
+    }
+
+    /// A server's calls to itself are nobody's.
+    pub fn makes(self, call: &Call) -> bool {
+        !call.to_itself && (self == Self::Everyone || self == Self::of(call))
+    }
+}
+
 pub(super) struct Facts {
     pub run: RunId,
+    pub whose: Whose,
+    pub programs: Programs,
     pub setup: Arc<RunSetup>,
     pub now: Duration,
     pub armed: Duration,
@@ -102,6 +126,8 @@ impl Facts {
         };
         Self {
             run,
+            whose: Whose::Everyone,
+            programs: Programs::default(),
             rules: setup.profile.faults.iter().map(rule_facts).collect(),
             setup,
             now,
@@ -197,7 +223,10 @@ impl Facts {
             Event::Gap { reason, .. } => drop(self.gap.get_or_insert_with(|| reason.clone())),
             Event::Armed { .. } | Event::Upstream { .. } => {
                 let targets = &self.setup.targets;
-                let is_watched = |name: &str| targets.iter().any(|target| &*target.name == name);
+                // A machine may be offline, and a subject's private network has its nameservers whether or not it asks them.
+                let matters = |it: &&WatchedTarget| !(it.indirect && it.protocol == Protocol::Dns);
+                let is_watched =
+                    |name: &str| targets.iter().filter(matters).any(|target| &*target.name == name);
                 self.outages.follow_upstreams(ledger, is_watched, now);
             }
             _ => return,
@@ -390,6 +419,14 @@ impl Facts {
             _ => self.finite_rules_over?,
         };
         Some(faults.max(self.steps_over()?))
+    }
+
+    /// Whether each program has a judge of its own below this one.
+    pub fn has_programs(&self) -> bool {
+        let targets = &self.setup.targets;
+        self.whose == Whose::Everyone
+            && !targets.is_empty()
+            && targets.iter().all(|target| target.is_captured)
     }
 
     pub fn watches(&self, target: &str) -> bool {

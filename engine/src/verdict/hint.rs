@@ -2,6 +2,7 @@
 
 use brownout_profiles::{Fault, Release};
 
+use super::diagnose::Crash;
 use super::facts::Facts;
 use super::failed_calls::FailedCall;
 
@@ -50,12 +51,12 @@ impl Hint {
     }
 
     /// For a subject that exited with an error, or crashed.
-    pub fn for_death(facts: &Facts, crashed: bool) -> Option<Self> {
+    pub fn for_death(facts: &Facts, crash: Option<&Crash>) -> Option<Self> {
         Self::for_fault(facts).or_else(|| {
             let has_failed_call = facts.failed_calls.any_owed().is_some()
                 || facts.rules.iter().any(|rule| rule.blind && rule.active);
             has_failed_call.then_some(match facts.subject.was_hit_under_way {
-                _ if crashed => Self::HandleError,
+                _ if crash.is_some_and(Crash::uses_missing_value) => Self::HandleError,
                 true => Self::RetryInMidRun,
                 false => Self::RetryAtStartUp,
             })

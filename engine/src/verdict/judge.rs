@@ -8,7 +8,7 @@ use brownout_profiles::expectations::DEFAULT_WITHIN;
 
 use super::diagnose::Diagnoses;
 use super::expect::{self, Check, Moment, Standing};
-use super::facts::Facts;
+use super::facts::{Facts, Whose};
 use super::hint::Hint;
 use super::ledger::{Attempt, Ledger, Turn};
 use super::timeline::Recorder;
@@ -45,8 +45,8 @@ pub(super) struct Slot {
 
 pub(super) struct Settled {
     pub standing: Standing,
-    evidence: Option<Evidence>,
-    hint: Option<Hint>,
+    pub evidence: Option<Evidence>,
+    pub hint: Option<Hint>,
     /// It rests on something not happening.
     by_absence: bool,
 }
@@ -68,7 +68,8 @@ impl Slot {
 
     fn settle(&mut self, standing: Standing, by_absence: bool, facts: &Facts, trail: &Trail) {
         let has_failed = matches!(standing, Standing::Fail(_));
-        let evidence = has_failed.then(|| trail.evidence(facts));
+        let evidence =
+            has_failed.then(|| self.check.evidence(facts).unwrap_or_else(|| trail.evidence(facts)));
         let hint = self.check.hint(facts).filter(|_| has_failed);
         self.settled = Some(Settled { standing, evidence, hint, by_absence });
         self.quiet_since = Some(facts.now);
@@ -95,15 +96,30 @@ impl Slot {
 
 impl Judge {
     pub(super) fn new(run: RunId, setup: Arc<RunSetup>, now: Duration) -> Self {
+        Self::on(Facts::new(run, setup, now))
+    }
+
+    /// It has a slot for every expectation, so that their indexes agree. Those of the whole run are waived.
+    pub(super) fn of_program(whole: &Facts, whose: Whose) -> Self {
+        let mut judge =
+            Self::on(Facts { whose, ..Facts::new(whole.run, whole.setup.clone(), whole.armed) });
+        for slot in
+            judge.slots.iter_mut().filter(|it| !expect::is_for_each_program(&it.expectation))
+        {
+            slot.settle(Standing::Waived(None), false, &judge.facts, &judge.trail);
+        }
+        judge
+    }
+
+    fn on(facts: Facts) -> Self {
         let slot = |(index, expectation)| Slot {
-            check: expect::check_for(index, &expectation),
+            check: expect::check_for(index, &expectation, &facts),
             expectation,
             settled: None,
             quiet_since: None,
         };
-        let slots =
-            setup.profile.expectations(setup.job).into_iter().enumerate().map(slot).collect();
-        let facts = Facts::new(run, setup, now);
+        let expectations = facts.setup.profile.expectations(facts.setup.job);
+        let slots = expectations.into_iter().enumerate().map(slot).collect();
         Self {
             facts,
             slots,
@@ -152,6 +168,7 @@ impl Judge {
             slot.settle_on_absence(slot.check.expire(&self.facts), &self.facts, &self.trail);
         }
         self.facts.now = self.facts.now.max(now);
+        self.facts.programs.advance(now);
     }
 
     pub(super) fn observe(
@@ -171,12 +188,16 @@ impl Judge {
                 self.facts.work_controls.insert(*expectation, *reacted);
             }
             _ if self.ended.is_some() => {}
-            Event::Ended { reason, .. } => self.close(*reason),
+            Event::Ended { reason, .. } => {
+                self.tell_programs(event, traffic, ledger);
+                self.close(*reason)
+            }
             Event::Late { happened_micros, what } => {
                 self.observe_late(Duration::from_micros(*happened_micros), what, ledger)
             }
             _ => {
                 self.facts.observe(event, traffic, ledger);
+                self.tell_programs(event, traffic, ledger);
                 self.trail.observe(event, traffic, &self.facts);
                 self.recorder.observe(event, traffic, &self.facts);
                 self.diagnoses.observe(event, traffic, &self.facts);
@@ -188,6 +209,14 @@ impl Judge {
                 }
                 self.facts.subject.stopping &= !matches!(event, Event::SubjectStarted { .. });
             }
+        }
+    }
+
+    fn tell_programs(&mut self, event: &Event, traffic: Option<&(Attempt, Turn)>, ledger: &Ledger) {
+        if self.facts.has_programs() {
+            let mut programs = std::mem::take(&mut self.facts.programs);
+            programs.observe(event, traffic, ledger, &self.facts);
+            self.facts.programs = programs;
         }
     }
 
@@ -220,6 +249,7 @@ impl Judge {
                 target.as_ref().is_none_or(|target| self.facts.watches(target))
             }
             (Event::Upstream { target, .. }, _) => self.facts.watches(target),
+            (Event::ProgramExited { .. }, _) => self.facts.has_programs(),
             _ => event.run() == Some(self.facts.run),
         }
     }
@@ -315,6 +345,7 @@ impl Judge {
             seconds: facts.elapsed(facts.now).as_secs_f64(),
             faults: self.rules().enumerate().map(fault_report).collect(),
             expectations,
+            programs: facts.programs.reports(),
             notes,
             subject_broken: broken.is_some(),
             panicked_in: self

@@ -12,6 +12,7 @@ mod lookups;
 mod outages;
 mod output;
 mod pace;
+mod programs;
 mod report;
 mod text;
 mod timeline;
@@ -25,9 +26,11 @@ use std::time::Duration;
 pub use judge::Judge;
 use ledger::Ledger;
 pub use pace::{Patience, Progress, longest_useful_run};
-pub use report::{Evidence, ExpectationReport, FaultReport, JudgedOn, Report, RunReport, Verdict};
+pub use report::{
+    Evidence, ExpectationReport, FaultReport, JudgedOn, ProgramReport, Report, RunReport, Verdict,
+};
 pub use text::{printable, shell_words};
-pub use timeline::{Lane, Life, Retry, Span, Tally, Timeline};
+pub use timeline::{Lane, Life, ProgramLane, Retry, Span, Tally, Timeline};
 
 use crate::{Call, Event, Record, RunId};
 

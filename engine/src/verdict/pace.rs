@@ -93,6 +93,8 @@ impl Judge {
         for slot in self.slots.iter_mut().filter(|slot| patience.polls || !is_polled(slot)) {
             if let Standing::Open(what) = slot.standing(facts) {
                 open.get_or_insert(what);
+                // Each program that a fault reaches opens it anew.
+                slot.quiet_since.take_if(|_| facts.has_programs());
                 awaits_poll |= is_polled(slot) && slot.check.task(facts).is_some();
                 // What a job has left behind is looked at after its exit.
                 awaits_poll |=

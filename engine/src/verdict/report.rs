@@ -78,6 +78,9 @@ pub struct RunReport {
     pub seconds: f64,
     pub faults: Vec<FaultReport>,
     pub expectations: Vec<ExpectationReport>,
+    /// Under capture: each that a fault hit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub programs: Vec<ProgramReport>,
     pub notes: Vec<String>,
     /// The subject fails with no faults too, so nothing was learned about them.
     pub subject_broken: bool,
@@ -105,8 +108,12 @@ pub enum JudgedOn {
 impl RunReport {
     /// What every format puts on the first line of a PASS that rests on traffic alone.
     pub fn caveat(&self) -> Option<&'static str> {
+        let caveat = match self.programs.is_empty() {
+            true => "on traffic only; --work PATH lets `reconciles` check that it does its job",
+            false => "on traffic only; `converges` can check that the programs do their job",
+        };
         (self.verdict == Verdict::Pass && self.judged_on == Some(JudgedOn::Traffic))
-            .then_some("on traffic only; --work PATH lets `reconciles` check that it does its job")
+            .then_some(caveat)
     }
 
     /// The summary, with its caveat.
@@ -168,6 +175,14 @@ pub struct ExpectationReport {
     /// On a FAIL: the usual fix.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProgramReport {
+    pub name: String,
+    /// `null` for a client that came and went, which is not judged.
+    pub verdict: Option<Verdict>,
+    pub detail: String,
 }
 
 /// The state of things at the moment of a failure.

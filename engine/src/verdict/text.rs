@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Evidence, FaultReport, RunReport, Span, Tally, Verdict};
+use super::{Evidence, FaultReport, Life, RunReport, Span, Tally, Verdict};
 
 const COLUMNS: usize = 60;
 
@@ -97,6 +97,7 @@ impl RunReport {
                 &fault.nearest_traffic,
             );
         }
+        self.list_programs(&mut text, &paint);
         self.draw_timeline(&mut text);
         if let Some(evidence) = self.evidence() {
             let _ = writeln!(
@@ -113,6 +114,25 @@ impl RunReport {
         text
     }
 
+    fn list_programs(&self, text: &mut String, paint: impl Fn(Verdict, String) -> String) {
+        const WORD: usize = "INCONCLUSIVE".len();
+        let names = self.programs.iter().map(|program| program.name.chars().count());
+        let Some(width) = names.max() else { return };
+        text.push_str("\n  Programs:\n");
+        for program in &self.programs {
+            let word = match program.verdict {
+                Some(verdict) => paint(verdict, format!("{verdict:WORD$}")),
+                None => format!("{:WORD$}", "not judged"),
+            };
+            let _ = writeln!(
+                text,
+                "    {word}  {:width$}  {}",
+                printable(&program.name),
+                printable(&program.detail)
+            );
+        }
+    }
+
     /// In ASCII, so that it survives any log.
     fn draw_timeline(&self, text: &mut String) {
         let Some(timeline) = self
@@ -126,6 +146,24 @@ impl RunReport {
         let bar = |row: &mut [u8; COLUMNS], span: &Span, mark| {
             row[column(span.from)..=column(span.to.max(span.from))].fill(mark)
         };
+        let draw = |lives: &[Life], bins: &[Tally], bin_seconds: f64| {
+            type Count = fn(&Tally) -> u64;
+            let marks: [(u8, Count); 3] = [
+                (b'.', |bin| bin.ok),
+                (b'!', |bin| bin.failed),
+                (b'x', |bin| bin.injected + bin.dials),
+            ];
+            let mut row = [b' '; COLUMNS];
+            lives.iter().for_each(|life| bar(&mut row, &life.span, b'-'));
+            for (mark, count) in marks {
+                let filled = bins.iter().enumerate().filter(|(_, bin)| count(bin) > 0);
+                filled
+                    .for_each(|(index, _)| row[column((index as f64 + 0.5) * bin_seconds)] = mark);
+            }
+            let ended = lives.iter().filter(|life| life.exit.is_some());
+            ended.for_each(|life| row[column(life.span.to)] = b'E');
+            row
+        };
         let mut rows = Vec::new();
         for lane in &timeline.lanes {
             for (rule, spans) in &lane.faults {
@@ -133,28 +171,15 @@ impl RunReport {
                 spans.iter().for_each(|span| bar(&mut row, span, b'='));
                 rows.push((rule.as_str(), row));
             }
-            let mut row = [b' '; COLUMNS];
-            type Count = fn(&Tally) -> u64;
-            let marks: [(u8, Count); 3] = [
-                (b'.', |bin| bin.ok),
-                (b'!', |bin| bin.failed),
-                (b'x', |bin| bin.injected + bin.dials),
-            ];
-            for (mark, count) in marks {
-                lane.bins.iter().enumerate().filter(|(_, bin)| count(bin) > 0).for_each(
-                    |(index, _)| row[column((index as f64 + 0.5) * timeline.bin_seconds)] = mark,
-                );
-            }
-            rows.push((lane.target.as_str(), row));
+            rows.push((lane.target.as_str(), draw(&[], &lane.bins, timeline.bin_seconds)));
         }
-        let mut subject = [b' '; COLUMNS];
-        timeline.lives.iter().for_each(|life| bar(&mut subject, &life.span, b'-'));
-        timeline
-            .lives
-            .iter()
-            .filter(|life| life.exit.is_some())
-            .for_each(|life| subject[column(life.span.to)] = b'E');
-        rows.extend((!timeline.lives.is_empty()).then_some(("subject", subject)));
+        rows.extend(
+            (!timeline.lives.is_empty()).then(|| ("subject", draw(&timeline.lives, &[], 0.0))),
+        );
+        let programs = timeline.programs.iter();
+        rows.extend(
+            programs.map(|it| (it.short_name(), draw(&it.lives, &it.bins, it.bin_seconds))),
+        );
         let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
         text.push('\n');
         rows.iter().for_each(|(name, row)| {

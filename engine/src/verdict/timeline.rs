@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::Facts;
 use super::ledger::{Attempt, Turn};
-use crate::{Event, Kind};
+use crate::{Event, Exit, Kind};
 
 const FIRST_BIN: Duration = Duration::from_millis(10);
 const MAX_BINS: usize = 400;
@@ -24,6 +24,8 @@ pub struct Timeline {
     pub bin_seconds: f64,
     pub lanes: Vec<Lane>,
     pub lives: Vec<Life>,
+    #[serde(default)]
+    pub programs: Vec<ProgramLane>,
     /// An even sample, if there were more.
     pub retries: Vec<Retry>,
     pub retries_in_all: u64,
@@ -35,6 +37,15 @@ pub struct Lane {
     /// Each rule's windows.
     pub faults: Vec<(String, Vec<Span>)>,
     pub bins: Vec<Tally>,
+}
+
+/// One program's calls to all targets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProgramLane {
+    pub name: String,
+    pub bin_seconds: f64,
+    pub bins: Vec<Tally>,
+    pub lives: Vec<Life>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +78,13 @@ pub struct Retry {
     pub call: String,
 }
 
+impl ProgramLane {
+    /// A container's name is enough for a label.
+    pub fn short_name(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+}
+
 impl std::iter::Sum for Tally {
     fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
         tallies.fold(Self::default(), |a, b| Self {
@@ -94,7 +112,7 @@ pub(super) struct Recorder {
 
 impl Recorder {
     pub fn observe(&mut self, event: &Event, traffic: Option<&(Attempt, Turn)>, facts: &Facts) {
-        let at = facts.zero.map_or(0.0, |_| facts.elapsed(facts.now).as_secs_f64());
+        let at = moment(facts);
         let open = Span { from: at, to: f64::INFINITY };
         match (event, traffic) {
             (Event::FaultStarted { rule }, _) => {
@@ -112,20 +130,49 @@ impl Recorder {
                     .flat_map(|spans| spans.last_mut())
                     .for_each(|span| span.to = span.to.min(at));
             }
-            (Event::SubjectStarted { .. }, _) if self.lives.len() < MAX_LIVES => {
-                self.lives.push(Life { span: open, exit: None })
-            }
+            (Event::SubjectStarted { .. }, _) => self.start_life(facts),
             (Event::SubjectExited { exit, .. }, _) => {
-                if let Some(life) = self.lives.last_mut() {
-                    life.span.to = at;
-                    life.exit = (!facts.subject.stopping).then(|| exit.to_string());
-                }
+                self.end_life(Some(*exit).filter(|_| !facts.subject.stopping), facts)
             }
             (_, Some((attempt, turn))) if facts.zero.is_some() => {
                 self.count(event, attempt, *turn, facts.elapsed(facts.now));
                 self.time_retry(attempt, *turn, facts);
             }
             _ => {}
+        }
+    }
+
+    pub fn start_life(&mut self, facts: &Facts) {
+        if self.lives.len() < MAX_LIVES {
+            self.lives
+                .push(Life { span: Span { from: moment(facts), to: f64::INFINITY }, exit: None });
+        }
+    }
+
+    pub fn end_life(&mut self, failure: Option<Exit>, facts: &Facts) {
+        if let Some(life) = self.lives.iter_mut().rfind(|life| life.span.to.is_infinite()) {
+            life.span.to = moment(facts);
+            life.exit = failure.map(|exit| exit.to_string());
+        }
+    }
+
+    fn lives(&self, facts: &Facts) -> Vec<Life> {
+        let end = facts.elapsed(facts.now).as_secs_f64();
+        let closed = |life: &Life| Life {
+            span: Span { to: life.span.to.min(end), ..life.span },
+            exit: life.exit.clone(),
+        };
+        self.lives.iter().map(closed).collect()
+    }
+
+    pub fn lane_of(&self, program: &str, facts: &Facts) -> ProgramLane {
+        let length = self.bins.values().map(Vec::len).max().unwrap_or(0);
+        let bin = |index| self.bins.values().filter_map(|bins| bins.get(index).copied()).sum();
+        ProgramLane {
+            name: program.into(),
+            bin_seconds: self.bin_width().as_secs_f64(),
+            bins: (0..length).map(bin).collect(),
+            lives: self.lives(facts),
         }
     }
 
@@ -213,13 +260,14 @@ impl Recorder {
                 .map(|target| lane(&target.name))
                 .filter(|lane| !lane.faults.is_empty() || !lane.bins.is_empty())
                 .collect(),
-            lives: self
-                .lives
-                .iter()
-                .map(|life| Life { span: closed(&life.span), exit: life.exit.clone() })
-                .collect(),
+            lives: self.lives(facts),
+            programs: facts.programs.lanes(facts),
             retries: self.retries.clone(),
             retries_in_all: self.retries_in_all,
         }
     }
+}
+
+fn moment(facts: &Facts) -> f64 {
+    facts.zero.map_or(0.0, |_| facts.elapsed(facts.now).as_secs_f64())
 }

@@ -19,6 +19,19 @@ fn advice_on_start_up_is_only_for_a_failure_at_start_up() {
 }
 
 #[test]
+fn only_a_crash_on_a_missing_value_is_told_to_check_the_error() {
+    for (line, said) in [
+        ("panic: runtime error: nil pointer dereference", "before using its result"),
+        ("panic: the server is unwell", "Calls at start-up"),
+    ] {
+        let mut rig = errors("times: 1", "noPanic");
+        rig.request("get pods");
+        rig.say(line);
+        rig.ends_in(Fail, said);
+    }
+}
+
+#[test]
 fn a_subject_that_retried_is_not_told_to() {
     for (tries, said) in [(1, "Return the error"), (3, "It tried again, and then gave up")] {
         for expect in ["retries: {atLeast: 5}", "recovers"] {

@@ -24,7 +24,10 @@ fn recovered(expect: &str) -> Rig {
 fn given_work(expect: &str) -> Rig {
     let rig = recovered(expect);
     work(&rig, WorkStage::Available);
-    work(&rig, WorkStage::Given { expectation: RECONCILES, what: "a copy of a".into() });
+    work(
+        &rig,
+        WorkStage::Given { expectation: RECONCILES, what: "a copy of a".into(), name: None },
+    );
     rig
 }
 
@@ -36,7 +39,10 @@ fn work_is_due_once_the_subject_has_recovered_and_until_it_is_given() {
     assert_eq!(rig.at(20.0).progress().due, []);
     rig.request("list pods");
     assert_eq!(rig.progress().due, [Task::Reconciles(RECONCILES)]);
-    work(&rig, WorkStage::Given { expectation: RECONCILES, what: "a copy of a".into() });
+    work(
+        &rig,
+        WorkStage::Given { expectation: RECONCILES, what: "a copy of a".into(), name: None },
+    );
     assert_eq!(rig.at(22.0).progress().due, []);
     work(&rig, WorkStage::ActedOn { expectation: RECONCILES, call: "create pods".into() });
     let report = rig.ends_in(Pass, "acted on new work after 2.0 s: create pods");

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use brownout_cluster::{ApiError, Fields, LocalCluster};
-use brownout_engine::verdict::Patience;
-use brownout_engine::{Call, Event, RunId, Task, WorkStage};
+use brownout_engine::{Call, RunId, Task, WorkStage};
+use brownout_net::Network;
 use brownout_server::Error;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -16,7 +16,9 @@ use tokio::time::{Instant, sleep};
 use super::placed::{Placed, is_passing};
 use super::rehearsal::{Habit, Habits};
 use super::trial::Trial;
+use super::witness::{OwnServer, Witness};
 use super::writes::{Shape, Writes};
+use crate::feed::Notices;
 use crate::life::Signals;
 use crate::stage::Stage;
 
@@ -25,8 +27,11 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// For an API server to get over a fault on its etcd.
 const SERVER_PATIENCE: Duration = Duration::from_secs(60);
 
-pub(crate) struct Giver<'a> {
-    pub(super) stage: &'a Stage,
+pub struct Giver<'a> {
+    witness: Arc<dyn Witness>,
+    notices: &'a Notices,
+    /// The subject's.
+    network: Network,
     pub(super) placed: Placed,
     pub(super) writes: Writes,
     /// Work that waits for the subject to serve its webhooks, or to install its CRDs.
@@ -46,7 +51,7 @@ pub(super) enum Obstacle {
 
 impl<'a> Giver<'a> {
     /// Creates what can be created before the subject starts. There is no giver where there is nothing to give.
-    pub async fn new(
+    pub(crate) async fn new(
         stage: &'a Stage,
         cluster: Option<&LocalCluster>,
         work: &[Value],
@@ -60,15 +65,14 @@ impl<'a> Giver<'a> {
         let deferred = installed.iter().flat_map(|installed| &installed.deferred);
         let unopened_ports =
             installed.map(|installed| installed.webhook_ports.clone()).unwrap_or_default();
+        let witness = Arc::new(OwnServer::from_now(&stage.server));
+        let placed = Placed::new(client, cluster.is_some());
         let mut giver = Self {
-            stage,
-            placed: Placed::new(client, cluster.is_some()),
-            writes: Writes::from_now(&stage.server),
-            waiting: deferred.chain(work).cloned().collect(),
+            network: stage.network(),
             has_webhooks: !unopened_ports.is_empty(),
             unopened_ports,
-            obstacle: None,
             signals,
+            ..Self::idle(placed, witness, &stage.notices, deferred.chain(work).cloned().collect())
         };
         giver.signals.lacks_work.store(!giver.is_all_placed(), Ordering::SeqCst);
         if !giver.has_webhooks
@@ -80,16 +84,37 @@ impl<'a> Giver<'a> {
         Ok(Some(giver))
     }
 
+    /// It has created nothing yet.
+    pub(super) fn idle(
+        placed: Placed,
+        witness: Arc<dyn Witness>,
+        notices: &'a Notices,
+        waiting: VecDeque<Value>,
+    ) -> Self {
+        Self {
+            writes: Writes::new(witness.clone()),
+            witness,
+            notices,
+            network: Network::default(),
+            placed,
+            waiting,
+            has_webhooks: false,
+            unopened_ports: BTreeSet::new(),
+            obstacle: None,
+            signals: Arc::default(),
+        }
+    }
+
     pub(super) fn is_all_placed(&self) -> bool {
         self.waiting.is_empty() && self.unopened_ports.is_empty()
     }
 
     /// Creates the waiting work, as far as it can be by now.
-    pub(super) async fn place_waiting(&mut self) -> Result<(), Error> {
+    pub async fn place_waiting(&mut self) -> Result<(), Error> {
         self.obstacle = None;
         // A webhook whose failures are ignored would otherwise be passed by in silence.
         while let Some(&port) = self.unopened_ports.first() {
-            if self.stage.network().dial((Ipv4Addr::LOCALHOST, port).into()).await.is_err() {
+            if self.network.dial((Ipv4Addr::LOCALHOST, port).into()).await.is_err() {
                 self.obstacle = Some(Obstacle::ClosedPort(port));
                 return Ok(());
             }
@@ -100,8 +125,8 @@ impl<'a> Giver<'a> {
             match self.placed.create(next).await {
                 Ok(Some(_)) => {}
                 Ok(None) => self
-                    .stage
-                    .note_once(&format!("the {object} is there already, and is left as it is")),
+                    .notices
+                    .once(&format!("the {object} is there already, and is left as it is")),
                 Err(error) if is_passing(&error) || error.code().is_none() => {
                     self.obstacle = Some(Obstacle::Refusal { object, error });
                     return Ok(());
@@ -125,7 +150,7 @@ impl<'a> Giver<'a> {
     }
 
     /// Serves a run until it is dropped. `habits` has an entry for each `reconciles` that can be given work.
-    pub async fn serve(
+    pub(crate) async fn serve(
         &mut self,
         run: RunId,
         habits: &[(usize, Habits)],
@@ -133,18 +158,13 @@ impl<'a> Giver<'a> {
         let mut open: Vec<_> = habits.iter().collect();
         loop {
             self.tick().await?;
-            let progress = self
-                .stage
-                .server
-                .journal()
-                .verdicts(|verdicts| verdicts.progress(run, Patience::FULL));
-            let due = progress.unwrap_or_default().due;
+            let due = self.witness.due(run);
             let next = open
                 .iter()
                 .position(|(expectation, _)| due.contains(&Task::Reconciles(*expectation)));
             if let Some((expectation, habits)) = next.map(|index| open.remove(index)) {
                 let stage = self.try_subject(run, *expectation, habits).await?;
-                self.stage.server.engine().record(Event::Work { run, stage });
+                self.witness.record(run, stage);
             }
         }
     }
@@ -162,19 +182,15 @@ impl<'a> Giver<'a> {
                 return Ok(WorkStage::Refused { expectation, reason: reason.clone() });
             }
         };
-        let engine = self.stage.server.engine();
         let mut last = String::new();
         for Habit { recipe, reactions } in habits {
             let mut trial = Trial::new(recipe.clone());
-            let given = Event::Work {
-                run,
-                stage: WorkStage::Given { expectation, what: trial.what.clone() },
-            };
+            let given = WorkStage::Given { expectation, what: trial.what.clone(), name: None };
             self.writes.catch_up();
             let heartbeats = self.writes.heartbeats();
             // Where the subject must admit the work, its time runs while it does not.
             if self.has_webhooks {
-                engine.record(given.clone());
+                self.witness.record(run, given.clone());
             }
             if let Err(error) = self.give_patiently(&mut trial).await? {
                 return Ok(WorkStage::Refused {
@@ -183,7 +199,7 @@ impl<'a> Giver<'a> {
                 });
             }
             if !self.has_webhooks {
-                engine.record(given);
+                self.witness.record(run, given);
             }
             // A subject whose only work is periodic can show no more than that it takes the new object in.
             let is_all_heartbeat = reactions.is_subset(&heartbeats);
@@ -228,7 +244,7 @@ impl<'a> Giver<'a> {
 
     /// Removes the work from a user's own cluster. The subject should still be running, for its finalizers.
     pub async fn clean_up(&mut self) {
-        self.placed.remove_all().await.iter().for_each(|failure| self.stage.note_once(failure));
+        self.placed.remove_all().await.iter().for_each(|failure| self.notices.once(failure));
     }
 }
 

@@ -2,10 +2,12 @@
 //!
 //! A rehearsal with no faults learns what the subject reacts to. Each run then gives it just that.
 
+mod deployed;
 mod giver;
 mod placed;
 mod rehearsal;
 mod trial;
+mod witness;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -14,9 +16,11 @@ use std::path::PathBuf;
 use brownout_cluster::Manifests;
 use brownout_profiles::{Expectation, LoadedProfile, Profile};
 use brownout_server::Error;
-pub(crate) use giver::Giver;
+pub use deployed::DeployedWork;
+pub use giver::Giver;
 pub(crate) use rehearsal::{Habits, Rehearsal, Rehearsed};
 use serde_json::Value;
+pub use witness::Witness;
 
 use crate::Setting;
 

@@ -68,7 +68,7 @@ impl Habits {
 }
 
 impl Giver<'_> {
-    pub async fn rehearse(
+    pub(crate) async fn rehearse(
         &mut self,
         Rehearsal { models, patience }: Rehearsal<'_>,
     ) -> Result<Rehearsed, Error> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use brownout_engine::{Call, Event, Kind};
 use brownout_profiles::{Outcome, Protocol};
-use brownout_server::Server;
 
-const BATCH: usize = 16_384;
+use super::Witness;
+
 const KEPT: usize = 4096;
 /// The writes of one reconcile are closer than this.
 const BURST: Duration = Duration::from_millis(400);
@@ -31,32 +31,25 @@ pub(super) struct Write {
 }
 
 pub(super) struct Writes {
-    server: Arc<Server>,
-    cursor: u64,
+    witness: Arc<dyn Witness>,
     recent: VecDeque<Write>,
     /// When a call about anything but a Lease or an event last succeeded.
     last_success: Option<Duration>,
 }
 
 impl Writes {
-    pub fn from_now(server: &Arc<Server>) -> Self {
-        Self {
-            server: server.clone(),
-            cursor: server.engine().cursor(),
-            recent: VecDeque::new(),
-            last_success: None,
-        }
+    pub fn new(witness: Arc<dyn Witness>) -> Self {
+        Self { witness, recent: VecDeque::new(), last_success: None }
     }
 
     pub fn now(&self) -> Duration {
-        self.server.engine().now()
+        self.witness.now()
     }
 
     /// Reads what the journal has gained, and gives the writes in it.
     pub fn catch_up(&mut self) -> Vec<Arc<Call>> {
         let mut new = Vec::new();
-        for entry in self.server.journal().read(self.cursor, BATCH).1 {
-            self.cursor = entry.record.seq;
+        for entry in self.witness.new_entries() {
             let (Some(call), Some(reply)) = (&entry.call, entry.record.event.reply()) else {
                 continue;
             };

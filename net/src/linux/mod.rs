@@ -2,6 +2,7 @@
 
 pub mod capture;
 mod netlink;
+pub mod processes;
 pub mod sandbox;
 mod socket_table;
 

@@ -48,6 +48,14 @@ impl Netlink {
             }
         }
     }
+
+    /// For a message that gets one short reply, or an error.
+    pub fn ask_once<'a>(&self, message: &[u8], buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        self.0.send(message).ok()?;
+        let length = (&self.0).read(buffer).ok()?;
+        let (kind, body) = split(&buffer[..length]).next()?;
+        (i32::from(kind) != libc::NLMSG_ERROR).then_some(body)
+    }
 }
 
 pub(super) fn message(kind: u16, flags: i32, parts: &[&[u8]]) -> Vec<u8> {

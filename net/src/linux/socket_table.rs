@@ -1,10 +1,10 @@
-//! The kernel's table of TCP sockets, as `ss` shows it.
+//! The kernel's table of sockets, as `ss` shows it.
 
 use std::io;
 use std::net::SocketAddr;
 
 use super::netlink::{self, Netlink, field, find};
-use crate::{Network, zoned};
+use crate::{Network, Transport, zoned};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const SOCK_DESTROY: u16 = 21;
@@ -37,6 +37,43 @@ pub(super) fn list(states: u32) -> io::Result<Vec<TcpSocket>> {
     };
     let replies = [dump(libc::AF_INET)?, dump(libc::AF_INET6).unwrap_or_default()].concat();
     Ok(replies.iter().filter_map(|reply| TcpSocket::parse(reply)).collect())
+}
+
+/// Looks up single sockets.
+pub struct SocketTable(Netlink);
+
+impl SocketTable {
+    pub fn open() -> io::Result<Self> {
+        Netlink::open(&Network::default(), libc::NETLINK_SOCK_DIAG).map(Self)
+    }
+
+    /// The inode of the socket at `own` that talks to `peer`, or that listens there if `peer` has port 0.
+    pub fn inode(&self, transport: Transport, own: SocketAddr, peer: SocketAddr) -> Option<u32> {
+        const INODE_AT: usize = 68;
+        const NO_COOKIE: [u8; 8] = [0xff; 8];
+        // For UDP, the kernel takes the ends as an arriving packet has them.
+        let (protocol, ends) = match transport {
+            Transport::Tcp => (libc::IPPROTO_TCP, [own, peer]),
+            Transport::Udp => (libc::IPPROTO_UDP, [peer, own]),
+        };
+        let mut id = [0; 48];
+        for (index, end) in ends.into_iter().enumerate() {
+            let ip = netlink::octets(end.ip());
+            id[index * 2..][..2].copy_from_slice(&end.port().to_be_bytes());
+            id[4 + index * 16..][..ip.len()].copy_from_slice(&ip);
+            if let SocketAddr::V6(end) = end
+                && end.scope_id() != 0
+            {
+                id[36..40].copy_from_slice(&end.scope_id().to_ne_bytes());
+            }
+        }
+        id[40..].copy_from_slice(&NO_COOKIE);
+        let head = [netlink::family(own.ip()) as u8, protocol as u8, 0, 0];
+        let request = netlink::message(SOCK_DIAG_BY_FAMILY, 0, &[&head, &[0xff; 4], &id]);
+        let mut buffer = [0; 1024];
+        let reply = self.0.ask_once(&request, &mut buffer)?;
+        field(reply, INODE_AT).map(u32::from_ne_bytes).filter(|inode| *inode != 0)
+    }
 }
 
 fn request(kind: u16, flags: i32, family: u8, states: u32, id: &[u8; 48]) -> Vec<u8> {

@@ -108,7 +108,7 @@ pub struct SubjectEvent {
     /// events in order; one that is older than the last is taken for a repeat.
     #[prost(message, optional, tag = "6")]
     pub time: ::core::option::Option<::prost_types::Timestamp>,
-    #[prost(oneof = "subject_event::Event", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "subject_event::Event", tags = "1, 2, 3, 4, 5, 7")]
     pub event: ::core::option::Option<subject_event::Event>,
 }
 /// Nested message and enum types in `SubjectEvent`.
@@ -128,6 +128,8 @@ pub mod subject_event {
         Exited(super::Exit),
         #[prost(message, tag = "5")]
         Command(super::CommandResult),
+        #[prost(message, tag = "7")]
+        Work(super::Work),
     }
 }
 /// The subject is running.
@@ -156,7 +158,7 @@ pub mod exit {
 /// A command of the profile.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Task {
-    #[prost(oneof = "task::Which", tags = "1, 2, 3")]
+    #[prost(oneof = "task::Which", tags = "1, 2, 3, 4")]
     pub which: ::core::option::Option<task::Which>,
 }
 /// Nested message and enum types in `Task`.
@@ -172,6 +174,9 @@ pub mod task {
         /// Its index in `expect`.
         #[prost(uint32, tag = "3")]
         Holds(u32),
+        /// Its index in `expect`. New work is due. Only a caller that has said `available` sees this.
+        #[prost(uint32, tag = "4")]
+        Reconciles(u32),
     }
 }
 /// A step, or one poll of `converges` or `holds`, has finished.
@@ -184,6 +189,39 @@ pub struct CommandResult {
     /// The end of its output.
     #[prost(string, tag = "3")]
     pub output: ::prost::alloc::string::String,
+}
+/// The new work of a `reconciles`, which the caller gives.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Work {
+    /// Its index in `expect`.
+    #[prost(uint32, tag = "1")]
+    pub expectation: u32,
+    /// With `given`: the server itself takes a successful write for acting if its object's name or namespace has this in it.
+    #[prost(string, tag = "7")]
+    pub name: ::prost::alloc::string::String,
+    #[prost(oneof = "work::Stage", tags = "2, 3, 4, 5, 6")]
+    pub stage: ::core::option::Option<work::Stage>,
+}
+/// Nested message and enum types in `Work`.
+pub mod work {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Stage {
+        /// The caller can give work. Report it before Verify.
+        #[prost(bool, tag = "2")]
+        Available(bool),
+        /// What the work is, for people. Report it just before the work is given.
+        #[prost(string, tag = "3")]
+        Given(::prost::alloc::string::String),
+        /// The subject's write that shows that it acted.
+        #[prost(string, tag = "4")]
+        ActedOn(::prost::alloc::string::String),
+        /// Why no work could be given.
+        #[prost(string, tag = "5")]
+        Refused(::prost::alloc::string::String),
+        /// Whether the subject acts on such work with no faults. Only if it does is no reaction a FAIL.
+        #[prost(bool, tag = "6")]
+        ReactsWithoutFaults(bool),
+    }
 }
 /// What an event says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]

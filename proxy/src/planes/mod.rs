@@ -13,5 +13,5 @@ mod tcp;
 mod tunnel;
 
 pub use self::http::HttpPlane;
-pub use node::NodePlane;
+pub use node::{AuthoritySource, NodePlane};
 pub use tcp::TcpPlane;

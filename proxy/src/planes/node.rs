@@ -24,9 +24,12 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server dials itself under this name, and trusts only a certificate that it keeps in memory.
 const LOOPBACK_CLIENT: &str = "apiserver-loopback-client";
 
+/// A bootstrap may make its authority long after the capture has begun.
+pub type AuthoritySource = Arc<dyn Fn() -> Result<Arc<NodeAuthority>, String> + Send + Sync>;
+
 /// For one server.
 pub struct NodePlane {
-    authority: Arc<NodeAuthority>,
+    authority: AuthoritySource,
     server: SocketAddr,
     memory: Arc<Memory>,
     /// A server may have a certificate for each name. With no plane, it is a stranger's.
@@ -40,7 +43,7 @@ enum Hello {
 }
 
 impl NodePlane {
-    pub fn new(authority: Arc<NodeAuthority>, server: SocketAddr) -> Self {
+    pub fn new(authority: AuthoritySource, server: SocketAddr) -> Self {
         Self { authority, server, memory: Arc::default(), planes: Mutex::default() }
     }
 
@@ -76,9 +79,10 @@ impl NodePlane {
         route.memory = self.memory.clone();
         if let Hello::Tls(name) = hello {
             let certificate = Origination::certificate_of(&route.upstream, name).await?;
-            if let Some(twin) = self.authority.twin(&certificate) {
+            let authority = (self.authority)()?;
+            if let Some(twin) = authority.twin(&certificate) {
                 route.termination = Some(Termination::given(twin, Callers::Unchecked)?);
-                route.origination = Some(Origination::of_node(name, self.authority.clone())?);
+                route.origination = Some(Origination::of_node(name, authority)?);
             }
         }
         let plane = (*hello == Hello::Plaintext || route.termination.is_some())

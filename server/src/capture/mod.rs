@@ -1,8 +1,10 @@
 //! Targets whose flows nftables diverts, each on its way to the address that its client dialed.
 
+mod callers;
 mod destinations;
 mod existing;
 mod filter;
+mod naming;
 mod plan;
 
 use std::sync::Arc;
@@ -12,7 +14,9 @@ use brownout_engine::{Endpoint, Event, TargetHandle};
 use brownout_net::capture::{Diversion, Inlet, Launcher, Port, Ruleset, Scope};
 use brownout_profiles::{Address, Host, Protocol};
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
+use callers::Callers;
 use existing::Existing;
 use filter::{Dials, PortFilter};
 pub use plan::CapturePlan;
@@ -30,6 +34,8 @@ pub struct Capture {
     diversion: Arc<Diversion>,
     existing: Existing,
     names: Vec<String>,
+    /// It ends only if held dials can no longer be heard of.
+    dial_log: AbortOnDropHandle<()>,
 }
 
 impl CapturePlan {
@@ -66,28 +72,46 @@ impl Capture {
                 .collect::<Result<Vec<_>, _>>()
                 .map_err(|error| Error::cannot_listen("the capture", "a free port", &error))?
         };
+        let callers =
+            Callers::new(server.engine().clone(), server.traffic().clone()).map_err(|error| {
+                Error::environment(
+                    format!("cannot look up sockets: {error}"),
+                    "`brownout doctor` says what this kernel lacks",
+                )
+            })?;
         let closed = destinations::closed_loopback_ports(&plan).await;
         let ruleset =
             Ruleset::new(plan.ports(inlets.iter().map(|inlet| inlet.tcp.address().port())), scope);
         let diversion = Arc::new(Diversion::start(launcher, ruleset, &closed).map_err(|error| {
             Error::environment(format!("cannot install the rules: {error}"), "`brownout doctor` says what this host lacks, and `brownout cleanup` removes an old table")
         })?);
+        let dials = Dials::new(diversion.clone(), callers.clone());
+        let attended = dials.clone();
         let mut capture = Self {
+            dial_log: AbortOnDropHandle::new(
+                server.traffic().spawn(async move { attended.attend().await }),
+            ),
             server: server.clone(),
             existing: Existing::new(diversion.clone(), server.traffic().clone()),
             diversion,
             names: Vec::new(),
         };
-        let dials = Dials::new(capture.diversion.clone());
         for (target, inlet) in plan.targets.into_iter().zip(inlets) {
             let listen = inlet.tcp.address();
             let filter = Arc::new(PortFilter {
                 dials: dials.clone(),
+                target: target.name.as_str().into(),
+                protocol: target.protocol,
                 listener: listen.port(),
                 ports: target.ports.clone(),
             });
             server.add(&target.name.clone(), |engine| {
-                let handle = engine.add_captured_target(&target.name, target.protocol, filter);
+                let handle = engine.add_captured_target(
+                    &target.name,
+                    target.protocol,
+                    filter,
+                    callers.clone(),
+                );
                 capture.existing.watch(&target.ports, &handle);
                 let anywhere = |port: &u16| Address {
                     host: Host::Name("*".into()),
@@ -134,6 +158,9 @@ impl Capture {
             {
                 if let Some(Err(error)) = changed.then(|| self.existing.adopt(false)) {
                     return self.lost(&error);
+                }
+                if self.dial_log.is_finished() {
+                    return self.lost(&"the log of dials cannot be read");
                 }
                 sleep(LOOK_EVERY).await;
             }

@@ -1,9 +1,10 @@
 //! What `--capture` and `--pki` ask for.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use brownout_profiles::{Certificates, Protocol, TargetShape, is_valid_name, suggest};
+use brownout_proxy::AuthoritySource;
 use brownout_proxy::tls::{Identity, NodeAuthority};
 
 use crate::Error;
@@ -27,7 +28,7 @@ pub(super) struct CapturedTarget {
     pub name: String,
     pub protocol: Protocol,
     pub ports: Vec<u16>,
-    pub authority: Option<Arc<NodeAuthority>>,
+    pub authority: Option<AuthoritySource>,
     pub secrets: Vec<String>,
 }
 
@@ -75,31 +76,45 @@ impl CapturePlan {
 
     /// A worker node has no authority's key, and one with an external etcd only the cluster's.
     fn terminate(&mut self, folder: &Path) -> Result<(), Error> {
+        let is_unfilled = std::fs::read_dir(folder).map_or_else(
+            |error| error.kind() == std::io::ErrorKind::NotFound,
+            |mut it| it.next().is_none(),
+        );
+        if is_unfilled {
+            tracing::info!(
+                "{} has no authority yet, and is read when a server first answers",
+                folder.display()
+            );
+        }
         for (name, _, tls) in DEFAULTS {
             let Some((target, (file, protocol))) =
                 self.targets.iter_mut().find(|target| target.name == name).zip(tls)
             else {
                 continue;
             };
-            let [certificate, key] =
-                ["crt", "key"].map(|extension| folder.join(file).with_extension(extension));
-            if key.try_exists().is_ok_and(|exists| !exists) {
+            let stem = folder.join(file);
+            let key = stem.with_extension("key");
+            if !is_unfilled && key.try_exists().is_ok_and(|exists| !exists) {
                 tracing::warn!(
                     "there is no {}, so the TLS of `{name}` passes through",
                     key.display()
                 );
                 continue;
             }
-            let [certificate, key] = [certificate, key]
-                .map(|path| Pem::read(format!("--pki {}", path.display()), &path));
-            let chain = certificate?.certificates()?;
-            let key = key?;
-            let authority = Identity::new(chain, &key.bytes)
-                .and_then(NodeAuthority::new)
-                .map_err(|text| Error::in_setting(&key.place, &text))?;
+            let known = OnceLock::new();
+            if !is_unfilled {
+                let (authority, secrets) = read_authority(&stem)?;
+                known.get_or_init(|| authority);
+                target.secrets = secrets;
+            }
             target.protocol = protocol;
-            target.authority = Some(authority);
-            target.secrets = key.spellings().into();
+            target.authority = Some(Arc::new(move || match known.get() {
+                Some(authority) => Ok(authority.clone()),
+                None => match read_authority(&stem) {
+                    Ok((authority, _)) => Ok(known.get_or_init(|| authority).clone()),
+                    Err(error) => Err(error.to_string().lines().next().unwrap_or_default().into()),
+                },
+            }));
         }
         if self.targets.iter().all(|target| target.authority.is_none()) {
             let cause = format!(
@@ -131,6 +146,19 @@ impl CapturedTarget {
             captured: true,
         }
     }
+}
+
+/// From STEM.crt and STEM.key. Gives the ways that its key is written, too.
+fn read_authority(stem: &Path) -> Result<(Arc<NodeAuthority>, Vec<String>), Error> {
+    let [certificate, key] = ["crt", "key"]
+        .map(|extension| stem.with_extension(extension))
+        .map(|path| Pem::read(format!("--pki {}", path.display()), &path));
+    let chain = certificate?.certificates()?;
+    let key = key?;
+    let authority = Identity::new(chain, &key.bytes)
+        .and_then(NodeAuthority::new)
+        .map_err(|text| Error::in_setting(&key.place, &text))?;
+    Ok((authority, key.spellings().into()))
 }
 
 fn parse(item: &str) -> Result<(&str, u16, Protocol), String> {

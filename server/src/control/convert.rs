@@ -7,6 +7,7 @@ use brownout_engine::{Call, Event, Exit, Kind, Reply, RunId, Task};
 use brownout_profiles::{Outcome, Protocol};
 use brownout_proto::v1::{self, EventKind, exit::How, subject_event, task::Which};
 
+use super::work;
 use crate::{Entry, Error, TargetInfo};
 
 const LONGEST_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -82,7 +83,7 @@ pub(super) fn run_status(
         elapsed: progress.elapsed.try_into().ok(),
         rules: rules.collect(),
         waiting_for: progress.waiting_for.unwrap_or_default(),
-        due: progress.due.into_iter().filter_map(task).collect(),
+        due: progress.due.into_iter().map(task).collect(),
     }
 }
 
@@ -153,6 +154,7 @@ pub(super) fn kind(event: &Event) -> EventKind {
         | Event::SubjectOutput { .. }
         | Event::SubjectStopping { .. }
         | Event::SubjectExited { .. }
+        | Event::ProgramExited { .. }
         | Event::LivenessFailed { .. }
         | Event::Unfit { .. }
         | Event::Work { .. }
@@ -235,15 +237,14 @@ fn reply(reply: &Reply) -> v1::Reply {
     }
 }
 
-/// `None` for what a caller of the service cannot do.
-fn task(task: Task) -> Option<v1::Task> {
+fn task(task: Task) -> v1::Task {
     let which = match task {
         Task::Step(index) => Which::Step(index as u32),
         Task::Converges(index) => Which::Converges(index as u32),
         Task::Holds(index) => Which::Holds(index as u32),
-        Task::Reconciles(_) => return None,
+        Task::Reconciles(index) => Which::Reconciles(index as u32),
     };
-    Some(v1::Task { which: Some(which) })
+    v1::Task { which: Some(which) }
 }
 
 pub fn from_task(task: v1::Task) -> Option<Task> {
@@ -251,6 +252,7 @@ pub fn from_task(task: v1::Task) -> Option<Task> {
         Which::Step(index) => Task::Step(index as usize),
         Which::Converges(index) => Task::Converges(index as usize),
         Which::Holds(index) => Task::Holds(index as usize),
+        Which::Reconciles(index) => Task::Reconciles(index as usize),
     })
 }
 
@@ -267,17 +269,18 @@ pub fn to_subject_event(event: &Event) -> Option<v1::SubjectEvent> {
         Event::SubjectExited { exit, .. } => subject_event::Event::Exited(how(exit)),
         Event::Command { task: which, exit, output, .. } => {
             subject_event::Event::Command(v1::CommandResult {
-                task: task(*which),
+                task: Some(task(*which)),
                 exit: Some(how(exit)),
                 output: output.clone(),
             })
         }
+        Event::Work { stage, .. } => subject_event::Event::Work(work::to_message(stage)),
         _ => return None,
     };
     Some(v1::SubjectEvent { event: Some(event), time: None })
 }
 
-pub(super) fn subject_event(
+pub fn subject_event(
     run: RunId,
     event: v1::SubjectEvent,
     began: std::time::SystemTime,
@@ -299,6 +302,9 @@ pub(super) fn subject_event(
             stopping.then_some(Event::SubjectStopping { run })?
         }
         subject_event::Event::Exited(how) => Event::SubjectExited { run, exit: exit(how)? },
+        subject_event::Event::Work(message) => {
+            Event::Work { run, stage: work::from_message(message, &redact)? }
+        }
         subject_event::Event::Command(result) => Event::Command {
             run,
             task: from_task(result.task?)?,
@@ -306,7 +312,8 @@ pub(super) fn subject_event(
             output: redact(&result.output),
         },
     };
-    let Some(time) = time.filter(|_| !matches!(event, Event::Command { .. })) else {
+    let Some(time) = time.filter(|_| !matches!(event, Event::Command { .. } | Event::Work { .. }))
+    else {
         return Some(event);
     };
     let since =

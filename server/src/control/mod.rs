@@ -9,6 +9,7 @@ mod service;
 mod socket;
 mod targets;
 mod verify;
+mod work;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -8,6 +8,8 @@ use super::Entry;
 impl Entry {
     pub fn summary(&self) -> String {
         let call = self.call.as_ref().map_or_else(|| "an earlier call".into(), ToString::to_string);
+        let program = self.call.as_ref().and_then(|call| call.program.as_ref());
+        let call = program.map_or_else(|| call.clone(), |it| format!("{call} by {}", it.name));
         printable(&match self.record.event.timeless() {
             Event::TargetAdded { target, protocol, endpoints } => {
                 let routes: Vec<_> = endpoints
@@ -39,6 +41,7 @@ impl Entry {
             Event::SubjectOutput { line, .. } => format!("| {line}"),
             Event::SubjectStopping { .. } => "stopping the subject".into(),
             Event::SubjectExited { exit, .. } => format!("subject {exit}"),
+            Event::ProgramExited { pid, exit } => format!("process {pid} {exit}"),
             Event::Command { task: Task::Step(index), exit, .. } => {
                 format!("step {} {exit}", index + 1)
             }

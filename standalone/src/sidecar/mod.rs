@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use brownout_cluster::sidecar::{CONTROL, PRIVATE, PROFILE_VARIABLE, RESOLV_CONF_COPY, SHARED};
+use brownout_cluster::sidecar::{
+    CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, RESOLV_CONF_COPY, SHARED,
+};
 use brownout_engine::EndReason;
 use brownout_host::resolver::ResolvConf;
 use brownout_host::targets::APISERVER;
@@ -70,6 +72,13 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle) -> Result<(), Error> {
         }
         Err(_) => None,
     };
+    let pod = std::env::var(POD_VARIABLE).ok();
+    let own_run = cue.as_ref().map(|(run, _)| *run);
+    let keep_lives = own_run.zip(pod).map(async |(run, pod)| {
+        let Err(error) = brownout_remote::follow_own_pod(&pod, &spec.subject, run).await;
+        tracing::warn!("only `ctl verify` can tell of the subject's lives: {error}");
+        std::future::pending::<()>().await
+    });
     let begin = cue.map(async |(run, cue)| {
         while !server.engine().has_started(run) && !cue.has_come() {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -92,10 +101,13 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle) -> Result<(), Error> {
     tokio::select! {
         failed = control.serving => failed?,
         Some(Err(failed)) = OptionFuture::from(begin) => return Err(failed),
+        Some(()) = OptionFuture::from(keep_lives) => {}
         () = account.keep_fresh() => {}
         () = stop.cancelled() => {}
     }
     // For a pod that has finished, this log is all that is left.
+    let journal = spec.job.then(|| brownout_remote::journal_for_log(&server)).flatten();
+    journal.iter().flatten().for_each(|line| _ = terminal::print(line));
     for run in server.open_runs() {
         server.end(run, EndReason::Timeout);
         let report =

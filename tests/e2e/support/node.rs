@@ -34,7 +34,7 @@ impl Node {
             etcd.address
         );
         let cluster = Cluster::start_at(([127, 0, 0, 1], 443).into(), Pki::new(), &flags);
-        let controllers = "serviceaccount,root-ca-cert-publisher,deployment,replicaset,daemonset,job,garbagecollector,namespace";
+        let controllers = "serviceaccount,root-ca-cert-publisher,deployment,replicaset,statefulset,daemonset,job,garbagecollector,namespace";
         let manager = format!(
             "kube-controller-manager --root-ca-file @ca.crt --controllers {controllers} --kubeconfig {0} --leader-elect=false --secure-port 0 & exec kube-scheduler --kubeconfig {0} --leader-elect=false --secure-port 0",
             cluster.kubeconfig
@@ -61,16 +61,7 @@ impl Node {
         }
         let pause = node.folder.write("pause.c", "#include <unistd.h>\nint main() { pause(); }");
         sh(&format!("cc -static -o {pause}.out {pause}"));
-        node.ctr("images import")
-            .arg(
-                node.script("scripts/image")
-                    .args(["localhost/pause:test", &format!("{pause}.out")])
-                    .run()
-                    .ok()
-                    .trim(),
-            )
-            .run()
-            .ok();
+        node.import("localhost/pause:test", &format!("{pause}.out"));
         until("the node is ready", || {
             node.kubectl("wait --for=condition=Ready node/node --timeout=1s").run().code == Some(0)
         });
@@ -111,6 +102,12 @@ impl Node {
              kubelet --config {here}kubelet.json --kubeconfig {kubeconfig} --hostname-override node --node-ip {SERVICE_IP} & wait"
         );
         words("unshare --pid --fork --kill-child --mount-proc sh -ec").arg(script).start()
+    }
+
+    /// Makes an image of a static program.
+    pub fn import(&self, image: &str, program: &str) {
+        let archive = self.script("scripts/image").args([image, program]).run().ok();
+        self.ctr("images import").arg(archive.trim()).run().ok();
     }
 
     fn ctr(&self, arguments: &str) -> Command {
@@ -154,7 +151,7 @@ impl Drop for Node {
         }
         // Only the kubelet can remove the pods' cgroups.
         self.kubectl(
-            "delete deployments,daemonsets,jobs,pods --all -A --grace-period 1 --timeout 30s",
+            "delete deployments,statefulsets,daemonsets,jobs,pods --all -A --grace-period 1 --timeout 30s",
         )
         .run();
     }

@@ -102,7 +102,12 @@ impl Operator {
     }
 
     async fn watch_once(&self) -> kube::Result<()> {
-        let mut events = self.widgets.watch(&Default::default(), "0").await?.boxed();
+        let list = self.widgets.list(&Default::default()).await?;
+        for widget in &list.items {
+            self.make(widget).await?;
+        }
+        let version = list.metadata.resource_version.unwrap_or_default();
+        let mut events = self.widgets.watch(&Default::default(), &version).await?.boxed();
         while let Some(event) = events.next().await {
             if let WatchEvent::Added(widget) = event? {
                 self.make(&widget).await?;

@@ -59,6 +59,13 @@ impl Crash {
         self.finder.read(line);
     }
 
+    /// As opposed to a panic or an exception with the error itself.
+    pub fn uses_missing_value(&self) -> bool {
+        let signs =
+            ["nil pointer", "nil map", "index out of", "NoneType", "NullPointer", "`None` value"];
+        signs.iter().any(|sign| self.line.contains(sign))
+    }
+
     /// Its message, and the first frame in the subject's own code.
     pub fn describe(&self) -> String {
         match self.site() {

@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::facts::Facts;
 use super::ledger::{Attempt, Turn};
 use crate::Event;
+pub(super) use crash::Crash;
 
 #[derive(Default)]
 pub(super) struct Diagnoses {

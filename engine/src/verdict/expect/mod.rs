@@ -1,7 +1,8 @@
-//! One file per expectation. To add one, implement [`Check`] and list it in [`check_for`].
+//! One file per expectation. To add one, implement [`Check`] and list it in [`plain_check_for`].
 
 mod backs_off;
 mod converges;
+mod each_program;
 mod end_state;
 mod fails;
 mod focus;
@@ -23,11 +24,13 @@ use std::time::Duration;
 
 use brownout_profiles::Expectation;
 
+use super::Evidence;
 use super::diagnose::Diagnoses;
 use super::facts::Facts;
 use super::hint::Hint;
 use super::ledger::{Attempt, Ledger, Turn};
 use crate::{Event, Task};
+pub(super) use each_program::is_for_each_program;
 
 const NO_SUBJECT: &str = "there was no subject to watch";
 
@@ -99,6 +102,11 @@ pub(super) trait Check: Send {
         None
     }
 
+    /// The state of things at its failure, if that was not just now.
+    fn evidence(&self, _: &Facts) -> Option<Evidence> {
+        None
+    }
+
     /// Whether it failed for the subject's crash.
     fn blames_crash(&self) -> bool {
         false
@@ -134,13 +142,21 @@ pub(super) trait Check: Send {
     }
 }
 
-pub(super) fn check_for(index: usize, expectation: &Expectation) -> Box<dyn Check> {
+pub(super) fn check_for(index: usize, expectation: &Expectation, facts: &Facts) -> Box<dyn Check> {
+    let plain = plain_check_for(index, expectation);
+    if facts.has_programs() && is_for_each_program(expectation) {
+        return Box::new(each_program::EachProgram::new(index, expectation, plain));
+    }
+    plain
+}
+
+fn plain_check_for(index: usize, expectation: &Expectation) -> Box<dyn Check> {
     let focus = focus::Focus::new(expectation.scope());
     match expectation {
         Expectation::Survives(options) => Box::new(survives::Survives::new(options)),
         Expectation::Succeeds(options) => Box::new(succeeds::Succeeds(options.within)),
         Expectation::Fails(options) => Box::new(fails::Fails::new(options)),
-        Expectation::NoPanic(_) => Box::new(no_panic::NoPanic),
+        Expectation::NoPanic(_) => Box::new(no_panic::NoPanic::default()),
         Expectation::Recovers(_) => Box::new(recovers::Recovers::new(focus)),
         Expectation::Retries(options) => Box::new(retries::Retries::new(focus, options)),
         Expectation::BacksOff(options) => Box::new(backs_off::BacksOff::new(focus, options)),

@@ -2,16 +2,20 @@
 
 use super::{Check, Facts, Hint, Moment, NO_SUBJECT, Standing};
 
-pub(super) struct NoPanic;
+#[derive(Default)]
+pub(super) struct NoPanic {
+    hint: Option<Hint>,
+}
 
 impl Check for NoPanic {
     fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
         let crash = moment.diagnoses.crash().filter(|_| !facts.subject.stopping)?;
+        self.hint = Hint::for_death(facts, Some(crash));
         Some(Standing::Fail(format!("{} at {}", crash.kind, facts.clock())))
     }
 
-    fn hint(&self, facts: &Facts) -> Option<Hint> {
-        Hint::for_death(facts, true)
+    fn hint(&self, _: &Facts) -> Option<Hint> {
+        self.hint
     }
 
     fn blames_crash(&self) -> bool {

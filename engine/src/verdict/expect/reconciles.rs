@@ -1,6 +1,6 @@
 //! `reconciles`: once the faults are over, the subject acts on new work.
 //!
-//! Whoever leads the run gives the work and notices the reaction. Only their records are read here.
+//! Whoever leads the run gives the work, and either names it or notices the reaction.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use brownout_profiles::expectations;
 use super::focus::Focus;
 use super::{Check, Facts, Hint, Moment, Standing};
 use crate::verdict::seconds;
-use crate::{Event, Task, WorkStage};
+use crate::{Call, Event, Reply, Task, WorkStage};
 
 pub(super) struct Reconciles {
     focus: Focus,
@@ -18,11 +18,19 @@ pub(super) struct Reconciles {
     /// When the latest work was given.
     given_at: Option<Duration>,
     given: Vec<String>,
+    name: Option<String>,
 }
 
 impl Reconciles {
     pub fn new(focus: Focus, index: usize, options: &expectations::Reconciles) -> Self {
-        Self { focus, index, optional: options.is_optional(), given_at: None, given: Vec::new() }
+        Self {
+            focus,
+            index,
+            optional: options.is_optional(),
+            given_at: None,
+            given: Vec::new(),
+            name: None,
+        }
     }
 
     fn undecided(&self, why: String) -> Standing {
@@ -31,6 +39,17 @@ impl Reconciles {
         } else {
             Standing::Unknown(why)
         }
+    }
+
+    fn acted(&self, call: impl std::fmt::Display, facts: &Facts) -> Option<Standing> {
+        let took = seconds(facts.now.saturating_sub(self.given_at?));
+        Some(Standing::Pass(format!("acted on new work after {took}: {call}")))
+    }
+
+    fn is_about_work(&self, call: &Call) -> bool {
+        let Some(work) = &self.name else { return false };
+        let mut names = [&call.name, &call.generate_name, &call.namespace].into_iter().flatten();
+        call.is_write() && !call.is_housekeeping() && names.any(|name| name.contains(work))
     }
 
     /// Why no work will be given in this run.
@@ -47,16 +66,21 @@ impl Reconciles {
 
 impl Check for Reconciles {
     fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
+        if let Some((attempt, _)) = moment.traffic {
+            let is_accepted = moment.event.reply().is_some_and(Reply::is_accepted);
+            let is_acting = is_accepted && self.is_about_work(&attempt.call);
+            return is_acting.then(|| self.acted(&attempt.call, facts))?;
+        }
         let Event::Work { stage, .. } = moment.event else { return None };
         match stage {
-            WorkStage::Given { expectation, what } if *expectation == self.index => {
+            WorkStage::Given { expectation, what, name } if *expectation == self.index => {
+                self.name.clone_from(name);
                 self.given_at = Some(facts.now);
                 self.given.push(what.clone());
                 None
             }
             WorkStage::ActedOn { expectation, call } if *expectation == self.index => {
-                let took = seconds(facts.now.saturating_sub(self.given_at?));
-                Some(Standing::Pass(format!("acted on new work after {took}: {call}")))
+                self.acted(call, facts)
             }
             // Work that was given earlier still awaits its reaction.
             WorkStage::Refused { expectation, reason }

@@ -13,6 +13,7 @@ use brownout_profiles::expectations::DEFAULT_WITHIN;
 use super::focus::Focus;
 use super::owed_watches::OwedWatches;
 use super::{Attempt, Check, Facts, Hint, Moment, Standing, Turn};
+use crate::verdict::facts::Whose;
 use crate::verdict::failed_calls::FailedCalls;
 use crate::verdict::{count, seconds};
 use crate::{Call, Event, Reply};
@@ -72,6 +73,7 @@ impl Recovers {
 
     fn counts(focus: &Focus, call: &Call, reply: Option<&Reply>, facts: &Facts) -> bool {
         call.is_work()
+            && facts.whose.makes(call)
             && Self::is_relevant(focus, &call.target, facts)
             && focus.includes(call, reply)
             && (focus.matcher.is_some() || !call.is_housekeeping())
@@ -270,6 +272,10 @@ impl Check for Recovers {
         match self.lagging_target(since, facts) {
             _ if self.is_unharmed(facts) && self.watches.any_live() => {
                 Standing::Pass(UNHARMED.into())
+            }
+            // Among a host's programs, many have no reason to call again.
+            _ if self.is_unharmed(facts) && facts.whose != Whose::Everyone => {
+                Standing::Pass("everything that a fault made fail has succeeded since".into())
             }
             _ if self.is_unharmed(facts) && is_about_names => {
                 Standing::Pass("every lookup that a fault hit got its answer".into())

@@ -93,7 +93,7 @@ impl Check for Retries {
 
     fn hint(&self, facts: &Facts) -> Option<Hint> {
         match facts.subject.exit {
-            Some((_, exit)) if !exit.is_success() => Hint::for_death(facts, false),
+            Some((_, exit)) if !exit.is_success() => Hint::for_death(facts, None),
             _ => Hint::for_unmade(self.failed.most_overdue()?),
         }
     }

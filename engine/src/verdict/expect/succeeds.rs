@@ -42,7 +42,7 @@ impl Check for Succeeds {
 
     fn hint(&self, facts: &Facts) -> Option<Hint> {
         match facts.subject.exit {
-            Some(_) => Hint::for_death(facts, false),
+            Some(_) => Hint::for_death(facts, None),
             None => Hint::for_stall(facts),
         }
     }

@@ -68,7 +68,7 @@ impl Check for Survives {
                 ))),
                 None => {
                     self.crashed = moment.diagnoses.crash().is_some();
-                    self.hint = Hint::for_death(facts, self.crashed);
+                    self.hint = Hint::for_death(facts, moment.diagnoses.crash());
                     Some(Standing::Fail(format!("the subject {exit} at {at}")))
                 }
             },

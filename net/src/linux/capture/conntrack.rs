@@ -19,16 +19,14 @@ impl Conntrack {
         Netlink::open(&Network::default(), libc::NETLINK_NETFILTER).map(Self)
     }
 
-    /// What the client dialed, whose datagram came from `peer` to `local`.
-    pub fn dialed(&self, local: SocketAddr, peer: SocketAddr) -> Option<SocketAddr> {
+    /// The client's own port and what it dialed, for a datagram that came from `peer` to `local`.
+    pub fn origin(&self, local: SocketAddr, peer: SocketAddr) -> Option<(u16, SocketAddr)> {
         let entry = self.get(REPLY, Transport::Udp, local, peer)?;
         let (_, destination) = address_kinds(local);
         let ip =
             netlink::ip_at(find(&entry, &[ORIGINAL, ADDRESSES, destination])?, 0, local.is_ipv4())?;
-        Some(SocketAddr::new(
-            ip,
-            u16::from_be_bytes(field(find(&entry, &[ORIGINAL, PORTS, 3])?, 0)?),
-        ))
+        let port = |end| field(find(&entry, &[ORIGINAL, PORTS, end])?, 0).map(u16::from_be_bytes);
+        Some((port(2)?, SocketAddr::new(ip, port(3)?)))
     }
 
     /// The port that really answers a connection.

@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 
 use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};
 
-use super::rules::REAL_REFUSAL;
+use super::rules::{HELD, LOGGED_BYTES, REAL_REFUSAL};
 use crate::linux::netlink::{self, Netlink, attribute, field, find};
-use crate::{Network, zoned};
+use crate::{Network, Transport, zoned};
 
 pub(super) const FIRST_GROUP: u16 = 47_031;
 const CONFIGURE: (i32, i32) = (libc::NFNL_SUBSYS_ULOG, libc::NFULNL_MSG_CONFIG);
@@ -16,12 +16,23 @@ const MAX_REMEMBERED: usize = 1 << 16;
 const MAX_PER_DRAIN: usize = 8192;
 const RECEIVE_BUFFER: usize = 16 << 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Dial {
+    pub transport: Transport,
     pub client: SocketAddr,
     pub server: SocketAddr,
     /// Otherwise the real server is down.
     pub by_fault: bool,
+    /// The kernel has sent the same SYN before.
+    pub is_retransmitted: bool,
+    /// It waits for [`super::Diversion::release`].
+    pub held: Option<HeldPacket>,
+}
+
+#[derive(Clone, Debug)]
+pub struct HeldPacket {
+    pub(super) bytes: Vec<u8>,
+    pub(super) header_length: usize,
 }
 
 pub(super) struct DialLog {
@@ -39,7 +50,7 @@ impl DialLog {
             let command = attribute(libc::NFULA_CFG_CMD as u16, &[libc::NFULNL_CFG_CMD_BIND as u8]);
             let whole_packets = attribute(
                 libc::NFULA_CFG_MODE as u16,
-                &[0, 0, 0, 128, libc::NFULNL_COPY_PACKET as u8, 0],
+                &[&LOGGED_BYTES.to_be_bytes()[..], &[libc::NFULNL_COPY_PACKET as u8, 0]].concat(),
             );
             netlink
                 .ask(&netlink::netfilter(
@@ -60,6 +71,11 @@ impl DialLog {
         Ok(Self { group, netlink, buffer: vec![0; netlink::BUFFER_BYTES], seen: HashSet::new() })
     }
 
+    /// It is readable when there is something to drain.
+    pub fn doorbell(&self) -> io::Result<socket2::Socket> {
+        self.netlink.0.try_clone()
+    }
+
     /// Fails if the kernel had to drop some.
     pub fn drain(&mut self) -> io::Result<Vec<Dial>> {
         if self.seen.len() > MAX_REMEMBERED {
@@ -73,10 +89,11 @@ impl DialLog {
             };
             let packets = netlink::split(&self.buffer[..length])
                 .filter_map(|(_, body)| parse(body.get(4..)?));
-            let fresh = packets.filter(|(dial, sequence)| {
-                sequence.is_none_or(|sequence| self.seen.insert((dial.client, sequence)))
-            });
-            dials.extend(fresh.map(|(dial, _)| dial));
+            for (dial, sequence) in packets {
+                let is_new =
+                    sequence.is_none_or(|sequence| self.seen.insert((dial.client, sequence)));
+                dials.push(Dial { is_retransmitted: !is_new, ..dial });
+            }
         }
         Ok(dials)
     }
@@ -98,13 +115,18 @@ fn parse(attributes: &[u8]) -> Option<(Dial, Option<[u8; 4]>)> {
         );
         Some(with_real_zone(zoned(address, interface.map_or(0, u32::from_be_bytes))))
     };
-    let by_fault = !value(libc::NFULA_PREFIX)?.starts_with(REAL_REFUSAL.as_bytes());
-    let sequence = field(packet, ports + 4)
-        .filter(|_| packet.get(protocol_at) == Some(&(libc::IPPROTO_TCP as u8)));
-    Some((
-        Dial { client: address(from, ports)?, server: address(to, ports + 2)?, by_fault },
-        sequence,
-    ))
+    let reason = value(libc::NFULA_PREFIX)?;
+    let is_tcp = packet.get(protocol_at) == Some(&(libc::IPPROTO_TCP as u8));
+    let held = || HeldPacket { bytes: packet.into(), header_length: ports };
+    let dial = Dial {
+        transport: if is_tcp { Transport::Tcp } else { Transport::Udp },
+        client: address(from, ports)?,
+        server: address(to, ports + 2)?,
+        by_fault: !reason.starts_with(REAL_REFUSAL.as_bytes()),
+        is_retransmitted: false,
+        held: reason.starts_with(HELD.as_bytes()).then(held),
+    };
+    Some((dial, field(packet, ports + 4).filter(|_| is_tcp)))
 }
 
 /// The host's own link-local address is reached over loopback, but belongs to another interface.

@@ -56,11 +56,15 @@ fn scope_id(address: SocketAddr) -> u32 {
 pub struct Sender {
     peer: SocketAddr,
     local: IpAddr,
+    /// NAT gives a socket another port while it has an entry in another zone.
+    own_port: u16,
 }
 
 impl From<Sender> for SocketAddr {
     fn from(sender: Sender) -> Self {
-        sender.peer
+        let mut client = sender.peer;
+        client.set_port(sender.own_port);
+        client
     }
 }
 
@@ -97,12 +101,12 @@ impl UdpInlet {
                 continue;
             };
             let local = SocketAddr::new(sender.local.to_canonical(), self.port);
-            if let Some(dialed) = self
+            if let Some((own_port, dialed)) = self
                 .conntrack
-                .dialed(local, zoned(sender.peer, 0))
-                .filter(|dialed| dialed.port() != self.port)
+                .origin(local, zoned(sender.peer, 0))
+                .filter(|(_, dialed)| dialed.port() != self.port)
             {
-                return (length, sender, zoned(dialed, interface));
+                return (length, Sender { own_port, ..sender }, zoned(dialed, interface));
             }
         }
     }
@@ -130,13 +134,13 @@ impl UdpInlet {
                 .map(|peer| SocketAddr::from(*peer))
                 .or(peer.as_sockaddr_in().map(|peer| SocketAddr::from(*peer)))
         });
-        Ok(peer
-            .zip(arrival)
-            .map(|(peer, (local, interface))| (message.bytes, Sender { peer, local }, interface)))
+        Ok(peer.zip(arrival).map(|(peer, (local, interface))| {
+            (message.bytes, Sender { peer, local, own_port: peer.port() }, interface)
+        }))
     }
 
     /// A reply that cannot be sent is lost, as UDP allows.
-    pub async fn send(&self, packet: &[u8], Sender { peer, local }: Sender) {
+    pub async fn send(&self, packet: &[u8], Sender { peer, local, .. }: Sender) {
         let send = |from: ControlMessage<'_>| {
             Ok(sendmsg(
                 self.socket.as_raw_fd(),

@@ -12,12 +12,14 @@ mod guard;
 mod inlet;
 mod leftovers;
 mod nft;
+mod resend;
 mod rules;
 mod scope;
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 pub use dial_log::Dial;
 use dial_log::DialLog;
@@ -27,15 +29,18 @@ pub use inlet::{Inlet, Sender, UdpInlet};
 pub use leftovers::{Claim, remove_leftovers};
 use nft::Nft;
 pub use nft::{Launcher, has_privilege};
+use resend::Resender;
 pub use rules::{Barrier, Clause, EXEMPT_GROUP, Port, Ruleset};
 pub use scope::{Cgroup, Scope};
 
-use crate::{Transport, lock};
+use crate::socket::watch_readable;
+use crate::{Mode, Transport, lock};
 
 /// The rules while they are in force. Every change is in force on return.
 pub struct Diversion {
     nft: Mutex<Option<(Nft, Ruleset)>>,
     log: Mutex<DialLog>,
+    resender: Option<Mutex<Resender>>,
 }
 
 impl Diversion {
@@ -47,13 +52,15 @@ impl Diversion {
     ) -> io::Result<Self> {
         let log = DialLog::open()?;
         ruleset.log_group = log.group;
+        let resender = Resender::open().ok().map(Mutex::new);
+        ruleset.holds_dials = resender.is_some();
         crate::network::mark_dials(rules::EXEMPT_MARK);
         let listeners: Vec<_> = ruleset.ports.iter().map(|port| port.listener).collect();
         let mut nft = Nft::start(launcher, &listeners)?;
         let refusals =
             closed.iter().flat_map(|server| rules::set_down(Transport::Tcp, *server, true));
         nft.run(&ruleset.installation().into_iter().chain(refusals).collect::<Vec<_>>())?;
-        Ok(Self { nft: Mutex::new(Some((nft, ruleset))), log: Mutex::new(log) })
+        Ok(Self { nft: Mutex::new(Some((nft, ruleset))), log: Mutex::new(log), resender })
     }
 
     /// After the end there is nothing to change.
@@ -98,9 +105,34 @@ impl Diversion {
         Ok(false)
     }
 
-    /// The dials that were turned away since the last call.
-    pub fn dials(&self) -> io::Result<Vec<Dial>> {
-        lock(&self.log).drain()
+    /// Hands over the dials that are turned away or held, as they come. An error says that some were lost.
+    pub async fn follow_dials(&self, take: impl Fn(io::Result<Dial>)) -> io::Result<Infallible> {
+        let doorbell = watch_readable(Arc::new(lock(&self.log).doorbell()?))?;
+        loop {
+            let mut rung = doorbell.readable().await?;
+            let dials = lock(&self.log).drain();
+            match dials {
+                Ok(dials) if dials.is_empty() => rung.clear_ready(),
+                Ok(dials) => dials.into_iter().map(Ok).for_each(&take),
+                Err(error) => take(Err(error)),
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Whether this host's dials wait for [`Diversion::release`], in place of being turned away at once.
+    pub fn holds_dials(&self) -> bool {
+        self.resender.is_some()
+    }
+
+    /// Lets a held dial go on, or has it refused.
+    pub fn release(&self, dial: &Dial, mode: Mode) -> io::Result<()> {
+        match (&self.resender, &dial.held) {
+            (Some(resender), Some(held)) if mode != Mode::Silent => {
+                lock(resender).send(dial, held, mode == Mode::Refusing)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The connections that the rules would have taken, but which go straight to their server.

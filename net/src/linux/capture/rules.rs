@@ -15,6 +15,12 @@ pub(super) const TABLE: &str = "inet brownout";
 pub(super) const EXEMPT_MARK: u32 = 0xb7;
 /// A process with this group id is never captured.
 pub const EXEMPT_GROUP: u32 = 47_031;
+/// On a packet that was held, and that Brownout sends again.
+pub(super) const PASS_MARK: u32 = 0xb5;
+pub(super) const REFUSE_MARK: u32 = 0xb6;
+/// Enough for a whole DNS query.
+pub(super) const LOGGED_BYTES: u32 = 1500;
+pub(super) const HELD: &str = "held";
 pub(super) const REAL_REFUSAL: &str = "down";
 const SYN: &str = "tcp flags & (syn | ack) == syn";
 const FAMILIES: [(&str, &str); 2] = [("ip", "ipv4_addr"), ("ip6", "ipv6_addr")];
@@ -54,6 +60,7 @@ pub struct Clause {
     pub server: Option<IpAddr>,
     pub port: Option<u16>,
     pub interface: Option<String>,
+    pub names_program: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -61,13 +68,21 @@ pub struct Ruleset {
     pub(super) ports: Vec<Port>,
     pub(super) scope: Scope,
     pub(super) log_group: u16,
+    /// A barrier only holds this host's own dials, and Brownout decides on each.
+    pub(super) holds_dials: bool,
     /// By listener.
     pub(super) barriers: BTreeMap<u16, Vec<Barrier>>,
 }
 
 impl Ruleset {
     pub fn new(ports: Vec<Port>, scope: Scope) -> Self {
-        Self { ports, scope, log_group: super::dial_log::FIRST_GROUP, barriers: BTreeMap::new() }
+        Self {
+            ports,
+            scope,
+            log_group: super::dial_log::FIRST_GROUP,
+            holds_dials: true,
+            barriers: BTreeMap::new(),
+        }
     }
 
     /// The commands that make the table, as `nft` takes them.
@@ -123,23 +138,26 @@ impl Ruleset {
             Transport::Tcp => format!("tcp dport {dialed} {SYN}"),
             Transport::Udp => format!("udp dport {dialed}"),
         };
-        let outgoing = self.scope.condition().map(|scope| ("out", format!("{flow} {scope}")));
-        let incoming = self
-            .scope
-            .incoming
-            .then(|| ("in", format!("{flow} iifname != \"lo\" fib daddr type local")));
-        for (way, flow) in outgoing.into_iter().chain(incoming) {
+        // A packet that is sent again comes from Brownout's socket, whatever the scope.
+        let resent = format!("meta mark {{ {PASS_MARK:#x}, {REFUSE_MARK:#x} }}");
+        let senders = self.scope.condition().into_iter().chain([resent]);
+        let outgoing: Vec<_> = senders.map(|sender| format!("{flow} {sender}")).collect();
+        let incoming = format!("{flow} iifname != \"lo\" fib daddr type local");
+        let incoming = self.scope.incoming.then(|| ("in", vec![incoming]));
+        for (way, flows) in [("out", outgoing)].into_iter().chain(incoming) {
             let dial_chain = script.chain(format!("{name}_{way}_{dialed}"));
-            script.rule(&format!("{name}_{way}"), format!("{flow} jump {dial_chain}"));
             self.turn_away(script, &dial_chain, listener, transport, way);
-            for (family, _) in FAMILIES {
-                // A socket that dials a link-local address is bound to its interface, and cannot reach
-                // loopback. The sender's own address always works, and keeps the zone.
-                let to = if way == "out" { "saddr" } else { "daddr" };
-                script.rule(
-                    &format!("divert_{way}"),
-                    format!("{flow} dnat {family} to {family} {to} : {listener}"),
-                );
+            for flow in flows {
+                script.rule(&format!("{name}_{way}"), format!("{flow} goto {dial_chain}"));
+                for (family, _) in FAMILIES {
+                    // A socket that dials a link-local address is bound to its interface, and cannot reach
+                    // loopback. The sender's own address always works, and keeps the zone.
+                    let to = if way == "out" { "saddr" } else { "daddr" };
+                    script.rule(
+                        &format!("divert_{way}"),
+                        format!("{flow} dnat {family} to {family} {to} : {listener}"),
+                    );
+                }
             }
         }
         if transport == Transport::Udp {
@@ -175,8 +193,8 @@ impl Ruleset {
         transport: Transport,
         way: &str,
     ) {
-        let action = |mode, reason: &str| {
-            let verdict = match (transport, mode) {
+        let verdict = |mode| -> String {
+            match (transport, mode) {
                 (Transport::Tcp, Mode::Silent) => "drop".into(),
                 (Transport::Tcp, _) => "reject with tcp reset".into(),
                 (Transport::Udp, Mode::Silent) => {
@@ -185,20 +203,34 @@ impl Ruleset {
                 (Transport::Udp, _) => {
                     format!("ct original zone set {} accept", zone(listener, Mode::Refusing))
                 }
-            };
+            }
+        };
+        let action = |mode, reason: &str| {
+            let group = self.log_group;
             format!(
-                "log prefix \"{reason}\" group {} snaplen 128 queue-threshold 1 {verdict}",
-                self.log_group
+                "log prefix \"{reason}\" group {group} snaplen {LOGGED_BYTES} queue-threshold 1 {}",
+                verdict(mode)
             )
         };
+        let holds = self.holds_dials && way == "out";
+        if holds {
+            let refused = format!("meta l4proto {} meta mark {REFUSE_MARK:#x}", keyword(transport));
+            script.rule(dial_chain, format!("{refused} {}", verdict(Mode::Refusing)));
+        }
         for (index, barrier) in self.barriers.get(&listener).into_iter().flatten().enumerate() {
             let chain = script.chain(format!("{dial_chain}_{index}"));
-            script.rule(dial_chain, format!("jump {chain}"));
-            for (clauses, action) in [
-                (&barrier.except, "return".into()),
-                (&barrier.matches, action(barrier.mode, "fault")),
-            ] {
-                for condition in clauses.iter().flat_map(|clause| clause.conditions(way)) {
+            script.rule(dial_chain, format!("meta mark != {PASS_MARK:#x} jump {chain}"));
+            let on_match =
+                if holds { action(Mode::Silent, HELD) } else { action(barrier.mode, "fault") };
+            for (clauses, action) in
+                [(&barrier.except, "return".into()), (&barrier.matches, on_match)]
+            {
+                // Only Brownout can tell a dial's program, and another host's dials have none.
+                let may_hold =
+                    |clause: &&Clause| !clause.names_program || (holds && action != "return");
+                for condition in
+                    clauses.iter().filter(may_hold).flat_map(|clause| clause.conditions(way))
+                {
                     script.rule(
                         &chain,
                         format!("meta l4proto {} {condition} {action}", keyword(transport)),

@@ -184,20 +184,22 @@ class Reply(_message.Message):
     def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., code: _Optional[str] = ..., detail: _Optional[str] = ..., retry_after: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class SubjectEvent(_message.Message):
-    __slots__ = ("started", "output", "stopping", "exited", "command", "time")
+    __slots__ = ("started", "output", "stopping", "exited", "command", "work", "time")
     STARTED_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     STOPPING_FIELD_NUMBER: _ClassVar[int]
     EXITED_FIELD_NUMBER: _ClassVar[int]
     COMMAND_FIELD_NUMBER: _ClassVar[int]
+    WORK_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     started: SubjectStarted
     output: str
     stopping: bool
     exited: Exit
     command: CommandResult
+    work: Work
     time: _timestamp_pb2.Timestamp
-    def __init__(self, started: _Optional[_Union[SubjectStarted, _Mapping]] = ..., output: _Optional[str] = ..., stopping: _Optional[bool] = ..., exited: _Optional[_Union[Exit, _Mapping]] = ..., command: _Optional[_Union[CommandResult, _Mapping]] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    def __init__(self, started: _Optional[_Union[SubjectStarted, _Mapping]] = ..., output: _Optional[str] = ..., stopping: _Optional[bool] = ..., exited: _Optional[_Union[Exit, _Mapping]] = ..., command: _Optional[_Union[CommandResult, _Mapping]] = ..., work: _Optional[_Union[Work, _Mapping]] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SubjectStarted(_message.Message):
     __slots__ = ("reports_output",)
@@ -214,14 +216,16 @@ class Exit(_message.Message):
     def __init__(self, code: _Optional[int] = ..., signal: _Optional[int] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("step", "converges", "holds")
+    __slots__ = ("step", "converges", "holds", "reconciles")
     STEP_FIELD_NUMBER: _ClassVar[int]
     CONVERGES_FIELD_NUMBER: _ClassVar[int]
     HOLDS_FIELD_NUMBER: _ClassVar[int]
+    RECONCILES_FIELD_NUMBER: _ClassVar[int]
     step: int
     converges: int
     holds: int
-    def __init__(self, step: _Optional[int] = ..., converges: _Optional[int] = ..., holds: _Optional[int] = ...) -> None: ...
+    reconciles: int
+    def __init__(self, step: _Optional[int] = ..., converges: _Optional[int] = ..., holds: _Optional[int] = ..., reconciles: _Optional[int] = ...) -> None: ...
 
 class CommandResult(_message.Message):
     __slots__ = ("task", "exit", "output")
@@ -232,3 +236,21 @@ class CommandResult(_message.Message):
     exit: Exit
     output: str
     def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., output: _Optional[str] = ...) -> None: ...
+
+class Work(_message.Message):
+    __slots__ = ("expectation", "available", "given", "acted_on", "refused", "reacts_without_faults", "name")
+    EXPECTATION_FIELD_NUMBER: _ClassVar[int]
+    AVAILABLE_FIELD_NUMBER: _ClassVar[int]
+    GIVEN_FIELD_NUMBER: _ClassVar[int]
+    ACTED_ON_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    REACTS_WITHOUT_FAULTS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    expectation: int
+    available: bool
+    given: str
+    acted_on: str
+    refused: str
+    reacts_without_faults: bool
+    name: str
+    def __init__(self, expectation: _Optional[int] = ..., available: _Optional[bool] = ..., given: _Optional[str] = ..., acted_on: _Optional[str] = ..., refused: _Optional[str] = ..., reacts_without_faults: _Optional[bool] = ..., name: _Optional[str] = ...) -> None: ...

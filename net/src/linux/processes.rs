@@ -1,0 +1,142 @@
+//! The process that holds a socket, and how a process that is no child of Brownout's ends.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use rustix::fs::{Dir, Mode, OFlags, readlinkat_raw};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::time::{ClockId, clock_gettime};
+
+pub use super::socket_table::SocketTable;
+use crate::socket::watch_readable;
+
+const RECENT: usize = 16;
+/// `USER_HZ` is 100 on every architecture that Kubernetes runs on.
+const TICK: Duration = Duration::from_millis(10);
+
+/// Finds who holds a socket. Most new sockets are of a process that has just had one.
+#[derive(Default)]
+pub struct Holders(VecDeque<(u32, Descriptors)>);
+
+struct Descriptors(Dir);
+
+impl Descriptors {
+    fn of(pid: u32) -> Option<Self> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = rustix::fs::open(format!("/proc/{pid}/fd"), flags, Mode::empty()).ok()?;
+        Dir::new(folder).ok().map(Self)
+    }
+
+    fn include(&mut self, inode: u32) -> bool {
+        let wanted = format!("socket:[{inode}]");
+        self.0.rewind();
+        let entries: Vec<_> = self.0.by_ref().map_while(Result::ok).collect();
+        let Ok(folder) = self.0.fd() else { return false };
+        let mut target = [0; 32];
+        entries.iter().rev().any(|entry| {
+            readlinkat_raw(folder, entry.file_name(), &mut target[..])
+                .is_ok_and(|length| target[..length] == *wanted.as_bytes())
+        })
+    }
+}
+
+impl Holders {
+    pub fn find(&mut self, inode: u32) -> Option<u32> {
+        let known = self.0.iter_mut().position(|(_, descriptors)| descriptors.include(inode));
+        let holder = known.and_then(|place| self.0.remove(place)).or_else(|| {
+            let newest_first = all().into_iter().rev().filter(|pid| *pid != std::process::id());
+            newest_first.filter_map(|pid| Some((pid, Descriptors::of(pid)?))).find_map(
+                |(pid, mut descriptors)| descriptors.include(inode).then_some((pid, descriptors)),
+            )
+        })?;
+        let pid = holder.0;
+        self.0.push_front(holder);
+        self.0.truncate(RECENT);
+        Some(pid)
+    }
+}
+
+pub fn holds_socket(pid: u32, inode: u32) -> bool {
+    Descriptors::of(pid).is_some_and(|mut descriptors| descriptors.include(inode))
+}
+
+/// In the order of their ids.
+pub fn all() -> Vec<u32> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// A part of /proc/PID/stat.
+pub struct Stat {
+    pub parent: u32,
+    /// Since the host started, rounded up.
+    pub started: Duration,
+    /// While it waits for its parent.
+    exit: Option<ExitStatus>,
+}
+
+impl Stat {
+    pub fn of(pid: u32) -> Option<Self> {
+        let text = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let text = String::from_utf8_lossy(&text);
+        let fields: Vec<_> = text.rsplit_once(')')?.1.split_whitespace().collect();
+        // proc(5) numbers them from 1, and the first two are before the parenthesis.
+        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+        let status = number(52).filter(|_| fields[0] == "Z");
+        Some(Self {
+            parent: number(4)? as u32,
+            started: TICK.mul_f64((number(22)? + 1) as f64),
+            exit: status.map(|status| ExitStatus::from_raw(status as i32)),
+        })
+    }
+
+    pub fn age(&self) -> Duration {
+        Duration::try_from(clock_gettime(ClockId::Boottime))
+            .unwrap_or_default()
+            .saturating_sub(self.started)
+    }
+}
+
+/// A process that can be waited for.
+pub struct Watched {
+    pid: u32,
+    handle: OwnedFd,
+}
+
+/// The first version of the kernel's `struct pidfd_info`.
+#[repr(C)]
+#[derive(Default)]
+struct PidfdInfo {
+    mask: u64,
+    cgroup: u64,
+    ids: [u32; 11],
+    exit_code: i32,
+}
+
+impl Watched {
+    pub fn open(pid: u32) -> io::Result<Self> {
+        let id = Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(Self { pid, handle: pidfd_open(id, PidfdFlags::empty())? })
+    }
+
+    /// Before Linux 6.15, the status is lost if its parent takes it first.
+    pub async fn exit(self) -> io::Result<Option<ExitStatus>> {
+        const GET_INFO: u32 = 0xc040_ff0b;
+        const INFO_EXIT: u64 = 1 << 3;
+        let handle = watch_readable(std::sync::Arc::new(self.handle.into()))?;
+        drop(handle.readable().await?);
+        let kept_by_kernel = || {
+            let mut info = PidfdInfo { mask: INFO_EXIT, ..PidfdInfo::default() };
+            #[expect(unsafe_code, reason = "no library wraps this request yet")]
+            // SAFETY: the request encodes the size of `PidfdInfo`, and the kernel writes no more than that.
+            let result = unsafe { libc::ioctl(handle.as_raw_fd(), GET_INFO as _, &raw mut info) };
+            (result == 0 && info.mask & INFO_EXIT != 0)
+                .then(|| ExitStatus::from_raw(info.exit_code))
+        };
+        Ok(Stat::of(self.pid).and_then(|stat| stat.exit).or_else(kept_by_kernel))
+    }
+}
