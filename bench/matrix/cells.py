@@ -38,7 +38,7 @@ ROWS = [
     Row("apiserver-throttling", "ignore-retry-after"),
     Row("apiserver-unreachable-at-startup", "exit-at-startup"),
     Row("apiserver-untrusted-at-startup", "exit-at-startup"),
-    Row("bootstrap", "exit-at-startup", resolves_name=True, own_cluster=True),
+    Row("bootstrap", "exit-at-startup", {"settle": "10s"}, resolves_name=True, own_cluster=True),
     # The Python subject lists again every 50 s, which would make up for a dropped write.
     Row("conflict-storm", "swallow-error", {"within": "30s"}),
     Row("crd-missing-at-startup", "needs-crd", {"group": "brownout.example"}),

@@ -7,6 +7,7 @@ params:
   etcd: 10s
   apiserver: 15s
   within: 75s
+  settle: 75s  # kube-apiserver gives its start-up hooks a minute, and then exits
 faults:
   - name: dns-late
     target: dns
@@ -27,3 +28,4 @@ expect:
   - noPanic
   - recovers: {within: $within}
   - reconciles: {optional: true, within: $within}
+settle: $settle

@@ -33,8 +33,9 @@ pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
     inputs.extend(args.profiles.iter().map(Into::into));
     check_apart(&args.records.outputs(), &inputs)?;
     let RunOutcome { report, error } = match args.deployed {
-        args::Deployed { workload: Some(workload), container, image } => {
-            run_workload(&WorkloadSpec { run: spec, workload, container, image }).await?
+        args::Deployed { workload: Some(workload), container, image, unprivileged } => {
+            run_workload(&WorkloadSpec { run: spec, workload, container, image, unprivileged })
+                .await?
         }
         _ => brownout_harness::run(spec, traffic).await?,
     };

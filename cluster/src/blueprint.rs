@@ -15,6 +15,8 @@ pub struct Blueprint {
     pub(crate) programs: Programs,
     pub(crate) namespace: String,
     pub(crate) stand_in: Option<StandIn>,
+    /// No fault will be aimed at etcd, so the API server need not reach it through Brownout.
+    pub spares_etcd: bool,
     manifests: Manifests,
     /// What cert-manager would have issued.
     secrets: Vec<Value>,
@@ -48,6 +50,7 @@ impl Blueprint {
             stand_in: stand_in.map(select).transpose()?,
             programs: Programs::find(with_controllers)?,
             namespace: namespace.into(),
+            spares_etcd: false,
             manifests,
             secrets: Vec::new(),
             webhook_ports: BTreeSet::new(),

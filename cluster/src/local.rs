@@ -89,9 +89,9 @@ impl LocalCluster {
     ) -> Result<(), Error> {
         let etcd = self.start_etcd(&blueprint.programs).await?;
         let etcd = server.add_target(etcd)?;
-        let etcd_urls: Vec<_> =
-            etcd.endpoints.iter().map(|endpoint| format!("http://{}", endpoint.listen)).collect();
-        let mut apiserver = self.start_apiserver(blueprint, &etcd_urls.join(","), network).await?;
+        let proxy = etcd.endpoints.first().filter(|_| !blueprint.spares_etcd);
+        let etcd_url = format!("http://{}", proxy.map_or(self.etcd, |endpoint| endpoint.listen));
+        let mut apiserver = self.start_apiserver(blueprint, &etcd_url, network).await?;
         self.installed = blueprint.install(&self.client().await?).await?;
         self.start_controllers(&blueprint.programs).await?;
         apiserver.move_into(network);
@@ -129,7 +129,7 @@ impl LocalCluster {
     async fn start_apiserver(
         &mut self,
         blueprint: &Blueprint,
-        etcd_urls: &str,
+        etcd_url: &str,
         network: &Network,
     ) -> Result<TargetPlan, Error> {
         let address = free_address()?;
@@ -137,7 +137,7 @@ impl LocalCluster {
         let mut apiserver = Command::new(&blueprint.programs.apiserver);
         apiserver
             .args([
-                format!("--etcd-servers={etcd_urls}"),
+                format!("--etcd-servers={etcd_url}"),
                 format!("--service-cluster-ip-range={SERVICE_RANGE}"),
                 format!("--secure-port={}", address.port()),
             ])
@@ -235,7 +235,8 @@ impl LocalCluster {
         mut command: Command,
         is_ready: impl AsyncFn() -> bool,
     ) -> Result<(), Error> {
-        command.current_dir(self.folder.path());
+        // Much of a small cluster's time goes to collecting garbage.
+        command.current_dir(self.folder.path()).env("GOGC", "200");
         let (mut group, lines) = Group::spawn(command)
             .await
             .map_err(|error| self.failure(format!("cannot start {name}: {error}")))?;

@@ -15,7 +15,7 @@ use crate::Policy;
 use crate::judge::{Agenda, Attempt, Errand, Outcome, Ran, attempt};
 use crate::learn::{self, Calls};
 use crate::merge::{Entry, Exploration};
-use crate::plan::{self, Case, Family, Manner, Profiles};
+use crate::plan::{self, Case, Choice, Family, Manner, Profiles};
 use crate::trace::Trace;
 
 const RANDOM_NAME: &str = "500 on create configmaps default/* in `start`";
@@ -55,8 +55,12 @@ fn profiles() -> Profiles {
     }
 }
 
+fn choice(families: &[Family]) -> Choice {
+    Choice { families: families.into(), samples: true }
+}
+
 fn cases(families: &[Family]) -> Vec<Case> {
-    plan::cases(&calls(json!([])).known, &profiles().life, &Baseline::default(), families)
+    plan::cases(&calls(json!([])).known, &profiles().life, &Baseline::default(), &choice(families))
 }
 
 fn case(title: &str) -> Case {
@@ -113,7 +117,7 @@ fn a_call_that_is_not_tried_has_its_reason() {
     let calls = calls(json!([{"verb": ["delete"]}]));
     let reasons: Vec<_> = calls.not_tried.iter().map(|it| (&*it.call, &it.reason)).collect();
     assert!(reasons.contains(&("delete configmaps default/a-0", &Reason::Skipped)), "{reasons:?}");
-    let left_out = plan::left_out(&calls.known, &cases(&[Family::Crash]));
+    let left_out = plan::left_out(&calls.known, &cases(&[Family::Crash]), &choice(&[]));
     let read = left_out.iter().find(|it| it.call == "get namespaces default").unwrap();
     assert_eq!(read.reason, Reason::NoFaultSuits);
 }
@@ -133,10 +137,34 @@ fn a_write_is_tried_in_each_stage_and_the_likeliest_cases_go_first() {
 }
 
 #[test]
+fn of_many_calls_all_get_an_error_and_a_sample_hangs() {
+    let mut known = calls(json!([])).known;
+    let model = known.iter().find(|call| call.signature.name == "a-0").unwrap().clone();
+    known.extend((0..40).map(|number| {
+        let mut call = model.clone();
+        call.signature.name = format!("part-{number}");
+        call
+    }));
+    let count = |choice: &Choice, title: &str| {
+        let cases = plan::cases(&known, &[], &Baseline::default(), choice);
+        cases.iter().filter(|case| case.title().starts_with(title)).count()
+    };
+    let usual = choice(&Family::ALL);
+    assert!(count(&usual, "500 on") >= known.len());
+    assert_eq!(count(&usual, "hang on"), 12);
+    assert!(count(&Choice { samples: false, ..choice(&[Family::Hang]) }, "hang on") > 40);
+    let cases = plan::cases(&known, &[], &Baseline::default(), &usual);
+    assert!(
+        plan::left_out(&known, &cases, &usual).iter().any(|it| it.reason == Reason::NotSampled)
+    );
+}
+
+#[test]
 fn every_case_is_a_profile_that_loads() {
     let with_stages = profiles();
     let without = Profiles { life: Vec::new(), ..profiles() };
-    let plain = plan::cases(&calls(json!([])).known, &[], &Baseline::default(), &Family::ALL);
+    let plain =
+        plan::cases(&calls(json!([])).known, &[], &Baseline::default(), &choice(&Family::ALL));
     for (profiles, cases) in [(with_stages, cases(&Family::ALL)), (without, plain)] {
         for case in cases {
             let text = profiles.case(&case, Manner::Patient).to_string();

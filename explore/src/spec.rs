@@ -10,6 +10,7 @@ use brownout_host::profiles;
 use brownout_profiles::{Clause, LoadedProfile, Profile};
 use brownout_server::Error;
 
+use crate::plan::Choice;
 use crate::{Family, Policy};
 
 const JOBS_FOR_EACH_CORE: usize = 6;
@@ -53,12 +54,12 @@ impl ExploreSpec {
     }
 
     /// Only under `--as` is a token file known to be there.
-    pub(crate) fn families_to_try(&self) -> Vec<Family> {
+    pub(crate) fn choice(&self) -> Choice {
         if !self.families.is_empty() {
-            return self.families.clone();
+            return Choice { families: self.families.clone(), samples: false };
         }
         let applies = |it: &Family| *it != Family::ExpireToken || self.setting.stand_in.is_some();
-        Family::ALL.into_iter().filter(applies).collect()
+        Choice { families: Family::ALL.into_iter().filter(applies).collect(), samples: true }
     }
 
     /// Most of a case is waiting. Without a cluster each, cases would meet each other's objects.

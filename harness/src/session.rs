@@ -53,8 +53,9 @@ impl Session {
         narration: Narration,
     ) -> Result<Self, Error> {
         let profiles = profiles::load_sources(&spec.profiles, &spec.params)?;
-        let (prepared, plans) =
+        let (mut prepared, plans) =
             preparation::prepare(&spec.setting, &profiles, &traffic, narration).await?;
+        prepared.local.iter_mut().for_each(|blueprint| blueprint.spares_etcd = spec.rewinds);
         let server = Server::start(traffic, spec.journal.as_deref())?;
         plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
         Ok(Self {

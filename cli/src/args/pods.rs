@@ -55,6 +55,9 @@ pub struct Deployed {
     /// Brownout's image, as `scripts/image` makes it
     #[arg(long, value_name = "REF", default_value = IMAGE)]
     pub image: String,
+    /// Never run the sidecar as root, although the namespace allows it. Refused dials are then not counted
+    #[arg(long, requires = "workload")]
+    pub unprivileged: bool,
 }
 
 #[derive(Args)]

@@ -63,10 +63,12 @@ pub(super) async fn begin(
     baseline.ignored.clone_from(&spec.ignore);
     files::write_stored(&profiles.end_states, &baseline)?;
 
-    let cases = plan::cases(&calls.known, &exploration.life, &baseline, &spec.families_to_try());
-    exploration
-        .not_tried
-        .extend(calls.not_tried.into_iter().chain(plan::left_out(&calls.known, &cases)));
+    let cases = plan::cases(&calls.known, &exploration.life, &baseline, &spec.choice());
+    exploration.not_tried.extend(calls.not_tried.into_iter().chain(plan::left_out(
+        &calls.known,
+        &cases,
+        &spec.choice(),
+    )));
     terminal::note(format!("found {}", count(calls.known.len(), "call", "calls")));
     for case in cases {
         let outcome =

@@ -135,7 +135,14 @@ pub(crate) enum Aim {
     /// Every watch, from the start until the work has changed once.
     Events { target: String },
     /// A new start after the stage `after` sees what the subject saw at its first `call` in `stage`.
-    Past { target: String, stage: String, call: Signature, after: String },
+    Past {
+        target: String,
+        stage: String,
+        call: Signature,
+        after: String,
+        /// The API groups that are behind. With none, all are.
+        groups: Vec<String>,
+    },
     /// The first release kept only the rules.
     Rules(serde_json::Value),
 }

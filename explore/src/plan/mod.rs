@@ -5,23 +5,34 @@ pub(crate) mod life;
 mod profile;
 mod rules;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use brownout_cluster::end_state::Baseline;
 use brownout_profiles::{Protocol, Stage, StageAction};
 use brownout_report::exploration::{NotTried, Reason};
 
-use crate::learn::KnownCall;
+use crate::learn::{KnownCall, Signature};
 pub use case::Family;
 pub(crate) use case::{Aim, Case, Fault};
 pub(crate) use profile::{IDLE, Manner, Profiles, smaller_profiles};
 
 /// How many of a call's occurrences in one stage are tried.
 const MAX_OCCURRENCES: usize = 3;
+/// One function makes all of an older client's calls for discovery, which are dozens.
+const MAX_DISCOVERY_CALLS: usize = 3;
+/// How many calls get each fault that a client library deals with, unless `--faults` names it.
+const SAMPLE: usize = 12;
 const THROTTLED: Fault = status(429);
 
 const fn status(code: u16) -> Fault {
     Fault { family: Family::Status, code: Some(code) }
+}
+
+/// Which faults to try.
+pub(crate) struct Choice {
+    pub families: Vec<Family>,
+    /// Those that a client library deals with go to a sample of the calls.
+    pub samples: bool,
 }
 
 /// `life` is empty where end states are not compared.
@@ -29,38 +40,73 @@ pub(crate) fn cases(
     calls: &[KnownCall],
     life: &[Stage],
     baseline: &Baseline,
-    families: &[Family],
+    choice: &Choice,
 ) -> Vec<Case> {
-    let mut cases = stale_reads(calls, life);
+    let mut cases = stale_reads(calls, life, baseline);
     cases.extend(missed_events(calls, life, baseline));
-    for (index, call) in calls.iter().enumerate() {
-        let is_new = !calls[..index].iter().any(|earlier| earlier.signature == call.signature);
-        cases.extend(on_call(call, is_new, life.len() > 1));
+    let sample = sample(calls, choice);
+    for (index, call) in
+        calls.iter().enumerate().filter(|(_, call)| !is_surplus(call, calls, choice))
+    {
+        let is_new = is_new(calls, index);
+        let is_sampled = sample.contains(&&call.signature);
+        cases.extend(on_call(call, is_new, is_sampled, life.len() > 1));
     }
     cases.extend(absent_fields(calls, baseline));
     cases.extend(unusual_events(calls));
     cases.extend(expired_token(calls, life.len() > 1));
-    cases.retain(|case| families.contains(&case.fault.family));
-    likeliest_first(cases)
+    cases.retain(|case| choice.families.contains(&case.fault.family));
+    likeliest_first(cases, calls)
+}
+
+/// Whether no earlier stage has the call.
+fn is_new(calls: &[KnownCall], index: usize) -> bool {
+    !calls[..index].iter().any(|earlier| earlier.signature == calls[index].signature)
+}
+
+fn is_surplus(call: &KnownCall, calls: &[KnownCall], choice: &Choice) -> bool {
+    let mut tried = calls.iter().filter(|it| it.signature.is_discovery()).take(MAX_DISCOVERY_CALLS);
+    choice.samples
+        && call.signature.is_discovery()
+        && !tried.any(|it| it.signature == call.signature)
+}
+
+/// One call of each verb, then a second of each, and so on.
+fn sample<'a>(calls: &'a [KnownCall], choice: &Choice) -> Vec<&'a Signature> {
+    let mut of_verb = BTreeMap::<&str, usize>::new();
+    let distinct =
+        (0..calls.len()).filter(|index| is_new(calls, *index)).map(|index| &calls[index]);
+    let mut ranked: Vec<_> = distinct
+        .filter(|call| !is_surplus(call, calls, choice))
+        .map(|call| {
+            (*of_verb.entry(&call.signature.verb).and_modify(|n| *n += 1).or_default(), call)
+        })
+        .collect();
+    ranked.sort_by_key(|(rank, call)| (*rank, !call.is_write));
+    let most = if choice.samples && ranked.len() > 2 * SAMPLE { SAMPLE } else { usize::MAX };
+    ranked.into_iter().take(most).map(|(_, call)| &call.signature).collect()
 }
 
 /// What `cases` leaves out of the calls that could be tried.
-pub(crate) fn left_out(calls: &[KnownCall], cases: &[Case]) -> Vec<NotTried> {
+pub(crate) fn left_out(calls: &[KnownCall], cases: &[Case], choice: &Choice) -> Vec<NotTried> {
+    let sample = sample(calls, choice);
     let mut left_out = Vec::new();
     for known in calls {
         let is_aimed_at =
             |case: &Case| matches!(&case.aim, Aim::Call { call, .. } if *call == known.signature);
-        let reason = if !cases.iter().any(is_aimed_at) {
-            Reason::NoFaultSuits
-        } else if known.times > occurrences_tried(known) {
-            Reason::LaterOccurrences { tried: occurrences_tried(known) }
-        } else {
-            continue;
+        let tried = occurrences_tried(known);
+        let reasons = match cases.iter().any(is_aimed_at) {
+            false if is_surplus(known, calls, choice) => vec![Reason::MoreDiscovery],
+            false => vec![Reason::NoFaultSuits],
+            true => {
+                let unsampled = (!sample.contains(&&known.signature)).then_some(Reason::NotSampled);
+                let later = (known.times > tried).then_some(Reason::LaterOccurrences { tried });
+                unsampled.into_iter().chain(later).collect()
+            }
         };
-        let call = NotTried { call: known.label.clone(), reason };
-        if !left_out.contains(&call) {
-            left_out.push(call);
-        }
+        left_out.extend(
+            reasons.into_iter().map(|reason| NotTried { call: known.label.clone(), reason }),
+        );
     }
     left_out
 }
@@ -70,13 +116,23 @@ fn occurrences_tried(call: &KnownCall) -> usize {
 }
 
 /// One case of each family leads, so that a short budget samples them all and long waits overlap.
-fn likeliest_first(mut cases: Vec<Case>) -> Vec<Case> {
+fn likeliest_first(mut cases: Vec<Case>, calls: &[KnownCall]) -> Vec<Case> {
+    // What is half done after a deletion does the most harm, and a call that recurs has been tried before.
+    let interest = |case: &Case| match &case.aim {
+        Aim::Call { call, .. } if call.verb.starts_with("delete") => 1,
+        Aim::Call { call, stage, .. } => {
+            let first = calls.iter().find(|known| known.signature == *call);
+            if first.is_some_and(|first| first.stage == *stage) { 2 } else { 3 }
+        }
+        Aim::Field { .. } => 2,
+        _ => 0,
+    };
     // Client libraries usually absorb a 429 by themselves.
     let is_unlikely = |case: &Case| case.fault == THROTTLED || case.occurrence() > 1;
     let is_on_read = |case: &Case| matches!(case.aim, Aim::Call { is_write: false, .. });
     cases.sort_by_key(|case| {
         let family = case.fault.family;
-        (is_unlikely(case), family.is_for_libraries(), is_on_read(case), family)
+        (is_unlikely(case), family.is_for_libraries(), is_on_read(case), interest(case), family)
     });
     let mut families = BTreeSet::new();
     let (leaders, rest): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| {
@@ -85,14 +141,16 @@ fn likeliest_first(mut cases: Vec<Case>) -> Vec<Case> {
     [leaders, rest].concat()
 }
 
-/// `is_new` says that no earlier stage has the call.
-fn on_call(call: &KnownCall, is_new: bool, has_stages: bool) -> Vec<Case> {
+fn on_call(call: &KnownCall, is_new: bool, is_sampled: bool, has_stages: bool) -> Vec<Case> {
     if call.is_election && !is_new {
         return Vec::new();
     }
     let mut cases = Vec::new();
     for occurrence in 1..=call.times.min(occurrences_tried(call)) {
-        let once = faults_tried_once(call).into_iter().filter(|_| is_new && occurrence == 1);
+        // The operator itself must answer a conflict.
+        let is_due =
+            |fault: &Fault| is_new && occurrence == 1 && (is_sampled || *fault == status(409));
+        let once = faults_tried_once(call).into_iter().filter(is_due);
         let faults = faults_tried_everywhere(call).into_iter().chain(once);
         cases.extend(faults.map(|fault| case_on(call, occurrence, fault, has_stages)));
     }
@@ -207,8 +265,10 @@ fn missed_events(calls: &[KnownCall], life: &[Stage], baseline: &Baseline) -> Ve
 }
 
 /// The pasts that do harm are those that the subject last answered with a change, above all a deletion.
-fn stale_reads(calls: &[KnownCall], life: &[Stage]) -> Vec<Case> {
+fn stale_reads(calls: &[KnownCall], life: &[Stage], baseline: &Baseline) -> Vec<Case> {
     let Some(target) = watched_target(calls) else { return Vec::new() };
+    let custom = baseline.optional_fields.keys().filter_map(|resource| resource.split_once('.'));
+    let groups = Vec::from_iter(custom.map(|(_, group)| group.to_owned()).collect::<BTreeSet<_>>());
     let mut cases = Vec::new();
     for (index, stage) in life.iter().enumerate() {
         let writes = || calls.iter().filter(|call| call.is_write && call.stage == stage.name);
@@ -220,10 +280,16 @@ fn stale_reads(calls: &[KnownCall], life: &[Stage]) -> Vec<Case> {
         // Once the work is gone, there is nothing left to harm.
         let later =
             life[index..].iter().take(2).filter(|it| it.action != Some(StageAction::Delete {}));
+        // Each resource has a cache of its own, so the work may seem to be going while its parts are current.
+        let only_work =
+            first.filter(|_| stage.action == Some(StageAction::Delete {}) && !groups.is_empty());
+        let pasts = moments.iter().map(|moment| (*moment, Vec::new()));
+        let pasts: Vec<_> = pasts.chain(only_work.map(|moment| (moment, groups.clone()))).collect();
         for after in later {
-            cases.extend(moments.iter().map(|moment| {
+            cases.extend(pasts.iter().map(|(moment, groups)| {
+                let what = if groups.is_empty() { "" } else { "with the work alone " };
                 let label = format!(
-                    "a start after `{}`, as at {} in `{}`",
+                    "a start after `{}`, {what}as at {} in `{}`",
                     after.name, moment.label, stage.name
                 );
                 let aim = Aim::Past {
@@ -231,6 +297,7 @@ fn stale_reads(calls: &[KnownCall], life: &[Stage]) -> Vec<Case> {
                     stage: stage.name.clone(),
                     call: moment.signature.clone(),
                     after: after.name.clone(),
+                    groups: groups.clone(),
                 };
                 Case::new(Family::StaleRead, aim, label)
             }));

@@ -40,7 +40,8 @@ pub(super) fn rules(case: &Case, stages: &[Stage]) -> Vec<Value> {
             rule["during"] = stages.iter().map(|stage| &*stage.name).collect();
             rule["for"] = json!((!has_stages).then_some("4s"));
         }
-        Aim::Past { stage, call, .. } => {
+        Aim::Past { stage, call, groups, .. } => {
+            rule["match"] = without_empty_keys(json!({"group": groups}));
             let mut moment = call.matcher();
             moment["stage"] = json!(stage);
             rule["inject"] = json!({"staleRead": {"to": moment}});

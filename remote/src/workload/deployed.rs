@@ -92,6 +92,14 @@ impl Deployed<'_> {
         Ok(object["spec"].take())
     }
 
+    /// As far as the Pod Security level of its namespace goes.
+    pub async fn may_be_privileged(&self) -> bool {
+        let path = Collection::new("v1", "namespaces", "").object(&self.path.namespace);
+        let Ok(Some(namespace)) = self.client.get(&path).await else { return false };
+        let level = &namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"];
+        level.is_null() || level == "privileged"
+    }
+
     /// The spec for one run. A second pod, or an old one, would do the work in the subject's place.
     pub fn wired(&self, original: &Value, sidecar: &InjectSpec, run: &str) -> Result<Value, Error> {
         let mut spec = original.clone();

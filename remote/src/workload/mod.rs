@@ -31,12 +31,15 @@ pub struct WorkloadSpec {
     pub workload: WorkloadPath,
     pub container: Option<String>,
     pub image: String,
+    /// The sidecar never runs as root, and so counts no dials.
+    pub unprivileged: bool,
 }
 
 struct Tester<'a> {
     spec: &'a WorkloadSpec,
     workload: Deployed<'a>,
     original: Value,
+    may_count_dials: bool,
     work: DeployedWork,
     environment: Environment,
     stop: CancellationToken,
@@ -69,6 +72,7 @@ pub async fn run_workload(spec: &WorkloadSpec) -> Result<RunOutcome, Error> {
     let tester = Tester {
         spec,
         original: workload.original().await?,
+        may_count_dials: !spec.unprivileged && workload.may_be_privileged().await,
         workload,
         work: DeployedWork::read(setting, &loaded).await?,
         environment: targets::real_servers(
@@ -127,6 +131,8 @@ impl Tester<'_> {
     }
 
     fn wired(&self, found: &Found, purpose: Purpose, run: &str) -> Result<Value, Error> {
+        let closes_ports =
+            found.loaded.profile().faults.iter().any(|it| it.inject.closes_endpoint());
         let sidecar = InjectSpec {
             profiles: Self::starts_with(found, purpose)
                 .then(|| found.clone())
@@ -137,7 +143,7 @@ impl Tester<'_> {
             container: self.spec.container.clone(),
             image: self.spec.image.clone(),
             targets: self.spec.run.setting.targets.endpoints.clone(),
-            count_dials: false,
+            count_dials: self.may_count_dials && closes_ports,
             grant_logs: false,
         };
         self.workload.wired(&self.original, &sidecar, run)
@@ -223,7 +229,7 @@ impl Tester<'_> {
         params: &BTreeMap<String, String>,
         seed: u64,
     ) -> Vec<String> {
-        let WorkloadSpec { run, workload, container, image } = self.spec;
+        let WorkloadSpec { run, workload, container, image, unprivileged } = self.spec;
         CommandLine::new("run")
             .words([profile])
             .params(params)
@@ -231,6 +237,7 @@ impl Tester<'_> {
             .flag("--workload", [workload.to_string()])
             .flag("--container", container)
             .flag("--image", [image])
+            .switch("--unprivileged", *unprivileged)
             .flag("--work", &run.setting.work)
             .flag("--namespace", &run.setting.rendering.namespace)
             .targets(&run.setting.targets)

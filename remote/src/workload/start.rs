@@ -49,7 +49,7 @@ pub(super) async fn await_pod(
     let cannot_start = |why: String| {
         Error::environment(
             format!("the pod of {} cannot start: {why}", workload.path),
-            "its nodes need Brownout's image, which --image names, and its namespace must admit the pod",
+            "its nodes need Brownout's image, which --image names, and its namespace must admit the pod, perhaps with --unprivileged",
         )
     };
     loop {

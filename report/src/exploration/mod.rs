@@ -155,6 +155,8 @@ pub enum Reason {
     LaterOccurrences { tried: usize },
     ReadsConsistently,
     AllowsNoBookmarks,
+    MoreDiscovery,
+    NotSampled,
     Skipped,
     BestEffort,
     NoFaultSuits,
@@ -176,6 +178,10 @@ impl fmt::Display for Reason {
             }
             Self::ReadsConsistently => "the subject made no list that a cache may answer",
             Self::AllowsNoBookmarks => "no watch allows a bookmark",
+            Self::MoreDiscovery => "three other calls for discovery stand for it",
+            Self::NotSampled => {
+                "the faults that its client library deals with went to a sample of other calls"
+            }
             Self::Skipped => "`skip` names it",
             Self::BestEffort => "events are sent on a best-effort basis",
             Self::NoFaultSuits => "none of --faults suits it",
