@@ -23,6 +23,7 @@ pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
         no_control: args.no_control,
         quiet: args.quiet,
         rewinds: false,
+        jobs: args.jobs.map(usize::from),
         journal: args.records.journal.clone(),
         setting: match args.deployed.workload {
             Some(_) => args.setting.of_deployed()?,

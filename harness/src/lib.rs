@@ -1,4 +1,4 @@
-//! One run, or several in turn: from a [`RunSpec`] to a [`RunOutcome`].
+//! One run, or several: from a [`RunSpec`] to a [`RunOutcome`].
 
 mod command_line;
 mod commands;
@@ -10,6 +10,7 @@ mod isolate;
 mod launch;
 mod life;
 mod other_clusters;
+mod parallel;
 mod pod;
 mod preparation;
 mod project;
@@ -18,7 +19,9 @@ mod sandbox;
 mod session;
 mod spec;
 mod stage;
+mod starvation;
 mod subject;
+mod suite;
 mod work;
 
 pub use brownout_host::project::Isolate;
@@ -27,6 +30,7 @@ pub use commands::{Attended, Commands, Finished};
 pub use feed::Narration;
 pub use other_clusters::set_environment;
 pub use sandbox::Isolation;
-pub use session::{Session, run};
+pub use session::Session;
 pub use spec::{Publish, RunOutcome, RunSpec, Setting};
+pub use suite::run;
 pub use work::{DeployedWork, Giver, Witness};

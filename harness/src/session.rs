@@ -1,4 +1,4 @@
-//! Runs each profile of a spec against a fresh subject.
+//! Runs one profile after another, each against a fresh subject.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use brownout_cluster::LocalCluster;
 use brownout_cluster::local::ETCD;
-use brownout_engine::verdict::{Judge, Report, RunReport};
+use brownout_engine::verdict::{Judge, RunReport};
 use brownout_engine::{EndReason, Event, WorkStage};
 use brownout_host::profiles::{self, Found};
-use brownout_host::signals;
 use brownout_profiles::LoadedProfile;
 use brownout_server::{Arming, Error, Server};
 use tokio::runtime::Handle;
@@ -19,20 +18,7 @@ use crate::conductor::Purpose;
 use crate::feed::Notices;
 use crate::stage::Stage;
 use crate::work::{self, Habits, Origin, Rehearsal, Rehearsed, Wanted};
-use crate::{Narration, RunOutcome, RunSpec, conductor, control, preparation};
-
-/// Runs every profile of the spec, and shows each on the terminal. It fails only before the first has started.
-pub async fn run(spec: RunSpec, traffic: Handle) -> Result<RunOutcome, Error> {
-    // A mistake in a profile should not have to wait for the build.
-    profiles::load_sources(&spec.profiles, &spec.params)?;
-    spec.setting.build_subject().await?;
-    let mut session =
-        Session::open(spec, traffic, signals::stop_requests()?, Narration::Terminal).await?;
-    let mut runs = Vec::new();
-    let error = session.run_all(&mut runs).await.err();
-    let report = Report::new(runs).of_planned(session.profiles.len());
-    Ok(RunOutcome { report, error: error.or(session.close().await.err()) })
-}
+use crate::{Narration, RunSpec, conductor, control, preparation};
 
 /// Runs that follow each other, with one server and one journal. Several sessions can go on at once.
 pub struct Session {
@@ -42,6 +28,8 @@ pub struct Session {
     /// By the work that was given, and how long its reaction was awaited.
     rehearsed: BTreeMap<(Origin, Duration), Habits>,
     is_pod_checked: bool,
+    /// Why the subject cannot work at all, once that is known.
+    unfit: Option<String>,
 }
 
 impl Session {
@@ -71,6 +59,7 @@ impl Session {
             cluster: None,
             rehearsed: BTreeMap::new(),
             is_pod_checked: false,
+            unfit: None,
         })
     }
 
@@ -97,17 +86,52 @@ impl Session {
         failure.map_or(Ok(()), |failure| Err(Error::environment(failure, "make room on the disk")))
     }
 
-    async fn run_all(&mut self, runs: &mut Vec<RunReport>) -> Result<(), Error> {
-        for (index, Found { source, params, loaded }) in self.profiles.clone().iter().enumerate() {
-            let arming = Arming {
-                command: self.stage.spec.command_line(source.argument(), params),
-                runs_after: self.profiles.len() - index - 1,
-                ..Arming::default()
-            };
-            let Some(report) = self.run_armed(loaded, self.stage.spec.timeout, arming).await?
-            else {
-                break;
-            };
+    pub(crate) fn profiles(&self) -> &[Found] {
+        &self.profiles
+    }
+
+    pub(crate) fn is_isolated(&self) -> bool {
+        self.stage.prepared.isolation.is_some()
+    }
+
+    pub(crate) fn fall_silent(&mut self) {
+        self.stage.narration = Narration::Silent;
+    }
+
+    pub(crate) async fn start_cluster(&mut self) -> Result<(), Error> {
+        if self.stage.spec.rewinds {
+            self.stage.renew(&mut self.cluster).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the subject can work.
+    pub(crate) async fn rehearse_all(&mut self) -> Result<bool, Error> {
+        for found in self.profiles.clone() {
+            self.unfit = self.learn_habits(&found.loaded, &mut Vec::new()).await?;
+        }
+        Ok(self.unfit.is_none())
+    }
+
+    pub(crate) fn learn_from(&mut self, rehearsed: &Self) {
+        self.rehearsed.clone_from(&rehearsed.rehearsed);
+        self.is_pod_checked = rehearsed.is_pod_checked;
+    }
+
+    /// That of the spec's profiles.
+    pub(crate) async fn run_profile(&mut self, index: usize) -> Result<Option<RunReport>, Error> {
+        let Found { source, params, loaded } = self.profiles[index].clone();
+        let arming = Arming {
+            command: self.stage.spec.command_line(source.argument(), &params),
+            runs_after: self.profiles.len() - index - 1,
+            ..Arming::default()
+        };
+        self.run_armed(&loaded, self.stage.spec.timeout, arming).await
+    }
+
+    pub(crate) async fn run_in_turn(&mut self, runs: &mut Vec<RunReport>) -> Result<(), Error> {
+        for index in 0..self.profiles.len() {
+            let Some(report) = self.run_profile(index).await? else { break };
             brownout_report::terminal::verdict(&report);
             runs.push(report);
             if runs.iter().any(|run| run.subject_broken) {
@@ -166,6 +190,9 @@ impl Session {
         loaded: &LoadedProfile,
         habits: &mut Vec<(usize, Habits)>,
     ) -> Result<Option<String>, Error> {
+        if self.unfit.is_some() {
+            return Ok(self.unfit.clone());
+        }
         let Self { stage, cluster, rehearsed, .. } = self;
         let RunSpec { setting, no_control, .. } = &stage.spec;
         let mut wanted = work::wanted_by(loaded.profile(), setting.job);

@@ -32,6 +32,8 @@ pub struct RunSpec {
     pub quiet: bool,
     /// The local cluster is taken back between runs, instead of being replaced. No profile may break its etcd.
     pub rewinds: bool,
+    /// How many profiles run at once. By default, several where subjects cannot collide.
+    pub jobs: Option<usize>,
     pub journal: Option<PathBuf>,
     pub setting: Setting,
 }

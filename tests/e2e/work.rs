@@ -95,3 +95,29 @@ fn an_interrupted_run_removes_its_own_work_and_no_other() {
     run.finish();
     assert_eq!(trial.widgets(), "widget.brownout.example/theirs\n");
 }
+
+#[test]
+fn profiles_run_at_once_and_are_reported_in_order() {
+    let folder = Folder::new();
+    // Each can pass only once the other has begun.
+    let profile = |own: &str, other: &str, last: &str| {
+        let meet = format!("touch {}; test -e {}", folder.path(own), folder.path(other));
+        let expect = format!("[converges: {{command: '{meet}'}}, reconciles, {last}]");
+        folder.write(&format!("{own}.yaml"), format!("expect: {expect}\nsettle: 0s"))
+    };
+    let never = "never: {match: {verb: create, name: 'a-new*'}}";
+    let profiles = [profile("one", "two", never), profile("two", "one", "survives")].join(" ");
+    let run = format!(
+        "run {profiles} --local-cluster --apply {} --work {} --report {} --jobs 2",
+        subject_file("widgets.yaml"),
+        subject_file("widget.yaml"),
+        folder.path("report.json")
+    );
+    let ran = brownout(&format!("{run} -- controller-runtime")).run().exits(1, "two: running");
+    assert_eq!(ran.stderr.matches("with no faults first").count(), 1);
+    let report: serde_json::Value = serde_json::from_str(&folder.read("report.json")).unwrap();
+    let verdicts = report["runs"].as_array().unwrap().iter().map(|run| &run["verdict"]);
+    assert_eq!(verdicts.collect::<Vec<_>>(), ["fail", "pass"]);
+    let journal = folder.path("journal");
+    brownout(&format!("{run} --journal {journal} -- true")).run().exits(2, "with --journal");
+}

@@ -77,7 +77,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// A file, a folder of them, - for standard input, a built-in name, or suite:NAME. Several run in turn
+    /// A file, a folder of them, - for standard input, a built-in name, or suite:NAME
     #[arg(required = true, value_name = "PROFILE")]
     pub profiles: Vec<String>,
     #[command(flatten)]
@@ -88,6 +88,9 @@ pub struct Run {
     /// Never start the subject without faults: neither first, nor after an early death
     #[arg(long)]
     pub no_control: bool,
+    /// Profiles at once, each on a local cluster of its own [default: four for each core under --as, or else 1]
+    #[arg(long, value_name = "N", conflicts_with = "workload", value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub jobs: Option<u8>,
     /// Do not echo the subject's output
     #[arg(long, short)]
     pub quiet: bool,
