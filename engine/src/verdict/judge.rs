@@ -86,10 +86,9 @@ impl Slot {
     /// Settles on a failure that rests on something not happening, if the evidence is whole.
     fn settle_on_absence(&mut self, standing: Standing, facts: &Facts, trail: &Trail) {
         let within = self.expectation.scope().within.unwrap_or(DEFAULT_WITHIN).0;
-        // What was left of its time must have been most of it.
-        let outage = || {
-            facts.outages.describe(facts.now, within / 2).filter(|_| self.check.needs_upstream())
-        };
+        // Even a short outage leaves a client in a long back-off.
+        let outage =
+            || facts.outages.describe(facts.now, within).filter(|_| self.check.needs_upstream());
         self.settle(standing.doubted(|| facts.gap.clone().or_else(outage)), true, facts, trail);
     }
 }

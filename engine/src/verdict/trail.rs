@@ -71,7 +71,7 @@ impl Trail {
     pub fn evidence(&self, facts: &Facts) -> Evidence {
         let request = |entry: &Entry| {
             let reply = entry.reply.as_ref().map_or("no answer yet".into(), Reply::to_string);
-            format!("{}  {}: {reply}", seconds(facts.elapsed(entry.at)), entry.call)
+            shortened(&format!("{}  {}: {reply}", seconds(facts.elapsed(entry.at)), entry.call))
         };
         let active = facts.rules().filter(|(_, state)| state.active);
         Evidence {

@@ -99,6 +99,18 @@ fn a_server_that_is_really_down_is_not_the_subjects_fault() {
 }
 
 #[test]
+fn a_short_real_outage_may_still_explain_a_late_recovery() {
+    let mut rig = errors("for: 1s", "recovers");
+    let upstream = rig.open("get pods").call().upstream.clone();
+    rig.request("get pods");
+    for (at, reachable) in [(2.0, false), (4.0, true)] {
+        let upstream = upstream.clone();
+        rig.at(at).target.record(Event::Upstream { target: "api".into(), upstream, reachable });
+    }
+    rig.at(90.0).ends_in(Inconclusive, "had just been down by itself");
+}
+
+#[test]
 fn retries_wants_the_same_call_again() {
     for (next, verdict) in [("create pods", Pass), ("create nodes", Fail), ("get pods", Fail)] {
         let mut rig = errors("times: 1", "retries");
