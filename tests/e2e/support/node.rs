@@ -104,7 +104,7 @@ impl Node {
         words("unshare --pid --fork --kill-child --mount-proc sh -ec").arg(script).start()
     }
 
-    /// Makes an image of a static program.
+    /// Makes an image of a program.
     pub fn import(&self, image: &str, program: &str) {
         let archive = self.script("scripts/image").args([image, program]).run().ok();
         self.ctr("images import").arg(archive.trim()).run().ok();
@@ -114,15 +114,10 @@ impl Node {
         words(&format!("ctr --namespace k8s.io {arguments}"))
     }
 
-    /// One of the repository's scripts. `scripts/test` has built the static binary.
+    /// One of the repository's scripts, with the binary under test in place of a static build.
     pub fn script(&self, path: &str) -> Command {
         let mut script = command(repository().join(path));
-        script
-            .env(
-                "BROWNOUT_STATIC",
-                std::path::Path::new(BROWNOUT).with_file_name("static/brownout"),
-            )
-            .env("IMAGE_FOLDER", self.folder.path("images"));
+        script.env("BROWNOUT_STATIC", BROWNOUT).env("IMAGE_FOLDER", self.folder.path("images"));
         script
     }
 
