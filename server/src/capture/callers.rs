@@ -1,6 +1,7 @@
 //! Attributes each socket to its program, and records when that ends.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::net::{SocketAddr, SocketAddrV6};
 use std::os::unix::process::ExitStatusExt;
 use std::sync::{Arc, Mutex};
@@ -70,12 +71,12 @@ impl Callers {
 
     fn meet(&self, pid: u32, known: &mut Known) -> Option<Arc<Program>> {
         let Named { name, is_managed, leader } = naming::name(pid)?;
-        if !known.programs.contains_key(&leader) {
+        if let Entry::Vacant(unknown) = known.programs.entry(leader) {
             let started_micros =
                 self.engine.now().as_micros() as i64 - Stat::of(leader)?.age().as_micros() as i64;
             self.watch(leader, true)?;
             let program = Program { name, is_managed, pid: leader, started_micros };
-            known.programs.insert(leader, program.into());
+            unknown.insert(program.into());
         }
         let program = known.programs.get(&leader)?.clone();
         if pid != leader && self.watch(pid, false).is_some() {
