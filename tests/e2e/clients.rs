@@ -11,6 +11,7 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
+/// Call it before connecting: it may block for so long that Brownout takes the test for frozen.
 pub fn cluster_kubeconfig() -> String {
     Cluster::shared().kubectl("config view --minify --flatten").run().ok()
 }
@@ -94,7 +95,8 @@ fn a_fault_ends_when_its_holder_is_killed_or_frozen() {
 
 #[tokio::test]
 async fn rust_fails_a_fragile_operator_with_the_evidence() -> Result<(), Error> {
-    let api = Brownout::start_binary(BROWNOUT).await?.wrap_kubeconfig(cluster_kubeconfig()).await?;
+    let kubeconfig = cluster_kubeconfig();
+    let api = Brownout::start_binary(BROWNOUT).await?.wrap_kubeconfig(kubeconfig).await?;
     let fault =
         api.hold(Profile::builtin("apiserver-refused-at-startup").set("outage", "1h")).await?;
     let _operator = api.run(operator("fragile")).await?;
@@ -107,7 +109,8 @@ async fn rust_fails_a_fragile_operator_with_the_evidence() -> Result<(), Error> 
 
 #[tokio::test]
 async fn rust_judges_a_kube_rs_task_in_the_same_process() -> Result<(), Error> {
-    let api = Brownout::start_binary(BROWNOUT).await?.wrap_kubeconfig(cluster_kubeconfig()).await?;
+    let kubeconfig = cluster_kubeconfig();
+    let api = Brownout::start_binary(BROWNOUT).await?.wrap_kubeconfig(kubeconfig).await?;
     let config = kube::Config::from_custom_kubeconfig(
         kube::config::Kubeconfig::from_yaml(api.kubeconfig()).unwrap(),
         &Default::default(),

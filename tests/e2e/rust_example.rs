@@ -8,8 +8,9 @@ use crate::support::BROWNOUT;
 
 #[tokio::test]
 async fn the_operator_waits_for_the_api_server() -> Result<(), Error> {
+    let kubeconfig = cluster_kubeconfig();
     let brownout = Brownout::start_binary(BROWNOUT).await?;
-    let api = brownout.wrap_kubeconfig(cluster_kubeconfig()).await?;
+    let api = brownout.wrap_kubeconfig(kubeconfig).await?;
     let fault =
         api.hold(Profile::builtin("apiserver-refused-at-startup").set("outage", "4s")).await?;
     let _operator = api.run(operator("sound")).await?;
