@@ -48,3 +48,12 @@ fn logged_and_handled_errors_are_not_crashes() {
     }
     judge(UNCAUGHT, None).ends_in(Pass, "no crash signature");
 }
+
+#[test]
+fn a_commands_launcher_is_not_where_python_crashed() {
+    for (file, is_named) in [("op.py", true), ("/venv/bin/kopf", false)] {
+        let mut rig = judge(&UNCAUGHT.replace("op.py", file), Some(1));
+        let report = rig.ends_in(Fail, "KeyError: 'spec'");
+        assert_eq!(report.expectations[0].detail.contains(file), is_named);
+    }
+}

@@ -113,6 +113,12 @@ struct Traceback {
     lines_after: usize,
 }
 
+fn is_own_python_frame(frame: &str) -> bool {
+    // pip writes one for each command, and every trace starts there.
+    let is_launcher = frame.contains("/bin/") && frame.ends_with("in <module>");
+    !is_launcher && !["-packages/", "/lib/python", "<frozen "].iter().any(|it| frame.contains(it))
+}
+
 impl CrashScanner {
     pub fn found(&self) -> Option<&Crash> {
         self.found.as_ref()
@@ -170,7 +176,7 @@ impl CrashScanner {
                 traceback.from_outermost_frame |=
                     traceback.frames == 0 && outermost_frame.is_match(text);
                 traceback.frames += 1;
-                if !["-packages/", "/lib/python", "<frozen "].iter().any(|it| text.contains(it)) {
+                if is_own_python_frame(text) {
                     let function = text.rsplit(' ').next().unwrap_or_default();
                     traceback.own_frame =
                         Some(Site::new(function, text.trim_start_matches("File ")));
