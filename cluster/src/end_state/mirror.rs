@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream, SelectAll};
@@ -15,6 +16,8 @@ use crate::{ApiError, Change, Client, Collection, Fields};
 
 /// What cannot be listed, such as a review, is never stored.
 const NOT_LISTABLE: u16 = 405;
+/// A new CRD is served a second or so before its schema is published.
+const PUBLISHED_WITHIN: Duration = Duration::from_secs(10);
 
 pub struct Mirror {
     client: Client,
@@ -152,7 +155,7 @@ impl Mirror {
             if !self.schemas.contains_key(&collection) {
                 let list = self.client.get(&format!("{}?limit=1", collection.path())).await?;
                 let kind = kind_of_items(&list.unwrap_or_default());
-                let document = self.document(&collection).await?;
+                let document = self.document(&collection, &kind).await?;
                 self.schemas.insert(collection, (document, kind));
             }
         }
@@ -160,13 +163,26 @@ impl Mirror {
     }
 
     /// A server that publishes none gives an empty one.
-    async fn document(&mut self, collection: &Collection) -> Result<Arc<Value>, ApiError> {
+    async fn document(
+        &mut self,
+        collection: &Collection,
+        kind: &str,
+    ) -> Result<Arc<Value>, ApiError> {
         let api = collection.api_path();
-        if !self.documents.contains_key(&api) {
-            let document = self.client.get(&format!("/openapi/v3{api}")).await?;
-            self.documents.insert(api.clone(), Arc::new(document.unwrap_or_default()));
+        let will_do = |it: &Value| kind.is_empty() || Schema::of_kind(it, kind).is_published();
+        if let Some(known) = self.documents.get(&api).filter(|known| will_do(known)) {
+            return Ok(known.clone());
         }
-        Ok(self.documents[&api].clone())
+        let deadline = Instant::now() + PUBLISHED_WITHIN;
+        loop {
+            let document = self.client.get(&format!("/openapi/v3{api}")).await?.unwrap_or_default();
+            if will_do(&document) || Instant::now() > deadline {
+                let document = Arc::new(document);
+                self.documents.insert(api, document.clone());
+                return Ok(document);
+            }
+            tokio::time::sleep(WATCH_PAUSE).await;
+        }
     }
 
     /// Those that some object has. A resource that is not a custom one has none.
@@ -183,15 +199,16 @@ impl Mirror {
             return Ok(BTreeSet::new());
         }
         let list = self.client.get(collection.path()).await?.unwrap_or_default();
-        let document = self.document(collection).await?;
-        let schema = Schema::of_kind(&document, &kind_of_items(&list));
+        let kind = kind_of_items(&list);
+        let document = self.document(collection, &kind).await?;
+        let schema = Schema::of_kind(&document, &kind);
         Ok(list.items("/items").iter().flat_map(|object| schema.optional_fields(object)).collect())
     }
 
     /// Of an object as the server has it, with its defaults.
     pub async fn sizes(&mut self, object: &Value) -> Result<Vec<Size>, ApiError> {
         let collection = self.client.collection_of(object).await?;
-        let document = self.document(&collection).await?;
+        let document = self.document(&collection, object.kind()).await?;
         Ok(Schema::of_kind(&document, object.kind()).sizes(object))
     }
 }

@@ -40,6 +40,10 @@ impl<'a> Schema<'a> {
         Self { document, node, is_conditions: false }
     }
 
+    pub fn is_published(self) -> bool {
+        !self.node.is_null()
+    }
+
     /// A keyword, here or in what this place refers to.
     fn keyword(self, name: &str) -> &'a Value {
         let mut node = self.node;
