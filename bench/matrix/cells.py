@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 SUBJECTS = Path(__file__).resolve().parents[2] / "tests/subjects"
-FRAMEWORKS = ["controller-runtime", "kube-rs", "kopf", "python"]
+FRAMEWORKS = ["controller-runtime", "kube-rs", "kopf", "python", "fabric8"]
+# The options make it start sooner.
+JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", str(SUBJECTS / "java/target/subjects.jar")]
 READY = (
     "kubectl -n NAMESPACE get widget a -o jsonpath={.status.ready} | grep true"
     " && test $(kubectl -n NAMESPACE get configmaps -l widget -o name | wc -l) = 1"
@@ -88,6 +90,7 @@ class Cell:
             "kube-rs": [str(examples / "widgets")],
             "kopf": ["python3", str(SUBJECTS / "python/kopf_operator.py")],
             "python": ["python3", str(SUBJECTS / "python/plain_operator.py")],
+            "fabric8": [*JAVA, "subjects.Widgets"],
         }[self.framework]
         return ["env", f"FLAW={flaw}", *[f"RESOLVE={name}"] * bool(name), *program, namespace]
 

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import tempfile
 import threading
-import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,15 +15,8 @@ from typing import Any
 
 from .cells import SUBJECTS, Cell
 
-HOLD_CLUSTER = """
-params: {copy: PATH}
-steps: [run: 'cp "$KUBECONFIG" "$copy.new" && mv "$copy.new" "$copy"']
-expect: [survives]
-duration: 12h
-"""
 COREFILE = ".:%d {\n bind 127.0.0.1\n hosts {\n 192.0.2.1 etcd-0.test\n no_reverse\n }\n}\n"
 CLUSTERS_AT_ONCE = threading.Semaphore(4)
-START_SECONDS = 300
 
 
 @dataclass
@@ -53,8 +45,8 @@ class Stage:
                 (SUBJECTS / "widget.yaml").read_text().replace("name: a", f"name: a, namespace: {namespace}")
             )
             flags += ["--work", str(work)]
-            # Under load, Python's imports would outlast a fault at start-up.
-            flags += ["--start-when", "starting$"] * (cell.framework in ("kopf", "python"))
+            # Under load, loading Python's modules or Java's classes would outlast a fault at start-up.
+            flags += ["--start-when", "starting$"] * (cell.framework in ("kopf", "python", "fabric8"))
             flags += ["--report", str(report), "--journal", f"{stem}.jsonl"]
             flags += [
                 f"--set={name}={value.replace('NAMESPACE', namespace)}" for name, value in cell.row.params.items()
@@ -92,19 +84,13 @@ def open_stage(brownout: Path, out: Path) -> Iterator[Stage]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        kubeconfig = folder / "kubeconfig"
-        (folder / "hold.yaml").write_text(HOLD_CLUSTER)
-        (folder / "Corefile").write_text(COREFILE % port)
-        cluster = [str(brownout), "run", str(folder / "hold.yaml"), f"--set=copy={kubeconfig}", "--local-cluster"]
-        cluster += ["--apply", str(SUBJECTS / "widgets.yaml"), "--", "sleep", "43200"]
+        corefile = Path(name) / "Corefile"
+        corefile.write_text(COREFILE % port)
+        cluster = [str(brownout), "cluster", "--until-stdin-closes", "--apply", str(SUBJECTS / "widgets.yaml")]
         with (
-            background(cluster, out / "cluster.log") as holder,
-            background(["coredns", "-conf", str(folder / "Corefile")], out / "nameserver.log"),
+            subprocess.Popen(cluster, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder,
+            background(["coredns", "-conf", str(corefile)], out / "nameserver.log"),
         ):
-            deadline = time.monotonic() + START_SECONDS
-            while not kubeconfig.exists():
-                if holder.poll() is not None or time.monotonic() > deadline:
-                    raise SystemExit(f"the cluster did not start: see {out / 'cluster.log'}")
-                time.sleep(0.2)
-            yield Stage(brownout, out, kubeconfig, f"127.0.0.1:{port}")
+            if not holder.stdout or not (greeting := holder.stdout.readline()):
+                raise SystemExit("the cluster did not start")
+            yield Stage(brownout, out, Path(json.loads(greeting)["kubeconfig"]), f"127.0.0.1:{port}")

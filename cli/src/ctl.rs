@@ -8,7 +8,7 @@ use brownout_server::Error;
 use brownout_standalone::CAPTURE_CONTROL;
 use futures_util::future::join_all;
 
-use crate::args::{Action, Ctl};
+use crate::args::{Action, Ctl, Poll};
 use crate::exit::Status;
 use crate::{run, status};
 
@@ -43,6 +43,7 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
         Action::Status { json } => status::status(&dial_all().await?, json).await,
         Action::Events(events) => status::events(&dial_all().await?, &events).await,
         Action::Forward => forward(&dial_all().await?).await,
+        Action::Poll(args) => poll(&dial_all().await?, args).await,
         Action::Verify(verify) => {
             let files = verify.reports.files()?;
             let params = verify.set.into_iter().collect();
@@ -51,6 +52,7 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
                 id: verify.id,
                 timeout: verify.timeout,
                 settle: verify.settle,
+                is_polled: verify.polled,
                 environment: Vec::new(),
             };
             let report = match brownout_remote::verify_finished(&pods).await? {
@@ -77,6 +79,28 @@ async fn forward(instances: &[Instance]) -> Result<Status, Error> {
     terminal::print(serde_json::json!({"control": address}));
     stop.cancelled().await;
     Ok(Status::Pass)
+}
+
+async fn poll(instances: &[Instance], args: Poll) -> Result<Status, Error> {
+    let params = args.set.into_iter().collect();
+    let found = match args.text {
+        Some(text) => {
+            profiles::load_sources(&[profiles::Source { name: "--text".into(), text }], &params)?
+        }
+        None => profiles::load(args.profile.as_slice(), &params)?,
+    };
+    let ([instance], [found]) = (instances, found.as_slice()) else {
+        return Err(Error::invalid(
+            "`poll` takes one profile on one server",
+            "run it once for each",
+        ));
+    };
+    instance.status(args.id).await?;
+    let stop = signals::stop_requests()?;
+    signals::stop_when_stdin_closes(stop.clone());
+    terminal::print(serde_json::json!({"polling": found.loaded.profile().name}));
+    let polling = brownout_remote::poll(instance, args.id, found.loaded.profile());
+    stop.run_until_cancelled(polling).await.transpose().map(|_| Status::Pass)
 }
 
 fn access(args: &Ctl) -> Result<Access, Error> {

@@ -1,6 +1,7 @@
 //! The `brownout` command: flags become specs, and results become output and an exit code.
 
 mod args;
+mod cluster;
 mod ctl;
 mod exit;
 mod explore;
@@ -38,6 +39,9 @@ fn dispatch(command: Command) -> Result<Status, Error> {
     match command {
         Command::Init(args) => block_on(project::init(args)),
         Command::Setup(args) => project::set_up(&args),
+        Command::Cluster(args) => {
+            with_traffic(Level::ERROR, |traffic| cluster::cluster(args, traffic))
+        }
         Command::Run(args) => with_traffic(Level::ERROR, |traffic| run::run(args, traffic)),
         Command::Serve(args) => with_traffic(Level::INFO, |traffic| serve::serve(*args, traffic)),
         Command::Explore(args) => {
@@ -58,6 +62,9 @@ fn dispatch(command: Command) -> Result<Status, Error> {
             terminal::print(String::from_utf8_lossy(&script).trim_end());
             Ok(Status::Pass)
         }
+        Command::Manual { folder } => clap_mangen::generate_to(Cli::command(), &folder)
+            .map(|()| Status::Pass)
+            .map_err(|error| brownout_host::files::unwritten(&folder, error)),
     }
 }
 

@@ -8,11 +8,14 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"brownout.example/brownout"
 	"brownout.example/brownout/brownoutv1"
@@ -98,4 +101,38 @@ func TestAWrongProfileFailsTheTestWithTheCause(t *testing.T) {
 	target := webTarget(t)
 	message := failure(t, func(t testing.TB) { target.Hold(t, brownout.Profile{Text: "faults: [{target: web, inject: refuze}]"}) })
 	assertHas(t, message, "did you mean `refuse`?")
+}
+
+func TestAwaitSaysWhatCameInstead(t *testing.T) {
+	target := webTarget(t)
+	response, err := http.Get("http://" + target.Address + "/other")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = response.Body.Close()
+	message := failure(t, func(t testing.TB) { target.AwaitWithin(t, time.Second, &brownout.Match{Path: []string{"/wanted"}}) })
+	assertHas(t, message, "GET /other: 200")
+}
+
+func TestConvergesIsRunAgainstTheRealCluster(t *testing.T) {
+	manifest := filepath.Join(t.TempDir(), "settings.yaml")
+	if err := os.WriteFile(manifest, []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cluster, err := brownout.StartCluster(brownout.ClusterOptions{Apply: []string{manifest}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(cluster.Stop)
+	api := brownout.Start(t).WrapConfig(t, cluster.Config)
+	converges := func(name, within string) *brownout.Fault {
+		return api.Hold(t, brownout.Profile{
+			Text:   "params: {object: none}\nexpect: [converges: {command: 'kubectl get configmap $object', within: " + within + "}]",
+			Params: map[string]string{"object": name},
+		})
+	}
+	converges("settings", "60s").Verify(t, 0)
+	if verdict := converges("absent", "1s").Verdict(t, 0); verdict.Report.Verdict != brownoutv1.Verdict_VERDICT_FAIL {
+		t.Fatal(verdict.Text)
+	}
 }

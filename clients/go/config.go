@@ -32,13 +32,24 @@ func (s *Server) WrapConfig(t testing.TB, original *rest.Config) *Target {
 		NextProtos: original.NextProtos,
 	}
 
-	// These stay on this side, because the server reads no file and runs no program for a caller.
+	target.Kubeconfig = save(t, written, original)
+	target.directKubeconfig = save(t, upstream, original)
+	return target
+}
+
+// save writes a kubeconfig to a file, with the credentials that stay on this side: the server reads
+// no file and runs no program for a caller.
+func save(t testing.TB, text []byte, original *rest.Config) string {
+	t.Helper()
+	kubeconfig, err := clientcmd.Load(text)
+	must(t, "read a kubeconfig", err)
+	user := kubeconfig.AuthInfos[entryName]
 	user.TokenFile, user.Exec, user.AuthProvider = original.BearerTokenFile, original.ExecProvider, original.AuthProvider
 	user.Impersonate, user.ImpersonateUID = original.Impersonate.UserName, original.Impersonate.UID
 	user.ImpersonateGroups, user.ImpersonateUserExtra = original.Impersonate.Groups, original.Impersonate.Extra
-	target.Kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
-	must(t, "write the target's kubeconfig", clientcmd.WriteToFile(*kubeconfig, target.Kubeconfig))
-	return target
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	must(t, "write a kubeconfig", clientcmd.WriteToFile(*kubeconfig, path))
+	return path
 }
 
 func upstreamKubeconfig(original *rest.Config) ([]byte, error) {

@@ -1,7 +1,10 @@
 package brownout
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"testing"
 	"time"
@@ -30,6 +33,11 @@ type Profile struct {
 type Fault struct {
 	ID     uint64
 	target *Target
+
+	isRehearsal bool
+	// isPolled says that the commands of `converges` and `holds` are being run, and unpolled why not.
+	isPolled bool
+	unpolled error
 }
 
 // Hold injects a profile until the test's cleanup. Every target that the profile names stands for this one.
@@ -61,7 +69,33 @@ func (target *Target) Hold(t testing.TB, profile Profile) *Fault {
 	t.Cleanup(func() { _ = fault.clear() })
 	target.cursor.Store(held.Applied.Cursor)
 	target.reporter.add(fault.ID)
+	if held.Applied.HasCommands {
+		fault.unpolled = fault.poll(t, profile)
+		fault.isPolled = fault.unpolled == nil
+	}
 	return fault
+}
+
+// poll has the profile's commands run on this side until the test's cleanup. The server runs none.
+func (f *Fault) poll(t testing.TB, profile Profile) error {
+	server := f.target.server
+	if server.access.TLS != nil {
+		return errors.New("they cannot be reported over a tls.Config; use `brownout ctl apply` and `ctl verify`")
+	}
+	source := cmp.Or(profile.Builtin, "--text="+profile.Text)
+	process := command("ctl", "--control="+server.address, "poll", fmt.Sprint("--id=", f.ID), source)
+	for name, value := range profile.Params {
+		process.Args = append(process.Args, "--set="+name+"="+value)
+	}
+	process.Env = append(process.Environ(), "BROWNOUT_TOKEN="+server.access.Token)
+	if f.target.directKubeconfig != "" {
+		process.Env = append(process.Env, "KUBECONFIG="+f.target.directKubeconfig)
+	}
+	_, stop, err := begin(process)
+	if err == nil {
+		t.Cleanup(stop)
+	}
+	return err
 }
 
 // Clear ends the faults now. Their expectations can still be verified.
@@ -86,7 +120,31 @@ func (f *Fault) Verify(t testing.TB, settle time.Duration) {
 // Verdict is Verify for a test that wants to look for itself.
 func (f *Fault) Verdict(t testing.TB, settle time.Duration) *brownoutv1.VerifyResponse {
 	t.Helper()
-	verdict, err := f.target.server.Control.Verify(context.Background(), &brownoutv1.VerifyRequest{Id: f.ID, Settle: durationpb.New(settle)})
+	must(t, "run the profile's commands", f.unpolled)
+	var looks <-chan time.Time
+	if f.target.give != nil {
+		f.reportWork(&brownoutv1.Work{Stage: &brownoutv1.Work_Available{Available: true}})
+		looks = time.Tick(lookEvery)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var verdict *brownoutv1.VerifyResponse
+	var err error
+	judged := make(chan struct{})
+	go func() {
+		defer close(judged)
+		request := &brownoutv1.VerifyRequest{Id: f.ID, Settle: durationpb.New(settle), CallerPolls: f.isPolled}
+		verdict, err = f.target.server.Control.Verify(ctx, request)
+	}()
+	// Work is given on the test's own goroutine, where it may call t.Fatal.
+	for isOpen := true; isOpen; {
+		select {
+		case <-looks:
+			f.giveDueWork(t)
+		case <-judged:
+			isOpen = false
+		}
+	}
 	must(t, "verify", err)
 	must(t, "report the subject", f.target.reporter.failure(f.ID))
 	return verdict

@@ -57,6 +57,12 @@ func (r *reporter) report(event *brownoutv1.SubjectEvent) {
 	}
 }
 
+func (r *reporter) reportTo(id uint64, event *brownoutv1.SubjectEvent) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.send(id, event)
+}
+
 func (r *reporter) send(id uint64, events ...*brownoutv1.SubjectEvent) {
 	_, err := call(r.control.ReportSubject, &brownoutv1.ReportSubjectRequest{Id: id, Events: events})
 	switch code := status.Code(err); {

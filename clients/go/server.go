@@ -4,13 +4,9 @@
 package brownout
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"os"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -29,6 +25,9 @@ const callTimeout = time.Minute
 type Server struct {
 	// Control has every RPC, as generated.
 	Control brownoutv1.ControlClient
+
+	address string
+	access  Access
 }
 
 // Access holds credentials for the control service.
@@ -48,29 +47,6 @@ func Start(t testing.TB) *Server {
 	return Dial(t, launch(t, "serve", "--control", "127.0.0.1:0", "--until-stdin-closes"), access)
 }
 
-func command(arguments ...string) *exec.Cmd {
-	return exec.Command(cmp.Or(os.Getenv("BROWNOUT_BIN"), "brownout"), arguments...)
-}
-
-// launch runs Brownout until the test's cleanup, and gives the control address that it prints.
-func launch(t testing.TB, arguments ...string) string {
-	t.Helper()
-	process := command(arguments...)
-	process.Stderr = os.Stderr
-	lifeline, err := process.StdinPipe()
-	must(t, "start", err)
-	output, err := process.StdoutPipe()
-	must(t, "start", err)
-	must(t, "start (install it, or set BROWNOUT_BIN)", process.Start())
-	t.Cleanup(func() {
-		_ = lifeline.Close()
-		_ = process.Wait()
-	})
-	var greeting struct{ Control string }
-	must(t, "read the control address", json.NewDecoder(bufio.NewReader(output)).Decode(&greeting))
-	return greeting.Control
-}
-
 // Dial connects to HOST:PORT or unix:PATH.
 func Dial(t testing.TB, address string, access Access) *Server {
 	t.Helper()
@@ -82,7 +58,7 @@ func Dial(t testing.TB, address string, access Access) *Server {
 		grpc.WithTransportCredentials(transport), grpc.WithPerRPCCredentials(bearer(access.Token)), grpc.WithNoProxy())
 	must(t, "dial "+address, err)
 	t.Cleanup(func() { _ = connection.Close() })
-	return &Server{Control: brownoutv1.NewControlClient(connection)}
+	return &Server{Control: brownoutv1.NewControlClient(connection), address: address, access: access}
 }
 
 type bearer string

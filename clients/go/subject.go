@@ -88,17 +88,18 @@ func (target *Target) watch(t testing.TB, live func(context.Context, io.Writer) 
 	report := target.reporter.report
 	report(&brownoutv1.SubjectEvent{Event: &brownoutv1.SubjectEvent_Started{Started: &brownoutv1.SubjectStarted{ReportsOutput: true}}})
 	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
 		logs := &lineWriter{reporter: &target.reporter}
 		exit := live(ctx, logs)
 		_, _ = io.WriteString(logs, "\n")
 		report(&brownoutv1.SubjectEvent{Event: &brownoutv1.SubjectEvent_Exited{Exited: exit}})
-	})
+	}()
 	subject := &Subject{stop: sync.OnceFunc(func() {
 		report(&brownoutv1.SubjectEvent{Event: &brownoutv1.SubjectEvent_Stopping{Stopping: true}})
 		cancel()
-		running.Wait()
+		<-ended
 	})}
 	t.Cleanup(subject.stop)
 	return subject

@@ -4,7 +4,9 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/client-go/rest"
 
 	"brownout.example/brownout/brownoutv1"
@@ -27,6 +29,9 @@ type Target struct {
 	server   *Server
 	cursor   atomic.Uint64
 	reporter reporter
+	// directKubeconfig leads past Brownout, for the profile's commands.
+	directKubeconfig string
+	give             func(name string)
 }
 
 // Wrap puts a private target in front of any server.
@@ -59,9 +64,16 @@ func (s *Server) addTarget(t testing.TB, request *brownoutv1.AddTargetRequest) (
 // Await waits up to a minute for a matching response that came after the last Hold or Await on this target.
 func (target *Target) Await(t testing.TB, match *Match) *brownoutv1.Event {
 	t.Helper()
+	return target.AwaitWithin(t, time.Minute, match)
+}
+
+// AwaitWithin is Await with another time limit. A failure lists the responses that came instead.
+func (target *Target) AwaitWithin(t testing.TB, limit time.Duration, match *Match) *brownoutv1.Event {
+	t.Helper()
 	found, err := target.server.Control.Await(context.Background(), &brownoutv1.AwaitRequest{
-		Cursor: target.cursor.Load(),
-		Filter: &brownoutv1.EventFilter{Target: target.Name, Match: match},
+		Cursor:  target.cursor.Load(),
+		Filter:  &brownoutv1.EventFilter{Target: target.Name, Match: match},
+		Timeout: durationpb.New(limit),
 	})
 	must(t, "await "+match.String(), err)
 	target.cursor.Store(found.Cursor)

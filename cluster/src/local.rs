@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use brownout_host::process::{Group, Scratch};
 use brownout_host::targets::{APISERVER, plan_cluster};
 use brownout_net::Network;
@@ -203,27 +205,24 @@ impl LocalCluster {
         let issue = || {
             let authority = Authority::new("Brownout's local cluster")?;
             let server = authority.issue_server(&[address.ip().to_string()])?;
-            let admin = authority.issue_client("admin", Some("system:masters"))?;
+            let admin = authority.issue_portable_client("admin", Some("system:masters"))?;
             Ok((authority.certificate_pem(), server, admin, signing_key_pair()?))
         };
         let (authority, server, admin, (public, private)) = issue().map_err(Error::Environment)?;
+        let kubeconfig = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "local",
+            "clusters": [{"name": "local", "cluster": {"server": format!("https://{address}"), "certificate-authority-data": BASE64.encode(&authority)}}],
+            "users": [{"name": "admin", "user": {"client-certificate-data": BASE64.encode(admin.certificate), "client-key-data": BASE64.encode(admin.key)}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin", "namespace": namespace}}],
+        });
         let files = [
             ("ca.crt", authority),
             ("server.crt", server.certificate),
             ("server.key", server.key),
-            ("admin.crt", admin.certificate),
-            ("admin.key", admin.key),
             ("tokens.pub", public),
             ("tokens.key", private),
         ];
         files.iter().try_for_each(|(name, text)| self.folder.write(name, text).map(drop))?;
-        let path = |name: &str| self.folder.path().join(name).display().to_string();
-        let kubeconfig = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "local",
-            "clusters": [{"name": "local", "cluster": {"server": format!("https://{address}"), "certificate-authority": path("ca.crt")}}],
-            "users": [{"name": "admin", "user": {"client-certificate": path("admin.crt"), "client-key": path("admin.key")}}],
-            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin", "namespace": namespace}}],
-        });
         self.kubeconfig = self.folder.write("kubeconfig", &kubeconfig.to_string())?.into();
         Ok(())
     }

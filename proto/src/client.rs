@@ -1,20 +1,21 @@
 //! A server, its private targets, and the profiles to apply to them.
 
-use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
+use crate::poller::Route;
 use crate::subject::Subjects;
 use crate::v1::{self, apply_request};
-use crate::{Access, Control, Error, Fault, Subject, connect};
+use crate::work::{REHEARSAL, Supply};
+use crate::{Access, Control, Error, Fault, Subject, connect, program};
 
 /// A connection to a Brownout server. One that it started stops with the last clone and target.
 #[derive(Clone)]
 pub struct Brownout {
     control: Control,
+    pub(crate) route: Arc<Route>,
     _process: Option<Arc<Child>>,
 }
 
@@ -28,43 +29,29 @@ impl Brownout {
             )
             .await;
         }
-        Self::start_binary(std::env::var_os("BROWNOUT_BIN").unwrap_or_else(|| "brownout".into()))
-            .await
+        Self::start_binary(program::binary()).await
     }
 
     /// The server exits when this process does, however that ends.
     pub async fn start_binary(binary: impl AsRef<std::ffi::OsStr>) -> Result<Self, Error> {
-        let not_started = |cause| {
-            Error::Settings(format!(
-                "cannot start {}: {cause}; install it, or set BROWNOUT_BIN",
-                binary.as_ref().display()
-            ))
-        };
         let mut command = Command::new(&binary);
         command
             .args(["serve", "--control", "127.0.0.1:0", "--until-stdin-closes"])
             .env_remove("BROWNOUT_TOKEN");
-        let mut process = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .map_err(|error| not_started(error.to_string()))?;
-        let mut greeting = String::new();
-        if let Some(output) = &mut process.stdout {
-            BufReader::new(output).read_line(&mut greeting).await?;
-        }
-        let greeting: serde_json::Value = serde_json::from_str(&greeting).unwrap_or_default();
-        let address = greeting["control"]
-            .as_str()
-            .ok_or_else(|| not_started("it printed no address".into()))?;
-        Ok(Self {
-            control: connect(address, &Access::default()).await?,
-            _process: Some(Arc::new(process)),
-        })
+        let (process, address) = program::begin(&mut command, "control").await?;
+        let route = Route { binary: binary.as_ref().into(), address, access: Access::default() };
+        Self::along(route, Some(process)).await
     }
 
     pub async fn dial(address: &str, access: &Access) -> Result<Self, Error> {
-        Ok(Self { control: connect(address, access).await?, _process: None })
+        let route =
+            Route { binary: program::binary(), address: address.into(), access: access.clone() };
+        Self::along(route, None).await
+    }
+
+    async fn along(route: Route, process: Option<Child>) -> Result<Self, Error> {
+        let control = connect(&route.address, &route.access).await?;
+        Ok(Self { control, route: Arc::new(route), _process: process.map(Arc::new) })
     }
 
     /// Every RPC, as generated.
@@ -97,6 +84,7 @@ impl Brownout {
     }
 
     pub async fn add_target(&self, request: v1::AddTargetRequest) -> Result<Target, Error> {
+        let direct_kubeconfig = request.kubeconfig.clone();
         let added = self.control().add_target(request).await?.into_inner();
         let info = added.target.unwrap_or_default();
         let kubeconfig = String::from_utf8_lossy(&added.kubeconfig).into_owned();
@@ -104,6 +92,8 @@ impl Brownout {
             brownout: self.clone(),
             info,
             kubeconfig,
+            direct_kubeconfig,
+            supply: None,
             cursor: Mutex::new(0),
             subjects: Subjects::new(self.control()),
         })
@@ -115,6 +105,9 @@ pub struct Target {
     brownout: Brownout,
     info: v1::Target,
     kubeconfig: String,
+    /// It leads past Brownout, for the commands of profiles.
+    direct_kubeconfig: Vec<u8>,
+    supply: Option<Supply>,
     cursor: Mutex<u64>,
     subjects: Subjects,
 }
@@ -138,9 +131,44 @@ impl Target {
     pub async fn hold(&self, profile: Profile) -> Result<Fault, Error> {
         let mut request = profile.0;
         request.targets.entry("*".into()).or_insert_with(|| self.name().into());
-        let fault = Fault::hold(self.brownout.clone(), request, self.subjects.clone()).await?;
+        let mut fault = Fault::hold(
+            self.brownout.clone(),
+            request,
+            self.subjects.clone(),
+            &self.direct_kubeconfig,
+        )
+        .await?;
+        fault.supply.clone_from(&self.supply);
         self.move_cursor(Some(fault.cursor()));
         Ok(fault)
+    }
+
+    /// Lets `verify` decide `reconciles`, which most built-in profiles expect.
+    ///
+    /// `give(name)` must create an object of that name, not through Brownout. The subject has acted
+    /// once it writes to an object whose name or namespace contains the name. Call this while the
+    /// subject runs, and before `hold`. It gives work once, and is [`Error::NotPassed`] if the
+    /// subject ignores work even with no faults.
+    pub async fn supply_work<Giving, Given, E>(
+        &mut self,
+        give: impl Fn(String) -> Giving + Send + Sync + 'static,
+    ) -> Result<(), Error>
+    where
+        Giving: Future<Output = Result<Given, E>> + Send + 'static,
+        E: std::fmt::Display,
+    {
+        let supply = Supply {
+            is_rehearsed: false,
+            give: Arc::new(move |name| {
+                let giving = give(name);
+                Box::pin(async { giving.await.map(drop).map_err(|error| error.to_string()) })
+            }),
+        };
+        let mut trial = self.hold(Profile::text(REHEARSAL)).await?;
+        trial.supply = Some(supply.clone());
+        trial.verify(Duration::ZERO).await?;
+        self.supply = Some(Supply { is_rehearsed: true, ..supply });
+        Ok(())
     }
 
     /// Waits for a matching response that came after the last `hold` or `await_response` on this target.

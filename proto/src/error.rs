@@ -15,6 +15,9 @@ pub enum Error {
     /// The verdict was FAIL or INCONCLUSIVE. `text` has the evidence.
     #[error("\n{text}")]
     NotPassed { report: Box<crate::v1::RunReport>, text: String },
+    /// The function that was handed to `supply_work` failed.
+    #[error("cannot give work: {0}")]
+    NoWork(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use tonic::Streaming;
 
+use crate::poller::Poller;
 use crate::subject::Subjects;
 use crate::v1::{self, clear_request::Which};
+use crate::work::Supply;
 use crate::{Brownout, Error};
 
 /// Its faults end when it is dropped, or when this process dies or freezes.
@@ -14,6 +16,9 @@ pub struct Fault {
     brownout: Brownout,
     applied: v1::ApplyResponse,
     subjects: Subjects,
+    pub(crate) supply: Option<Supply>,
+    /// For a profile with commands: what runs them, or why nothing does.
+    poller: Option<Result<Poller, Error>>,
     _stream: Streaming<v1::HoldResponse>,
 }
 
@@ -22,16 +27,26 @@ impl Fault {
         brownout: Brownout,
         request: v1::ApplyRequest,
         subjects: Subjects,
+        direct_kubeconfig: &[u8],
     ) -> Result<Self, Error> {
-        let mut stream =
-            brownout.control().hold(v1::HoldRequest { apply: Some(request) }).await?.into_inner();
+        let mut stream = brownout
+            .control()
+            .hold(v1::HoldRequest { apply: Some(request.clone()) })
+            .await?
+            .into_inner();
         let applied = stream
             .message()
             .await?
             .and_then(|held| held.applied)
             .ok_or_else(|| tonic::Status::internal("the server armed nothing"))?;
         subjects.report_to(applied.id).await;
-        Ok(Self { brownout, applied, subjects, _stream: stream })
+        let poller = match applied.has_commands {
+            true => {
+                Some(Poller::start(&brownout.route, applied.id, &request, direct_kubeconfig).await)
+            }
+            false => None,
+        };
+        Ok(Self { brownout, applied, subjects, supply: None, poller, _stream: stream })
     }
 
     pub fn id(&self) -> u64 {
@@ -53,12 +68,27 @@ impl Fault {
 
     /// Waits for the verdict, then watches for `settle` more. Anything but PASS is [`Error::NotPassed`].
     pub async fn verify(&self, settle: Duration) -> Result<v1::RunReport, Error> {
+        if let Some(Err(error)) = &self.poller {
+            return Err(Error::Settings(error.to_string()));
+        }
         let request = v1::VerifyRequest {
+            caller_polls: self.poller.is_some(),
             id: self.id(),
             settle: settle.try_into().ok(),
             ..Default::default()
         };
-        let verified = self.brownout.control().verify(request).await?.into_inner();
+        let mut control = self.brownout.control();
+        let verified = match &self.supply {
+            None => control.verify(request).await,
+            Some(supply) => {
+                supply.announce(self.id(), &self.subjects).await;
+                tokio::select! {
+                    verified = control.verify(request) => verified,
+                    Err(error) = supply.attend(self.id(), self.brownout.control(), &self.subjects) => return Err(error),
+                }
+            }
+        };
+        let verified = verified?.into_inner();
         if let Some(failure) = self.subjects.failure(self.id()).await {
             return Err(failure.into());
         }

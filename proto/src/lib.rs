@@ -4,12 +4,17 @@
 //! guard is dropped. Everything else is in [`v1`], through [`Brownout::control`].
 
 mod client;
+mod cluster;
 mod connect;
 mod error;
 mod fault;
+mod poller;
+mod program;
 mod subject;
+mod work;
 
 pub use client::{Brownout, Profile, Target};
+pub use cluster::{ClusterOptions, LocalCluster};
 pub use connect::{Access, Control, DEFAULT_ADDRESS, connect, unix_path};
 pub use error::Error;
 pub use fault::Fault;

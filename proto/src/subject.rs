@@ -91,6 +91,10 @@ impl Subjects {
         }
     }
 
+    pub async fn tell(&self, id: u64, event: Event) {
+        self.0.lock().await.send(id, vec![event]).await;
+    }
+
     pub async fn failure(&self, id: u64) -> Option<Status> {
         self.0.lock().await.runs.get(&id).cloned().flatten()
     }

@@ -5,6 +5,7 @@ mod finished;
 mod instance;
 mod lives;
 mod pod;
+mod poll;
 mod verify;
 mod workload;
 
@@ -13,5 +14,6 @@ pub use finished::{journal_for_log, verify_finished};
 pub use instance::Instance;
 pub use lives::follow_own_pod;
 pub use pod::PodSelection;
+pub use poll::poll;
 pub use verify::{VerifySpec, verify};
 pub use workload::{WorkloadPath, WorkloadSpec, restore_workload, run_workload};

@@ -11,10 +11,10 @@ use brownout_profiles::Profile;
 use brownout_proto::v1;
 use brownout_report::terminal;
 use brownout_server::Error;
-use brownout_server::control::convert::from_task;
 use futures_util::future::{OptionFuture, try_join_all};
 
 use crate::lives::{Lives, ServedRun};
+use crate::poll::polls_among;
 use crate::{Instance, finished};
 
 /// For an exit to show in the pod's status, and be read from there.
@@ -29,6 +29,8 @@ pub struct VerifySpec {
     pub settle: Option<Duration>,
     /// Of their commands.
     pub environment: Environment,
+    /// Another process runs their commands.
+    pub is_polled: bool,
 }
 
 pub async fn verify(instances: &[Instance], spec: &VerifySpec) -> Result<Report, Error> {
@@ -78,7 +80,7 @@ async fn verify_one(
         id,
         timeout: convert(spec.timeout),
         settle: convert(spec.settle),
-        caller_polls: profile.is_some(),
+        caller_polls: profile.is_some() || spec.is_polled,
         grace: convert(instance.pod.as_ref().map(|_| KUBELET_LAG)),
     };
     let mut lives = OptionFuture::from(
@@ -128,8 +130,7 @@ impl Attended for Awaited<'_> {
         let run = self.instance.status(self.id).await?.runs.pop();
         let Some(run) = run.filter(|run| !run.waiting_for.is_empty()) else { return Ok(None) };
         terminal::progress(&format!("{}waiting for {}", self.instance.prefix, run.waiting_for));
-        let due = run.due.into_iter().filter_map(from_task);
-        Ok(Some(due.filter(|task| matches!(task, Task::Converges(_) | Task::Holds(_))).collect()))
+        Ok(Some(polls_among(run.due)))
     }
 
     async fn report(&mut self, finished: Finished) -> Result<(), Error> {

@@ -1,11 +1,12 @@
-//! The Go, Python and Rust clients. The first two are copied out of the checkout before their own tests run.
+//! The Go, Python, Java and Rust clients. The first two are copied out of the checkout before their own tests run.
 
 use std::net::TcpStream;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use brownout_proto::v1::Protocol;
-use brownout_proto::{Brownout, Error, Profile};
+use brownout_proto::{Brownout, ClusterOptions, Error, LocalCluster, Profile};
 use k8s_openapi::api::core::v1::ConfigMap;
 use rustix::process::Signal;
 
@@ -43,19 +44,31 @@ fn the_go_module_passes_its_tests_and_its_envtest_examples() {
     }
 }
 
-/// Builds and installs the wheel. Returns Python, with it on the path.
+#[test]
+fn the_java_client_passes_its_tests_with_fabric8() {
+    words("mvn --batch-mode test")
+        .current_dir(repository().join("clients/java"))
+        .env("BROWNOUT_BIN", BROWNOUT)
+        .run()
+        .exits(0, "Failures: 0, Errors: 0, Skipped: 0");
+}
+
+/// Builds and installs a wheel that carries the program. Returns Python, with neither on `PATH`.
 fn python_with_wheel(package: &Folder) -> Command {
-    words("python3 -m build --wheel --no-isolation").current_dir(package.path("")).run().ok();
+    words("python3 -m build --wheel --no-isolation")
+        .current_dir(package.path(""))
+        .env("BROWNOUT_WHEEL_PROGRAM", BROWNOUT)
+        .env("BROWNOUT_WHEEL_PLATFORM", "any")
+        .run()
+        .ok();
     std::fs::remove_dir_all(package.path("src")).unwrap();
-    words("pip install --no-index --no-deps --find-links dist --target site brownout")
+    words("pip install --no-index --no-deps --find-links dist --prefix prefix brownout")
         .current_dir(package.path(""))
         .run()
         .ok();
+    let site = command("find").arg(package.path("prefix")).args(["-name", "site-packages"]).run();
     let mut python = command("python3");
-    python
-        .current_dir(package.path(""))
-        .env("PYTHONPATH", package.path("site"))
-        .env("BROWNOUT_BIN", BROWNOUT);
+    python.current_dir(package.path("")).env("PYTHONPATH", site.ok().trim());
     python
 }
 
@@ -65,7 +78,7 @@ fn the_python_wheel_passes_its_tests_with_kopf() {
     let mut pytest = python_with_wheel(&package);
     pytest
         .args(["-m", "pytest", "-W", "error", "tests"])
-        .env("TEST_KUBECONFIG", &Cluster::shared().kubeconfig);
+        .env("TEST_CRD", subject_file("widgets.yaml"));
     pytest.env("TEST_OPERATOR", subject_file("kopf/widgets.py")).run().exits(0, " passed");
 }
 
@@ -139,6 +152,38 @@ async fn rust_judges_a_kube_rs_task_in_the_same_process() -> Result<(), Error> {
     Ok(())
 }
 
+#[tokio::test]
+async fn rust_supplies_work_and_polls_commands_on_a_cluster_of_its_own() -> Result<(), Error> {
+    let options = ClusterOptions::default().binary(BROWNOUT).apply(subject_file("widgets.yaml"));
+    let cluster = LocalCluster::start(options).await?;
+    let mut api =
+        Brownout::start_binary(BROWNOUT).await?.wrap_kubeconfig(cluster.kubeconfig()).await?;
+    let mut widgets =
+        tokio::process::Command::new(Path::new(BROWNOUT).with_file_name("examples/widgets"));
+    widgets.arg("default");
+    let subject = api.run(widgets).await?;
+    let kubeconfig = cluster.kubeconfig_path().to_owned();
+    api.supply_work(move |name| {
+        let widget = format!("{{apiVersion: brownout.example/v1, kind: Widget, metadata: {{name: {name}}}, spec: {{}}}}");
+        let mut create = tokio::process::Command::new("sh");
+        create.args(["-c", "echo \"---\n$0\" | kubectl create -f -", &widget]);
+        create.env("KUBECONFIG", &kubeconfig).output()
+    })
+    .await?;
+
+    let profile = "expect: [reconciles, converges: {command: kubectl get widgets}]";
+    let report = api.hold(Profile::text(profile)).await?.verify(Duration::ZERO).await?;
+    assert_has(&report.expectations[0].detail, "acted on new work");
+    drop(subject);
+    let _idle = api.run(words("sleep 600").into()).await?;
+    let fault = api.hold(Profile::text("expect: [reconciles: {within: 1s}]")).await?;
+    assert_has(
+        fault.verify(Duration::ZERO).await.unwrap_err().to_string(),
+        "as it does with no faults",
+    );
+    Ok(())
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn rusts_guard_ends_the_fault_on_drop() -> Result<(), Error> {
     let target = Brownout::start_binary(BROWNOUT)
@@ -158,7 +203,12 @@ fn each_languages_page_shows_the_example_that_runs() {
     for (page, example, start) in [
         ("docs/go.md", "clients/go/examples/outage_test.go", "func Test"),
         ("docs/go.md", "clients/go/examples/ginkgo_test.go", "var _ ="),
-        ("docs/python.md", "clients/python/tests/test_example.py", "PROFILE"),
+        ("docs/python.md", "clients/python/tests/test_example.py", "def test"),
+        (
+            "docs/java.md",
+            "clients/java/src/test/java/example/brownout/ExampleTest.java",
+            "@ExtendWith",
+        ),
         ("docs/rust.md", "tests/e2e/rust_example.rs", "#[tokio::test]"),
     ] {
         let example = read(example);

@@ -15,8 +15,8 @@ fn a_slice_of_the_verdict_matrix_is_right() {
         "conflict-storm/kube-rs/sound/*",
     ]);
     let table = matrix.env("PYTHONDONTWRITEBYTECODE", "1").run().ok();
-    assert_has(&table, "sound: 6 runs, {'pass': 6}, 6 judged on work");
-    assert_has(&table, "flawed: 4 runs, {'fail': 4}");
+    assert_has(&table, "sound: 7 runs, {'pass': 7}, 7 judged on work");
+    assert_has(&table, "flawed: 5 runs, {'fail': 5}");
 }
 
 /// Its second line is the first that is not about the run as a whole.

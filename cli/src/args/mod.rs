@@ -1,5 +1,6 @@
 //! The command line.
 
+mod ctl;
 mod explore;
 mod host;
 mod pods;
@@ -17,10 +18,11 @@ use brownout_report::ReportFiles;
 use brownout_server::{Error, TargetSpec, parse_listen};
 use clap::{Args, Parser, Subcommand};
 
+pub use ctl::{Action, Ctl, Events, Poll};
 pub use explore::{Explore, State};
 pub use host::{Capturing, Host, Internal};
 pub use pods::{Cleanup, Deployed, Inject, Pods, Sidecar};
-pub use project::{Init, Setup, Source};
+pub use project::{Cluster, Init, Setup, Source};
 pub use setting::Setting;
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 fail, 2 bad usage or profile, 3 inconclusive, 4 the environment is at fault.";
@@ -39,6 +41,8 @@ pub enum Command {
     Init(Init),
     /// Fetch etcd, kube-apiserver, kube-controller-manager and kubectl for --local-cluster
     Setup(Setup),
+    /// Run a throwaway etcd and kube-apiserver, and print the path of their kubeconfig
+    Cluster(Cluster),
     /// Run a program under faults, and give a verdict
     #[command(after_help = format!("Example: brownout run apiserver-refused-at-startup --local-cluster -- ./operator\n\n{EXIT_CODES}"))]
     Run(Run),
@@ -73,6 +77,9 @@ pub enum Command {
     Internal(Internal),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write a manual page for each command into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -144,97 +151,6 @@ pub struct Serve {
     pub state: Option<PathBuf>,
     #[command(flatten)]
     pub capturing: Capturing,
-}
-
-#[derive(Args)]
-pub struct Ctl {
-    /// The server: HOST:PORT or unix:PATH. Repeat it to act on several as one [default: a running capture, or 127.0.0.1:7474]
-    #[arg(
-        long,
-        global = true,
-        value_name = "ADDR",
-        env = "BROWNOUT_CONTROL",
-        value_delimiter = ','
-    )]
-    pub control: Vec<String>,
-    #[command(flatten)]
-    pub pods: Pods,
-    #[command(flatten)]
-    pub credentials: Credentials,
-    /// Use TLS, and verify the server with this authority
-    #[arg(long, global = true, value_name = "F")]
-    pub control_ca: Option<PathBuf>,
-    #[command(subcommand)]
-    pub action: Action,
-}
-
-#[derive(Subcommand)]
-pub enum Action {
-    /// Arm a profile, and run its steps. Faults due at time zero are in force on return
-    Apply(Apply),
-    /// End the faults of one profile, or all
-    Clear {
-        /// The id or the name of an applied profile
-        which: Option<String>,
-    },
-    /// Show targets, rules and hit counts
-    Status {
-        #[arg(long)]
-        json: bool,
-    },
-    /// Print the journal
-    Events(Events),
-    /// Wait for the verdict on an applied profile, and clear its faults
-    Verify(Verify),
-    /// Print a local address for the control service of --pod, and keep it open until standard input closes
-    Forward,
-}
-
-#[derive(Args)]
-pub struct Apply {
-    /// A file, a folder of them, - for standard input, or a built-in name
-    pub profile: String,
-    #[command(flatten)]
-    pub tuning: Tuning,
-    /// Clear the faults after this long
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub ttl: Option<Duration>,
-    /// Point one of the profile's target names at another target
-    #[arg(long, value_name = "FROM=TO", value_parser = parse_pair)]
-    pub map: Vec<(String, String)>,
-}
-
-#[derive(Args)]
-pub struct Events {
-    /// Go on with events as they happen
-    #[arg(long, short)]
-    pub follow: bool,
-    /// Only this target's events
-    #[arg(long, value_name = "NAME")]
-    pub target: Option<String>,
-    /// Print journal lines
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Args)]
-pub struct Verify {
-    /// The profile as it was applied. Its `converges` commands run here [default: the last applied]
-    pub profile: Option<String>,
-    /// The applied profile's id
-    #[arg(long)]
-    pub id: Option<u64>,
-    /// Set one of the profile's params, for its commands
-    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair, requires = "profile")]
-    pub set: Vec<(String, String)>,
-    /// What is still open after this is INCONCLUSIVE [default: as long as the profile can need]
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub timeout: Option<Duration>,
-    /// Replace the profile's `settle`
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub settle: Option<Duration>,
-    #[command(flatten)]
-    pub reports: Reports,
 }
 
 #[derive(Subcommand)]

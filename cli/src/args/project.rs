@@ -1,4 +1,6 @@
-//! The flags of `init` and `setup`.
+//! The flags of `init`, `setup` and `cluster`.
+
+use std::path::PathBuf;
 
 use brownout_cluster::setup::{DEFAULT_VERSION, Version};
 use clap::{Args, ValueEnum};
@@ -26,4 +28,17 @@ pub enum Source {
     Releases,
     /// Through micromamba, mamba or conda
     CondaForge,
+}
+
+#[derive(Args)]
+pub struct Cluster {
+    /// Apply this first: a manifest, a folder, a kustomization or a Helm chart
+    #[arg(long, value_name = "PATH")]
+    pub apply: Vec<PathBuf>,
+    /// Run kube-controller-manager and a simulated node too, so that pods turn Ready
+    #[arg(long)]
+    pub controllers: bool,
+    /// Stop when standard input closes, as it does when the parent process dies
+    #[arg(long)]
+    pub until_stdin_closes: bool,
 }

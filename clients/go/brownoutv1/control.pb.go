@@ -243,8 +243,10 @@ type ApplyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Everything that the profile does comes after this point of the journal.
-	Cursor        uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	Seed          uint64 `protobuf:"varint,3,opt,name=seed,proto3" json:"seed,omitempty"`
+	Cursor uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Seed   uint64 `protobuf:"varint,3,opt,name=seed,proto3" json:"seed,omitempty"`
+	// It has `converges` or `holds`. The server runs no commands: `brownout ctl poll` does it for a caller.
+	HasCommands   bool `protobuf:"varint,4,opt,name=has_commands,json=hasCommands,proto3" json:"has_commands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +300,13 @@ func (x *ApplyResponse) GetSeed() uint64 {
 		return x.Seed
 	}
 	return 0
+}
+
+func (x *ApplyResponse) GetHasCommands() bool {
+	if x != nil {
+		return x.HasCommands
+	}
+	return false
 }
 
 // A profile to arm for as long as the stream lives.
@@ -1947,11 +1956,12 @@ const file_brownout_v1_control_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
 	"\aprofileB\a\n" +
-	"\x05_seed\"K\n" +
+	"\x05_seed\"n\n" +
 	"\rApplyResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\x12\x12\n" +
-	"\x04seed\x18\x03 \x01(\x04R\x04seed\">\n" +
+	"\x04seed\x18\x03 \x01(\x04R\x04seed\x12!\n" +
+	"\fhas_commands\x18\x04 \x01(\bR\vhasCommands\">\n" +
 	"\vHoldRequest\x12/\n" +
 	"\x05apply\x18\x01 \x01(\v2\x19.brownout.v1.ApplyRequestR\x05apply\"D\n" +
 	"\fHoldResponse\x124\n" +

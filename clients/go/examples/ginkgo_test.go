@@ -10,13 +10,15 @@ import (
 )
 
 var _ = Describe("the operator", func() {
-	It("watches again after an outage", func() {
+	It("retries a failed write, and goes on to new work", func() {
 		t := GinkgoTB()
+		namespace := newNamespace(t)
 		api := brownout.Start(t).WrapConfig(t, cluster)
-		api.Attach(t, operator(api.Config, namespaceWithWork(t), retrying))
-		api.Await(t, &brownout.Match{Verb: []string{"create"}})
+		api.Attach(t, operator(api.Config, namespace, retrying))
+		api.SupplyWork(t, func(name string) { createWork(t, namespace, name) })
 
-		fault := api.Hold(t, brownout.Profile{Text: "faults: [{target: apiserver, inject: refuse, for: 2s}]"})
+		fault := api.Hold(t, brownout.Profile{Builtin: "write-fails-once"})
+		createWork(t, namespace, "meets-the-fault")
 		fault.Verify(t, time.Second)
 	})
 })

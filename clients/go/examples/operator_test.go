@@ -69,17 +69,28 @@ func operator(api *rest.Config, namespace string, onError func(error) error) fun
 	}
 }
 
-// namespaceWithWork makes a namespace that holds one ConfigMap.
-func namespaceWithWork(t testing.TB) string {
+func newNamespace(t testing.TB) string {
 	t.Helper()
-	direct, ctx := kubernetes.NewForConfigOrDie(cluster).CoreV1(), context.Background()
-	generated := metav1.ObjectMeta{GenerateName: "test-"}
-	namespace, err := direct.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: generated}, metav1.CreateOptions{})
-	if err == nil {
-		_, err = direct.ConfigMaps(namespace.Name).Create(ctx, &corev1.ConfigMap{ObjectMeta: generated}, metav1.CreateOptions{})
-	}
+	wanted := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	namespace, err := kubernetes.NewForConfigOrDie(cluster).CoreV1().Namespaces().Create(context.Background(), wanted, metav1.CreateOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return namespace.Name
+}
+
+// createWork makes a ConfigMap, not through Brownout.
+func createWork(t testing.TB, namespace, name string) {
+	t.Helper()
+	work := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	if _, err := kubernetes.NewForConfigOrDie(cluster).CoreV1().ConfigMaps(namespace).Create(context.Background(), work, metav1.CreateOptions{}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func namespaceWithWork(t testing.TB) string {
+	t.Helper()
+	namespace := newNamespace(t)
+	createWork(t, namespace, "first")
+	return namespace
 }

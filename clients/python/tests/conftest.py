@@ -6,19 +6,33 @@ import uuid
 
 import pytest
 
+from brownout import LocalCluster
 
-@pytest.fixture
+
+@pytest.fixture(scope="session")
 def kubeconfig():
-    """A throwaway cluster with the Widget CRD. The end-to-end tests provide it."""
-    return os.environ["TEST_KUBECONFIG"]
+    with LocalCluster(apply=[os.environ["TEST_CRD"]]) as cluster:
+        yield cluster.kubeconfig
+
+
+def create(kubeconfig, api_version, kind, **metadata):
+    manifest = json.dumps({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+    subprocess.run(["kubectl", "--kubeconfig", kubeconfig, "create", "-f", "-"], input=manifest.encode(), check=True)
 
 
 @pytest.fixture
-def operator(kubeconfig):
-    """The command of a kopf operator, in a namespace of its own that holds one Widget."""
+def namespace(kubeconfig):
     name = f"test-{uuid.uuid4().hex}"
-    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-    widget = {"apiVersion": "brownout.example/v1", "kind": "Widget", "metadata": {"name": "a", "namespace": name}}
-    manifests = json.dumps(namespace) + json.dumps(widget)
-    subprocess.run(["kubectl", "--kubeconfig", kubeconfig, "create", "-f", "-"], input=manifests.encode(), check=True)
-    return [sys.executable, "-m", "kopf", "run", "--standalone", "--namespace", name, os.environ["TEST_OPERATOR"]]
+    create(kubeconfig, "v1", "Namespace", name=name)
+    return name
+
+
+@pytest.fixture
+def create_widget(kubeconfig, namespace):
+    return lambda name: create(kubeconfig, "brownout.example/v1", "Widget", name=name, namespace=namespace)
+
+
+@pytest.fixture
+def operator(namespace):
+    """The command of a kopf operator that acts on the Widgets of one namespace."""
+    return [sys.executable, "-m", "kopf", "run", "--standalone", "--namespace", namespace, os.environ["TEST_OPERATOR"]]

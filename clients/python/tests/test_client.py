@@ -17,7 +17,8 @@ def dial(target):
     socket.create_connection((host, int(port))).close()
 
 
-def test_an_operator_that_gives_up_fails_with_the_evidence(brownout, kubeconfig, operator):
+def test_an_operator_that_gives_up_fails_with_the_evidence(brownout, kubeconfig, operator, create_widget):
+    create_widget("first")
     api = brownout.wrap_kubeconfig(kubeconfig)
     fault = api.hold(
         """
@@ -28,6 +29,24 @@ def test_an_operator_that_gives_up_fails_with_the_evidence(brownout, kubeconfig,
     api.run(operator, env={"FLAW": "give-up"})
     with pytest.raises(NotPassed, match=r"(?s)was not tried again.*500 \(injected\)"):
         fault.verify()
+
+
+def test_a_subject_that_has_stopped_working_fails_reconciles(brownout, kubeconfig, operator, create_widget):
+    api = brownout.wrap_kubeconfig(kubeconfig)
+    subject = api.run(operator)
+    api.wait_for(verb="watch", resource="widgets")
+    api.supply_work(create_widget)
+    subject.stop()
+    api.run(["sleep", "600"])
+    with pytest.raises(NotPassed, match="did not act on new work within 1 s .the test gave work-"):
+        api.hold("expect: [reconciles: {within: 1s}]").verify()
+
+
+def test_converges_runs_against_the_real_cluster(brownout, kubeconfig):
+    api = brownout.wrap_kubeconfig(kubeconfig)
+    api.hold("expect: [converges: {command: kubectl get widgets}]").verify(settle=0)
+    with pytest.raises(NotPassed, match="FAIL"):
+        api.hold("expect: [converges: {command: kubectl get gadgets, within: 1s}]").verify()
 
 
 def test_a_fault_ends_with_its_block(target):

@@ -1,14 +1,9 @@
-PROFILE = """
-faults:
-  - {target: apiserver, match: {verb: patch}, inject: {status: {code: 500}}, times: 2}
-expect: [survives, noPanic, retries]
-"""
-
-
-def test_the_operator_retries_a_failed_write(brownout, kubeconfig, operator):
+def test_the_operator_retries_a_failed_write(brownout, kubeconfig, operator, create_widget):
     api = brownout.wrap_kubeconfig(kubeconfig)
-    fault = api.hold(PROFILE)
     api.run(operator)
+    api.wait_for(verb="watch", resource="widgets")
+    api.supply_work(create_widget)
 
-    api.wait_for(verb="patch", outcome="ok")
+    fault = api.hold("write-fails-once")
+    create_widget("meets-the-fault")
     fault.verify(settle=1)

@@ -616,6 +616,9 @@ pub struct ApplyResponse {
     pub cursor: u64,
     #[prost(uint64, tag = "3")]
     pub seed: u64,
+    /// It has `converges` or `holds`. The server runs no commands: `brownout ctl poll` does it for a caller.
+    #[prost(bool, tag = "4")]
+    pub has_commands: bool,
 }
 /// A profile to arm for as long as the stream lives.
 #[derive(Clone, PartialEq, ::prost::Message)]

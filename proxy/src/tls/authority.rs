@@ -56,17 +56,13 @@ impl Authority {
     }
 
     /// For a kubeconfig that any client may read. fabric8 takes every PKCS#8 key for RSA.
-    pub fn issue_portable_client(&self, user: &str) -> Result<PemPair, String> {
+    pub fn issue_portable_client(&self, user: &str, group: Option<&str>) -> Result<PemPair, String> {
         let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).map_err(failed)?;
-        self.issue_for(&key, params(user, &[])?, ExtendedKeyUsagePurpose::ClientAuth)
+        self.issue_for(&key, client_params(user, group)?, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
     pub fn issue_client(&self, user: &str, group: Option<&str>) -> Result<PemPair, String> {
-        let mut params = params(user, &[])?;
-        if let Some(group) = group {
-            params.distinguished_name.push(DnType::OrganizationName, group);
-        }
-        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+        self.issue(client_params(user, group)?, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
     fn issue(
@@ -106,6 +102,14 @@ fn params(common_name: &str, hosts: &[String]) -> Result<CertificateParams, Stri
     params.distinguished_name.push(DnType::CommonName, common_name);
     params.not_before = OffsetDateTime::now_utc() - BACKDATED;
     params.not_after = params.not_before + LIFETIME;
+    Ok(params)
+}
+
+fn client_params(user: &str, group: Option<&str>) -> Result<CertificateParams, String> {
+    let mut params = params(user, &[])?;
+    if let Some(group) = group {
+        params.distinguished_name.push(DnType::OrganizationName, group);
+    }
     Ok(params)
 }
 

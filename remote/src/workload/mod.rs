@@ -211,7 +211,14 @@ impl Tester<'_> {
         let [instance] = &instances;
         let run = instance.ids_of(None).await?.pop().unwrap_or_default();
         witness::tell(instance, run, self.work.announcements(profile)).await?;
-        let spec = VerifySpec { profiles, id: Some(run), timeout, settle: None, environment };
+        let spec = VerifySpec {
+            profiles,
+            id: Some(run),
+            timeout,
+            settle: None,
+            environment,
+            is_polled: false,
+        };
         let mut report = tokio::select! {
             report = verify(&instances, &spec) => report?,
             Err(error) = witness.follow(instance, Some(run)) => return Err(error),

@@ -35,7 +35,7 @@ pub(super) fn apply(
         Arming { seed: request.seed, job: request.job, also_watched, ..Arming::default() },
     )?;
     server.engine().start(id, wait, ttl);
-    Ok(v1::ApplyResponse { id, cursor, seed })
+    Ok(v1::ApplyResponse { id, cursor, seed, has_commands: loaded.profile().has_commands() })
 }
 
 fn load(request: &v1::ApplyRequest) -> Result<LoadedProfile, Error> {

@@ -1,6 +1,7 @@
 //! `Events` and `Await`: two ways to read the journal from a cursor.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::{Entry, Error, Journal};
 
 const BATCH: usize = 512;
 const MAX_AWAITED: u32 = 1000;
+const SHOWN_INSTEAD: usize = 5;
 const DEFAULT_AWAIT: Duration = Duration::from_secs(60);
 
 struct Reader {
@@ -103,7 +105,10 @@ pub(super) async fn await_events(
     }
     let wanted = request.count.max(1) as usize;
     let timeout = duration("timeout", request.timeout)?.unwrap_or(DEFAULT_AWAIT);
-    let filter = Filter::new(service, request.filter.unwrap_or_default())?.or_only_responses();
+    let filter = request.filter.unwrap_or_default();
+    let any_response = v1::EventFilter { target: filter.target.clone(), ..Default::default() };
+    let any_response = Filter::new(service, any_response)?.or_only_responses();
+    let filter = Filter::new(service, filter)?.or_only_responses();
     let mut reader = Reader::new(service, request.cursor, filter, true)?;
     let mut events = Vec::new();
     let mut missed = 0;
@@ -126,12 +131,27 @@ pub(super) async fn await_events(
         };
         let waited = humantime::format_duration(timeout);
         return Err(Status::deadline_exceeded(format!(
-            "{} of {wanted} matching events came within {waited}{unread}",
-            events.len()
+            "{} of {wanted} matching events came within {waited}{unread}{}",
+            events.len(),
+            latest(&reader.journal, request.cursor..reader.cursor, &any_response)
         )));
     }
     Ok(v1::AwaitResponse {
         cursor: events.last().map_or(request.cursor, |last| last.cursor),
         events,
     })
+}
+
+/// What came instead of the awaited events.
+fn latest(journal: &Journal, cursors: Range<u64>, filter: &Filter) -> String {
+    let from = cursors.start.max(cursors.end.saturating_sub(BATCH as u64));
+    let (_, entries) = journal.read(from, BATCH);
+    let responses: Vec<_> = entries.iter().filter(|entry| filter.passes(entry)).collect();
+    let shown = &responses[responses.len().saturating_sub(SHOWN_INSTEAD)..];
+    let lines: String = shown.iter().map(|entry| format!("\n  {}", entry.summary())).collect();
+    match shown {
+        [] if from == cursors.start => "; no response came at all".into(),
+        [] => String::new(),
+        _ => format!("; the last responses were:{lines}"),
+    }
 }

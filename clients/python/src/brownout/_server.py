@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
-import subprocess
 from contextlib import ExitStack
 from typing import Literal, Self
 
 import grpc
 
-from brownout._connection import BrownoutError, open_channel
+from brownout._connection import Connection, open_channel
 from brownout._kubeconfig import self_contained
+from brownout._process import running
 from brownout._target import Target
 from brownout.v1.control_pb2 import AddTargetRequest
 from brownout.v1.event_pb2 import Endpoint
@@ -25,25 +24,18 @@ class Brownout:
     ) -> None:
         """Dials HOST:PORT or unix:PATH."""
         channel, self.control = open_channel(address, token, credentials)
+        self._connection = Connection(self.control, address, token, has_tls=credentials is not None)
         self._cleanup = ExitStack()
         self._cleanup.callback(channel.close)
 
     @classmethod
     def start(cls) -> Brownout:
-        """Dials BROWNOUT_CONTROL if that is set. Otherwise starts BROWNOUT_BIN, or `brownout` from PATH."""
+        """Dials BROWNOUT_CONTROL if that is set. Otherwise starts BROWNOUT_BIN, the wheel's program, or PATH's."""
         token = os.environ.get("BROWNOUT_TOKEN")
         if address := os.environ.get("BROWNOUT_CONTROL"):
             return cls(address, token=token)
-        binary = os.environ.get("BROWNOUT_BIN", "brownout")
-        command = [binary, "serve", "--control", "127.0.0.1:0", "--until-stdin-closes"]
         with ExitStack() as cleanup:
-            try:
-                process = cleanup.enter_context(
-                    subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-                )
-                greeting = json.loads(process.stdout.readline() if process.stdout else b"")
-            except (OSError, ValueError) as error:
-                raise BrownoutError(f"cannot start {binary}: {error}; install it, or set BROWNOUT_BIN") from None
+            greeting = cleanup.enter_context(running(["serve", "--control", "127.0.0.1:0", "--until-stdin-closes"]))
             server = cls(greeting["control"], token=token)
             cleanup.enter_context(server._cleanup)
             server._cleanup = cleanup.pop_all()
@@ -60,7 +52,7 @@ class Brownout:
 
     def add_target(self, request: AddTargetRequest) -> Target:
         """`wrap` with every setting, TLS included."""
-        return Target(self.control, request, self._cleanup)
+        return Target(self._connection, request, self._cleanup)
 
     def close(self) -> None:
         self._cleanup.close()

@@ -47,6 +47,10 @@ class Reporter:
             for run in list(self._listening):
                 self._send(run, [event])
 
+    def report_to(self, run: int, event: SubjectEvent) -> None:
+        with self._lock:
+            self._send(run, [event])
+
     def raise_if_missed(self, run: int) -> None:
         with self._lock:
             if run in self._missed:

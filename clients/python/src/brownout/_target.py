@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import grpc
 
-from brownout._connection import CALL_TIMEOUT, duration, plain_errors
-from brownout._fault import Fault
+from brownout._connection import CALL_TIMEOUT, BrownoutError, Connection, duration, plain_errors
+from brownout._fault import Fault, NotPassed
+from brownout._process import running
 from brownout._subject import Program, Reporter, Subject
 from brownout.v1 import control_pb2 as rpc
-from brownout.v1.control_pb2_grpc import ControlStub
 from brownout.v1.event_pb2 import Event
+
+_REHEARSAL = "{name: rehearsal, expect: [reconciles: {within: 30s}]}"
 
 
 class Target:
@@ -26,15 +28,22 @@ class Target:
     kubeconfig: Path | None
     """A file that leads through Brownout, for a target that was made from one."""
 
-    def __init__(self, control: ControlStub, request: rpc.AddTargetRequest, cleanup: ExitStack) -> None:
+    def __init__(self, connection: Connection, request: rpc.AddTargetRequest, cleanup: ExitStack) -> None:
+        control = connection.control
         with plain_errors():
             added = control.AddTarget(request, timeout=CALL_TIMEOUT)
         self._control, self._cleanup, self._reporter, self._cursor = control, cleanup, Reporter(control), 0
         self.name, self.address, self.kubeconfig = added.target.name, added.target.endpoints[0].listen, None
+        self._connection = connection
+        self._give: Callable[[str], object] | None = None
+        self._command_environment = {"BROWNOUT_TOKEN": connection.token or ""}
         cleanup.callback(self._remove)
         if added.kubeconfig:
             self.kubeconfig = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "kubeconfig")
             self.kubeconfig.write_bytes(added.kubeconfig)
+            direct = self.kubeconfig.with_name("direct")
+            direct.write_bytes(request.kubeconfig)
+            self._command_environment["KUBECONFIG"] = str(direct)
 
     def hold(
         self,
@@ -58,9 +67,40 @@ class Target:
             request.text = profile
         else:
             request.builtin = profile
-        fault = self._cleanup.enter_context(Fault(self._control, request, self._reporter))
+        fault = self._cleanup.enter_context(Fault(self._control, request, self._reporter, self._give))
         self._cursor = fault.cursor
+        if fault._has_commands:
+            try:
+                self._poll(fault, request)
+            except BrownoutError as error:
+                fault._unpolled = error
         return fault
+
+    def _poll(self, fault: Fault, request: rpc.ApplyRequest) -> None:
+        """Has the profile's commands run on this side. The server runs none."""
+        if self._connection.has_tls:
+            raise BrownoutError("commands cannot be reported over TLS; use `brownout ctl apply` and `ctl verify`")
+        arguments = ["ctl", f"--control={self._connection.address}", "poll", f"--id={fault.id}"]
+        arguments.append(request.builtin or f"--text={request.text}")
+        arguments.extend(f"--set={name}={value}" for name, value in request.params.items())
+        self._cleanup.enter_context(running(arguments, self._command_environment))
+
+    def supply_work(self, give: Callable[[str], object]) -> None:
+        """Lets `verify` decide `reconciles`, which most built-in profiles expect.
+
+        `give(name)` must create an object of that name, not through Brownout. The subject has acted once it
+        writes to an object whose name or namespace contains the name. Call this while the subject runs, and
+        before `hold`. It gives work once, and raises NotPassed if the subject ignores work even with no faults.
+        """
+        __tracebackhide__ = True
+        self._give = give
+        with self.hold(_REHEARSAL) as trial:
+            trial._is_rehearsed = False
+            try:
+                trial.verify(settle=0)
+            except NotPassed as ignored:
+                why = "With no faults, the subject wrote nothing that is named after its work."
+                raise NotPassed(f"{why}{ignored}", ignored.report) from None
 
     def run(self, command: Sequence[str | os.PathLike[str]], *, env: Mapping[str, str] | None = None) -> Subject:
         """Starts a program as this target's subject. `env` adds to the environment, as does KUBECONFIG."""

@@ -63,14 +63,16 @@ class ApplyRequest(_message.Message):
     def __init__(self, builtin: _Optional[str] = ..., text: _Optional[str] = ..., params: _Optional[_Mapping[str, str]] = ..., seed: _Optional[int] = ..., targets: _Optional[_Mapping[str, str]] = ..., ttl: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., job: _Optional[bool] = ..., source: _Optional[str] = ..., caller_runs_steps: _Optional[bool] = ...) -> None: ...
 
 class ApplyResponse(_message.Message):
-    __slots__ = ("id", "cursor", "seed")
+    __slots__ = ("id", "cursor", "seed", "has_commands")
     ID_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
+    HAS_COMMANDS_FIELD_NUMBER: _ClassVar[int]
     id: int
     cursor: int
     seed: int
-    def __init__(self, id: _Optional[int] = ..., cursor: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
+    has_commands: bool
+    def __init__(self, id: _Optional[int] = ..., cursor: _Optional[int] = ..., seed: _Optional[int] = ..., has_commands: _Optional[bool] = ...) -> None: ...
 
 class HoldRequest(_message.Message):
     __slots__ = ("apply",)

@@ -1,0 +1,34 @@
+name: Brownout
+description: Runs the operator of brownout.yaml under faults, and writes the verdict to the job summary.
+
+inputs:
+  profiles:
+    description: Built-in names, suites and files, separated by spaces.
+    default: suite:smoke
+  working-directory:
+    description: The folder that holds brownout.yaml.
+    default: .
+  kubernetes:
+    description: The version of Kubernetes for the local cluster. Brownout's default, if empty.
+    default: ""
+  release:
+    description: The tag of the release to install, if `brownout` is not on PATH. The latest, if empty.
+    default: ""
+
+outputs:
+  reports:
+    description: The folder with the HTML, JSON, JUnit and Markdown reports.
+    value: ${{ runner.temp }}/brownout-reports
+
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      run: '"$GITHUB_ACTION_PATH/scripts/action"'
+      env:
+        PROFILES: ${{ inputs.profiles }}
+        KUBERNETES: ${{ inputs.kubernetes }}
+        RELEASE: ${{ inputs.release }}
+        REPOSITORY: ${{ github.action_repository }}
+        GH_TOKEN: ${{ github.token }}
