@@ -14,7 +14,7 @@ jobs:
       - run: go -C tests/subjects build -o "$HOME/.cargo/bin/" ./controller-runtime
       - run: |
           cat > brownout.yaml <<EOF
-          localCluster: true
+          local-cluster: true
           apply: [tests/subjects/widgets.yaml]
           work: [tests/subjects/widget.yaml]
           command: [controller-runtime]

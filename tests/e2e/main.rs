@@ -40,6 +40,7 @@ mod support;
 mod tcp;
 mod tokens;
 mod transparency;
+mod tutorial;
 mod verdicts;
 mod versions;
 mod watches;

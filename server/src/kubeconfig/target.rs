@@ -61,7 +61,7 @@ impl Kubeconfig {
             let authority = Authority::new("Brownout").map_err(Error::Environment)?;
             let pass = identity
                 .as_ref()
-                .map(|_| authority.issue_portable_client("brownout-caller"))
+                .map(|_| authority.issue_portable_client("brownout-caller", None))
                 .transpose()
                 .map_err(Error::Environment)?;
             let holder = pass

@@ -1,0 +1,45 @@
+//! The tutorial's commands, as a reader would paste them, and then its CI job.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::*;
+
+fn reader_in(folder: &Folder, script: &str) -> Command {
+    let installed = Path::new(BROWNOUT).parent().unwrap();
+    let mut shell = command("bash");
+    shell.args(["-ec", &format!("PATH=$0:$PATH\n{script}")]).arg(installed);
+    shell.current_dir(folder.path(""));
+    shell
+}
+
+#[test]
+fn the_tutorial_leads_from_a_fail_to_a_pass_a_finding_and_a_job_summary() {
+    let page = std::fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
+    let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    let folder = Folder::new();
+    let mut printed = String::new();
+    let mut verdicts = 0;
+    for (language, block) in blocks {
+        if language == "sh" {
+            let code = if block.contains("# exits 1") { 1 } else { 0 };
+            printed = reader_in(&folder, block).run().exits(code, "").stdout;
+        } else if language == "text" {
+            // Times, seeds and generated names differ from run to run, and each has a digit.
+            let steady = |line: &&str| !line.contains(|c: char| c.is_ascii_digit());
+            block.lines().filter(steady).for_each(|line| assert_has(&printed, line));
+            verdicts += 1;
+        }
+    }
+    assert_eq!(verdicts, 3);
+
+    let fails = folder.write("fails.yaml", "expect: [succeeds: {within: 1s}]");
+    reader_in(&folder, "\"$GITHUB_ACTION_PATH/scripts/action\"")
+        .env("GITHUB_ACTION_PATH", repository())
+        .env("GITHUB_STEP_SUMMARY", folder.path("summary"))
+        .env("RUNNER_TEMP", folder.path(""))
+        .env("PROFILES", fails)
+        .run()
+        .exits(1, "FAIL");
+    assert_has(folder.read("summary"), "succeeds");
+}
