@@ -158,6 +158,9 @@ impl LocalCluster {
                 "--service-account-key-file=tokens.pub",
                 "--service-account-signing-key-file=tokens.key",
             ]);
+        if blueprint.programs.etcd_is_too_old_for_watch_lists().await {
+            apiserver.arg("--feature-gates=WatchList=false");
+        }
         let client = self.client().await?;
         if blueprint.has_node() {
             let config = self.folder.write("egress.yaml", EGRESS_CONFIG)?;

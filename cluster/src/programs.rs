@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use brownout_host::process::find_program;
 use brownout_server::Error;
+use tokio::process::Command;
 
 pub(crate) const ETCD: &str = "etcd";
 pub(crate) const APISERVER: &str = "kube-apiserver";
@@ -37,6 +38,21 @@ impl Programs {
                 .transpose()?,
         })
     }
+
+    /// With WatchList on, a watch that names no version waits for etcd to report its progress.
+    /// An old etcd cannot, so the watch would fail with a 504 until its resource is written to.
+    pub(crate) async fn etcd_is_too_old_for_watch_lists(&self) -> bool {
+        let (etcd, apiserver) = tokio::join!(version_of(&self.etcd), version_of(&self.apiserver));
+        matches!(etcd[..], [3, 4, 0..31] | [3, 5, 0..13]) && apiserver >= vec![1, 32]
+    }
+}
+
+/// Empty for a program that does not run, which its start will explain.
+async fn version_of(program: &Path) -> Vec<u32> {
+    let output = Command::new(program).arg("--version").kill_on_drop(true).output().await;
+    let printed = output.map(|output| output.stdout).unwrap_or_default();
+    let numbers = String::from_utf8_lossy(&printed);
+    numbers.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).take(3).collect()
 }
 
 pub(crate) fn find(name: &str) -> Option<PathBuf> {

@@ -259,3 +259,11 @@ fn a_journal_that_was_cut_off_cannot_pass() {
         .run()
         .exits(2, "follows record");
 }
+
+#[test]
+fn a_local_cluster_serves_a_watch_with_no_version_after_writes_elsewhere() {
+    let script = "kubectl create configmap seen && kubectl create namespace elsewhere &&
+        kubectl get --raw '/api/v1/namespaces/default/configmaps?watch=1&timeoutSeconds=1' | grep ADDED";
+    judge("apiserver-slow", "--local-cluster --job --set delay=1ms", &["sh", "-c", script])
+        .is("pass", "");
+}

@@ -56,7 +56,11 @@ impl Authority {
     }
 
     /// For a kubeconfig that any client may read. fabric8 takes every PKCS#8 key for RSA.
-    pub fn issue_portable_client(&self, user: &str, group: Option<&str>) -> Result<PemPair, String> {
+    pub fn issue_portable_client(
+        &self,
+        user: &str,
+        group: Option<&str>,
+    ) -> Result<PemPair, String> {
         let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).map_err(failed)?;
         self.issue_for(&key, client_params(user, group)?, ExtendedKeyUsagePurpose::ClientAuth)
     }

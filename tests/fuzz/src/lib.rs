@@ -5,12 +5,16 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use brownout_cluster::inject::{InjectSpec, inject};
+use brownout_harness::Setting;
+use brownout_profiles::document::{Document, Format};
 use brownout_profiles::{Fault, LoadedProfile, Profile};
 use brownout_server::{Kubeconfig, TargetSpec};
+use tempfile::NamedTempFile;
 
 type Check = fn(&[u8]);
 
-pub const CHECKS: [(&str, Check); 7] = [
+pub const CHECKS: [(&str, Check); 10] = [
     ("profile", profile),
     ("target", target),
     ("request", brownout_proxy::fuzzing::request),
@@ -18,6 +22,9 @@ pub const CHECKS: [(&str, Check); 7] = [
     ("etcd", brownout_proxy::fuzzing::etcd_keys),
     ("dns", dns),
     ("journal", journal),
+    ("output", output),
+    ("project", project),
+    ("manifests", manifests),
 ];
 
 /// A profile that is accepted comes back from a journal as it was.
@@ -72,8 +79,7 @@ fn journal(input: &[u8]) {
         .enumerate()
         .map(|(seq, line)| line.replacen("\"seq\":0", &format!("\"seq\":{seq}"), 1) + "\n")
         .collect::<String>();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(file.path(), numbered).unwrap();
+    let file = file_with(numbered.as_bytes());
     for run in brownout_server::replay(file.path()).map(|report| report.runs).unwrap_or_default() {
         assert!(
             run.to_text(|_, word| word)
@@ -81,6 +87,49 @@ fn journal(input: &[u8]) {
                 .all(|c| !c.is_control() || matches!(c, '\n' | '\t'))
         );
     }
+}
+
+/// What a subject prints is searched for crashes and their sites. It joins the journal's seed.
+fn output(input: &[u8]) {
+    const SEED: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/inputs/journal/seed"));
+    let (before, after) = SEED.split_at(SEED.find(r#"{"seq":0,"micros":8040377"#).unwrap());
+    let printed: String = String::from_utf8_lossy(input)
+        .lines()
+        .map(|line| {
+            let line = serde_json::json!(line);
+            format!(r#"{{"seq":0,"micros":8040000,"event":"subjectOutput","run":1,"line":{line}}}"#)
+                + "\n"
+        })
+        .collect();
+    journal([before, &printed, after].concat().as_bytes());
+}
+
+fn project(input: &[u8]) {
+    let _ = Setting::from_project(file_with(input).path());
+}
+
+/// What `inject` writes, it can read.
+fn manifests(input: &[u8]) {
+    let spec = InjectSpec {
+        profiles: Vec::new(),
+        seed: None,
+        workloads: Vec::new(),
+        container: None,
+        image: "localhost/brownout:fuzz".into(),
+        targets: Vec::new(),
+        count_dials: false,
+        grant_logs: true,
+    };
+    if let Ok((wired, _)) = inject(file_with(input).path(), &spec) {
+        let format = Format { max_bytes: 1 << 20, secret: false, strict: false };
+        Document::read_all("wired", wired.as_bytes(), format).unwrap();
+    }
+}
+
+fn file_with(content: &[u8]) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), content).unwrap();
+    file
 }
 
 #[test]
