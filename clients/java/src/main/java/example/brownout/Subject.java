@@ -15,7 +15,10 @@ public final class Subject implements AutoCloseable {
   /** Bounds the wait for output that a grandchild could keep open. */
   private static final long LAST_WORDS_MILLIS = 1000;
 
-  /** Starts an operator, and returns what stops it. */
+  /**
+   * Starts an operator, and returns what stops it. A start that is still under way when the subject
+   * is closed is interrupted, and must then clean up after itself.
+   */
   @FunctionalInterface
   public interface Start {
     /** Send the operator's log to {@code logs}: that is where {@code noPanic} looks for crashes. */

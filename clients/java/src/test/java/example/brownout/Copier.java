@@ -22,7 +22,12 @@ record Copier(KubernetesClient client, ScheduledExecutorService worker, boolean 
             .withConfig(new ConfigBuilder(config).withRequestRetryBackoffLimit(0).build())
             .build();
     var copier = new Copier(client, Executors.newSingleThreadScheduledExecutor(), retries);
-    client.configMaps().inNamespace(namespace).inform(copier);
+    try {
+      client.configMaps().inNamespace(namespace).inform(copier);
+    } catch (KubernetesClientException failedOrInterrupted) {
+      copier.close();
+      throw failedOrInterrupted;
+    }
     return copier;
   }
 
