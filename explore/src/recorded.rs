@@ -201,6 +201,19 @@ fn a_cause_is_waited_out_once_and_is_one_finding() {
 }
 
 #[test]
+fn an_outage_is_a_finding_of_its_own_only_where_one_error_is_retried() {
+    let outage = (&*FIRST_PART.replace("500", "refuse"), "gave-up");
+    let titles = |after_one_error| {
+        let answers = [(SECOND_PART, "gave-up"), (FIRST_PART, after_one_error), outage];
+        let entries = decide(&answers, "clean-1").1;
+        let report = Exploration { entries, ..Exploration::default() }.report(&Policy::default());
+        Vec::from_iter(report.findings.into_iter().map(|finding| finding.title))
+    };
+    assert_eq!(titles("gave-up").len(), 1);
+    assert!(titles("retried")[1].contains("outlasts the subject's retries"));
+}
+
+#[test]
 fn a_difference_that_a_clean_run_has_too_is_no_finding() {
     let (_, entries) = decide(&[(FINALIZER, "doubled")], "doubled");
     assert!(matches!(entries[0].outcome, Outcome::Passed), "{:?}", entries[0].outcome);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::cause::{Cause, Trigger};
-use crate::plan::{Case, Family, IDLE, Manner, Profiles};
+use crate::plan::{Aim, Case, Family, IDLE, Manner, Profiles};
 use crate::trace::Trace;
 
 /// A finished run.
@@ -132,11 +132,14 @@ pub(crate) fn cause(case: &Case, ran: &Ran) -> Cause {
     let still_hangs =
         trace.exchanges.iter().any(|exchange| exchange.is_hit && exchange.reply.is_none());
     let wrote_again = trace.after_fault().any(|it| changes_state(&it.call) && it.succeeded());
+    let refuses_write =
+        case.fault.family == Family::Refuse && matches!(case.aim, Aim::Call { is_write: true, .. });
     match ran.differences() {
         Some(([first, ..], _)) if first.kind == DifferenceKind::Destroyed => {
             Cause::of_difference(first)
         }
         _ if case.fault.family == Family::Hang && still_hangs => Cause::NoTimeout { target },
+        Some((_, false)) if refuses_write && !wrote_again => Cause::OutOfRetries(Trigger::of(case)),
         Some((_, lacks_watches)) if case.fault.family.shows_as_error() && !wrote_again => {
             Cause::GivesUp { target, lacks_watches }
         }

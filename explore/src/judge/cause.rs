@@ -33,6 +33,8 @@ pub(crate) enum Cause {
         target: String,
         lacks_watches: bool,
     },
+    /// After an outage that began with a write, the subject wrote nothing more.
+    OutOfRetries(Trigger),
     /// A client that lacks a timeout lacks it on dozens of calls.
     NoTimeout {
         target: String,
@@ -120,7 +122,7 @@ impl Cause {
                 Severity::WrongState
             }
             Self::Panic { .. } | Self::Exit(_) => Severity::Crash,
-            Self::GivesUp { .. } => Severity::Stuck,
+            Self::GivesUp { .. } | Self::OutOfRetries(_) => Severity::Stuck,
             Self::NoTimeout { .. } => Severity::Advice,
             Self::Text { severity, .. } => *severity,
         }
@@ -128,7 +130,13 @@ impl Cause {
 
     /// Whether more time could make it go away.
     pub fn may_heal(&self) -> bool {
-        matches!(self, Self::Difference { .. } | Self::GivesUp { .. } | Self::NoTimeout { .. })
+        matches!(
+            self,
+            Self::Difference { .. }
+                | Self::GivesUp { .. }
+                | Self::OutOfRetries(_)
+                | Self::NoTimeout { .. }
+        )
     }
 }
 

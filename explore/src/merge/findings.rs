@@ -74,6 +74,17 @@ impl Exploration {
             {
                 Cause::Exit(Trigger::Outage { target: entry.case.target().into() })
             }
+            // Only a write that is repeated after one error has retries to run out of.
+            Cause::OutOfRetries(write) => {
+                let target = entry.case.target().into();
+                let error = self.entries.iter().find(|other| {
+                    other.case.fault.code == Some(500) && Trigger::of(&other.case) == *write
+                });
+                match error.map(|error| &error.outcome) {
+                    Some(Outcome::Passed) => Cause::OutOfRetries(Trigger::Outage { target }),
+                    _ => Cause::GivesUp { target, lacks_watches: false },
+                }
+            }
             cause => cause.clone(),
         }
     }
@@ -169,6 +180,9 @@ fn effect(cause: &Cause, failure: &Failure) -> String {
         (Cause::NoTimeout { .. }, _) => "the subject keeps waiting for the answer".into(),
         (Cause::GivesUp { .. }, Some(first)) => {
             format!("the subject writes nothing more, and {first}")
+        }
+        (Cause::OutOfRetries(_), Some(first)) => {
+            format!("the outage outlasts the subject's retries, and {first}")
         }
         (Cause::GivesUp { .. }, None) => "the subject does not recover".into(),
         (_, Some(first)) => first.to_string(),
