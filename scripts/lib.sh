@@ -46,7 +46,8 @@ conda_environment() {
 create_conda_environment() {
   say "installing ${*:2} from conda-forge"
   rm -rf "$1"
-  "$(conda_program)" create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+  "$(conda_program)" create --quiet --yes --override-channels --channel conda-forge --prefix "$@" ||
+    die "that failed; the same command without --quiet says why"
 }
 
 # shellcheck disable=SC2034

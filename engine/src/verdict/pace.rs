@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use brownout_profiles::expectations::{DEFAULT_WITHIN, Scope};
-use brownout_profiles::{Expectation, Profile, Rule, Step};
+use brownout_profiles::{Anchor, Expectation, Profile, Rule, Step};
 
 use super::expect::Standing;
 use super::judge::Slot;
@@ -142,6 +142,13 @@ impl Judge {
         steps.filter(is_due).map(|(index, _)| Task::Step(index))
     }
 
+    /// It waits for a hit by a rule that has ended without one.
+    fn has_missed_its_cue(&self, step: &Step) -> bool {
+        let Anchor::RuleHit(rule) = &step.from else { return false };
+        self.facts.anchor(&step.from).is_none()
+            && self.facts.anchor(&Anchor::RuleEnd(rule.clone())).is_some()
+    }
+
     fn waiting_for(
         &self,
         open: Option<String>,
@@ -176,7 +183,9 @@ impl Judge {
             return Some(format!("`{}` to {event}", rule.name));
         }
         let Some(steps_over) = facts.steps_over() else {
-            return Some(format!("step {}", facts.steps.len() + 1));
+            let next = facts.steps.len();
+            return (!self.has_missed_its_cue(&profile.steps[next]))
+                .then(|| format!("step {}", next + 1));
         };
         let decided = self
             .slots

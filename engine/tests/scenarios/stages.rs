@@ -63,3 +63,18 @@ fn a_difference_fails_and_a_check_that_could_not_be_made_does_not() {
         rig.ends_in(verdict, said);
     }
 }
+
+#[test]
+fn a_run_does_not_wait_for_a_step_whose_rule_has_ended_without_a_hit() {
+    let mut rig = Rig::new(
+        "stages: [{name: start}, {name: gone, do: delete}]
+expect: [endState: {file: f}]
+faults: [{name: cue, target: api, inject: hang, during: start}]
+steps: [{crash: true, from: cue.hit}]",
+    );
+    rig.engine.enter_stage(rig.run, Some("start"));
+    assert!(rig.progress().waiting_for.is_some());
+    end(&rig, "start", StageResult::Same, Some("gone"));
+    assert_eq!(rig.progress().waiting_for, None);
+    rig.ends_in(Verdict::Inconclusive, "hit nothing");
+}
