@@ -13,7 +13,7 @@ faults:
     after: $after
     times: 1
 expect:
-  - survives
+  - survives: {allow: [lostLeadership]}  # a token is cached for longer than a Lease lasts
   - noPanic
   - recovers: {within: $within}
   - reconciles: {optional: true, within: $within}

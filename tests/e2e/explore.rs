@@ -120,6 +120,23 @@ fn on_a_local_cluster_crashes_with_one_cause_are_one_finding() {
 }
 
 #[test]
+fn a_field_that_a_validation_rule_requires_is_never_removed() {
+    let folder = Folder::new();
+    let rule =
+        "          x-kubernetes-validations: [rule: has(self.spec) && has(self.spec.style)]\n";
+    let crd = std::fs::read_to_string(subject_file("widgets.yaml")).unwrap();
+    let crd = crd.replace("openAPIV3Schema:\n", &format!("openAPIV3Schema:\n{rule}"));
+    let mut ran = brownout(&format!(
+        "explore --local-cluster --apply {} --apply {} --profile {} --faults patch --jobs 1 --out {} -- controller-runtime --flaw nil-pointer",
+        folder.write("crd.yaml", crd),
+        subject_file("widget.yaml"),
+        folder.write("base.yaml", "settle: 2s"),
+        folder.path("out")
+    ));
+    ran.run().exits(0, "without /spec/style/color");
+}
+
+#[test]
 fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
     in_host(|| {
         let _nameserver = nameserver("", "192.0.2.1");

@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream, SelectAll};
 use serde_json::Value;
 
+use super::admission::that_may_be_missing;
 use super::baseline::Schemas;
 use super::schema::{Schema, Size};
 use super::{Place, Snapshot, StageState};
@@ -202,7 +203,16 @@ impl Mirror {
         let kind = kind_of_items(&list);
         let document = self.document(collection, &kind).await?;
         let schema = Schema::of_kind(&document, &kind);
-        Ok(list.items("/items").iter().flat_map(|object| schema.optional_fields(object)).collect())
+        let mut asked = BTreeSet::new();
+        let mut optional = BTreeSet::new();
+        for object in list.items("/items") {
+            let fields = &schema.optional_fields(object) - &asked;
+            if !fields.is_empty() {
+                asked.extend(fields.iter().cloned());
+                optional.extend(that_may_be_missing(&self.client, object, fields).await?);
+            }
+        }
+        Ok(optional)
     }
 
     /// Of an object as the server has it, with its defaults.

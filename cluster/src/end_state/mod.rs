@@ -1,5 +1,6 @@
 //! End states: what clean runs leave in the cluster, and how another run differs.
 
+mod admission;
 mod baseline;
 pub mod calls;
 mod ignore;

@@ -102,6 +102,10 @@ impl Profiles {
         let grace = if rereads_token { TOKEN_CACHE } else { Duration::ZERO };
         let within = span(self.patience(manner) + grace);
         let mut expect: Vec<_> = match &self.base.expect {
+            // Clients cache a token for longer than a Lease lasts. A kubelet renews it well ahead.
+            None if case.fault.family == Family::ExpireToken => {
+                vec![json!({"survives": {"allow": ["lostLeadership"]}}), "noPanic".into()]
+            }
             None => vec!["survives".into(), "noPanic".into()],
             Some(given) => {
                 let is_endless = case.fault.family == Family::Patch;
