@@ -214,6 +214,14 @@ fn an_outage_is_a_finding_of_its_own_only_where_one_error_is_retried() {
 }
 
 #[test]
+fn a_single_fault_stands_for_a_finding_even_if_an_outage_showed_it_first() {
+    let outage = (&*FINALIZER.replace("loseResponse", "refuse"), "doubled");
+    let entries = decide(&[outage, (FINALIZER, "doubled")], "clean-1").1;
+    let report = Exploration { entries, ..Exploration::default() }.report(&Policy::default());
+    assert_eq!(report.findings[0].cases, [1, 0]);
+}
+
+#[test]
 fn a_difference_that_a_clean_run_has_too_is_no_finding() {
     let (_, entries) = decide(&[(FINALIZER, "doubled")], "doubled");
     assert!(matches!(entries[0].outcome, Outcome::Passed), "{:?}", entries[0].outcome);

@@ -7,7 +7,7 @@ use brownout_engine::Difference;
 
 use super::trial::{Next, Trial};
 use super::{Attempt, Cause, Failure, Outcome};
-use crate::plan::{Case, Manner};
+use crate::plan::{Case, Family, Manner};
 
 /// Before a difference is a finding, this many further clean runs must lack it.
 const CLEAN_CHECKS: usize = 4;
@@ -26,6 +26,8 @@ enum Standing {
     /// The case with this index is finding out. Others that look the same wait for it.
     Suspected(usize),
     Confirmed,
+    /// An outage hits many calls and replays least surely, so a single fault should show it too.
+    ConfirmedByOutage,
     /// It went away for one case, so each must find out for itself.
     Doubtful,
 }
@@ -35,6 +37,12 @@ struct Item {
     trial: Trial,
     is_running: bool,
     is_decided: bool,
+}
+
+impl Item {
+    fn is_outage(&self) -> bool {
+        self.case.fault.family == Family::Refuse
+    }
 }
 
 pub(crate) struct Agenda {
@@ -106,7 +114,11 @@ impl Agenda {
         let item = self.items.get_mut(&index)?;
         item.is_running = true;
         if let Some(failure) = item.trial.suspicion() {
-            self.causes.entry(failure.cause.clone()).or_insert(Standing::Suspected(index));
+            let standing =
+                self.causes.entry(failure.cause.clone()).or_insert(Standing::Suspected(index));
+            if *standing == Standing::ConfirmedByOutage {
+                *standing = Standing::Suspected(index);
+            }
         }
         Some(Errand::Try(index, manner))
     }
@@ -155,7 +167,10 @@ impl Agenda {
     }
 
     fn next_for(&self, item: &Item) -> Next {
-        item.trial.next(&item.case, |cause| self.causes.get(cause) == Some(&Standing::Confirmed))
+        item.trial.next(&item.case, |cause| match self.causes.get(cause) {
+            Some(Standing::ConfirmedByOutage) => item.is_outage(),
+            standing => standing == Some(&Standing::Confirmed),
+        })
     }
 
     fn waits(&self, index: usize, item: &Item) -> bool {
@@ -170,7 +185,13 @@ impl Agenda {
             self.items.iter().find_map(|(index, item)| Some((*index, self.decision(item)?)))
         {
             if let Outcome::Found(failure) = &outcome {
-                self.causes.insert(failure.cause.clone(), Standing::Confirmed);
+                let standing =
+                    self.causes.entry(failure.cause.clone()).or_insert(Standing::Doubtful);
+                if !self.items[&index].is_outage() {
+                    *standing = Standing::Confirmed;
+                } else if *standing != Standing::Confirmed {
+                    *standing = Standing::ConfirmedByOutage;
+                }
             }
             self.items.entry(index).and_modify(|item| item.is_decided = true);
             self.decisions.push((index, outcome));
