@@ -38,6 +38,11 @@ pub fn changes_state(call: &Call) -> bool {
     is_write(call) && !is_election(call) && resource != "events" && !is_review
 }
 
+/// Built-in controllers make and delete these as a matter of course, so they hold no data.
+pub fn is_replaceable(resource: &str) -> bool {
+    matches!(resource, "pods" | "replicasets.apps" | "controllerrevisions.apps")
+}
+
 impl Collection {
     /// The one that a request is about.
     pub fn of_call(call: &Call) -> Option<Self> {

@@ -1,5 +1,6 @@
 //! What several failures have in common when they are one finding.
 
+use brownout_cluster::end_state::calls::is_replaceable;
 use brownout_engine::{Difference, DifferenceKind};
 use brownout_report::exploration::Severity;
 use serde::{Deserialize, Serialize};
@@ -116,8 +117,7 @@ impl Cause {
 
     pub fn severity(&self) -> Severity {
         match self {
-            // A pod is made to be replaced.
-            Self::Destroyed { resource, .. } if resource != "pods" => Severity::DataLoss,
+            Self::Destroyed { resource, .. } if !is_replaceable(resource) => Severity::DataLoss,
             Self::Destroyed { .. } | Self::Difference { .. } | Self::Expectation { .. } => {
                 Severity::WrongState
             }

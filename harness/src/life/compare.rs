@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use brownout_cluster::end_state::StageState;
+use brownout_cluster::end_state::calls::is_replaceable;
 use brownout_engine::{Difference, DifferenceKind, StageResult};
 use brownout_server::Error;
 use tokio::time::Instant;
@@ -150,7 +151,9 @@ impl Life {
             self.expected(compared).is_some_and(|before| before.names(place))
                 && !since.iter().any(|state| state.deleted.contains(place))
         });
-        unusual
+        let (replaceable, lasting): (Vec<_>, Vec<_>) =
+            unusual.partition(|place| is_replaceable(&place.resource));
+        (lasting.into_iter().chain(replaceable))
             .map(|place| Difference {
                 resource: place.resource.clone(),
                 object: place.object.clone(),
