@@ -151,10 +151,9 @@ fn the_etcd_and_dns_suites_and_the_bootstrap_can_pass() {
                 .len(),
             6
         );
-        let profile = brownout("profiles show bootstrap").run().ok() + "settle: 0s";
         judge(
-            &profile,
-            "--local-cluster --set dns=1s --set etcd=2s --set apiserver=3s",
+            "bootstrap",
+            "--local-cluster --set dns=1s --set etcd=2s --set apiserver=3s --set settle=0s",
             &[&example_operator(), "sound"],
         )
         .is("pass", "");

@@ -82,6 +82,10 @@ public final class Widgets implements Watcher<GenericKubernetesResource> {
   }
 
   private void startUp() throws InterruptedException {
+    // On a busy machine, the classes of a first call take longer to load than the limit below.
+    try (var throwaway = new KubernetesClientBuilder().build()) {
+      throwaway.namespaces().withName(namespace).get();
+    }
     System.out.println("starting");
     // Time zero comes when Brownout has read that line.
     Thread.sleep(500);
