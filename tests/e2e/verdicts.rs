@@ -7,7 +7,8 @@ use crate::support::*;
 #[test]
 fn a_slice_of_the_verdict_matrix_is_right() {
     let out = Folder::new();
-    let mut matrix = words(&format!("python3 -m matrix --brownout {BROWNOUT} --turns 1 --out"));
+    let mut matrix =
+        words(&format!("python3 -m matrix --brownout {BROWNOUT} --turns 1 --jobs 6 --out"));
     matrix.arg(out.path("")).env("PYTHONPATH", repository().join("bench"));
     matrix.args([
         "apiserver-errors-at-startup/*",
