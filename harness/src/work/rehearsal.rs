@@ -113,7 +113,8 @@ impl Giver<'_> {
             }
             let is_worth_waiting =
                 tried.last().is_some_and(|last| last.round == round || round == 2);
-            let deadline = match round {
+            let mut has_changed_again = false;
+            let mut deadline = match round {
                 2 => last_deadline,
                 _ => Instant::now() + LONGEST_ROUND.min(patience / 3),
             };
@@ -121,7 +122,13 @@ impl Giver<'_> {
                 self.observe(&mut tried).await?;
                 if tried.iter().any(|tried| !tried.reactions.is_empty()) {
                     self.await_rest(&mut tried).await?;
-                    return Ok(Rehearsed::Fit(habits_of(tried)));
+                    let only_to_changes =
+                        tried.iter().all(|it| it.round == 2 || it.reactions.is_empty());
+                    if !only_to_changes || std::mem::replace(&mut has_changed_again, true) {
+                        return Ok(Rehearsed::Fit(habits_of(tried)));
+                    }
+                    self.change_again(&mut tried).await;
+                    deadline = deadline.max(Instant::now() + LONGEST_ROUND);
                 }
             }
         }
@@ -130,6 +137,15 @@ impl Giver<'_> {
             Some(refusal) if ignored.is_empty() => refusal,
             _ => format!("even with no faults, it wrote nothing about {}", ignored.join("; ")),
         })))
+    }
+
+    /// A slow subject's first pass over an object looks like a reaction to a change, but only once.
+    async fn change_again(&mut self, tried: &mut [Tried]) {
+        for each in tried.iter_mut().filter(|each| !each.reactions.is_empty()) {
+            each.reactions.clear();
+            // A change that is refused gets no reaction, and so is no habit.
+            let _ = each.trial.give(&mut self.placed).await;
+        }
     }
 
     /// The latest thing that the subject made by name, and whose loss costs no data.

@@ -93,7 +93,7 @@ public final class Widgets implements Watcher<GenericKubernetesResource> {
     if (name != null) {
       persist(1500, () -> InetAddress.getByName(name));
     }
-    persist(4000, () -> client.namespaces().withName(namespace).require());
+    persist(2000, () -> client.namespaces().withName(namespace).require());
     if (FLAW.equals("strict-discovery")) {
       for (APIGroup group : client.getApiGroups().getGroups()) {
         client.getApiResources(group.getVersions().get(0).getGroupVersion());
