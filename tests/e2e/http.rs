@@ -58,7 +58,7 @@ fn every_matcher_selects_its_request() {
         let response = curl(&serve, path, flags).ok();
         assert!(
             response.starts_with("HTTP/1.1 503")
-                && response.contains("retry-after: 7")
+                && response.contains("Retry-After: 7")
                 && response.ends_with("<down>\n"),
             "{matcher}: {response}"
         );
@@ -77,7 +77,7 @@ fn each_fault_is_what_curl_sees() {
         ("{latency: {delay: 1h}}", "-m 0.5", 28, "timed out"),
         ("{bandwidth: {rate: 10B/s}}", "-m 0.5", 28, "timed out"),
         ("{slice: {size: 1}}", "", 0, "200 Fine"),
-        ("goaway", "", 0, "connection: close"),
+        ("goaway", "", 0, "Connection: close"),
         ("{goaway: {graceful: false}}", "", 52, "Empty reply"),
         ("{loseResponse: {then: cut}}", "", 52, "Empty reply"),
     ] {

@@ -195,6 +195,8 @@ pub(crate) async fn serve<F: Future<Output = Answer> + Send + 'static>(
     let connection = server::http1::Builder::new()
         .auto_date_header(false)
         .preserve_header_case(true)
+        // Go servers write `Retry-After`, and some clients look for no other spelling.
+        .title_case_headers(true)
         .half_close(half_close)
         .max_headers(MAX_HTTP1_HEADERS)
         .serve_connection(TokioIo::new(legs.client), service)
