@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 /// Dropping it stops the updates of its volumes.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a sandbox reads all of it"))]
 pub(crate) struct Pod {
     pub hostname: String,
     pub mounts: Vec<Mount>,
