@@ -7,7 +7,7 @@ use brownout_engine::Difference;
 
 use super::trial::{Next, Trial};
 use super::{Attempt, Cause, Failure, Outcome};
-use crate::plan::{Case, Family, Manner};
+use crate::plan::{Case, Manner};
 
 /// Before a difference is a finding, this many further clean runs must lack it.
 const CLEAN_CHECKS: usize = 4;
@@ -37,12 +37,6 @@ struct Item {
     trial: Trial,
     is_running: bool,
     is_decided: bool,
-}
-
-impl Item {
-    fn is_outage(&self) -> bool {
-        self.case.fault.family == Family::Refuse
-    }
 }
 
 pub(crate) struct Agenda {
@@ -168,7 +162,7 @@ impl Agenda {
 
     fn next_for(&self, item: &Item) -> Next {
         item.trial.next(&item.case, |cause| match self.causes.get(cause) {
-            Some(Standing::ConfirmedByOutage) => item.is_outage(),
+            Some(Standing::ConfirmedByOutage) => item.case.is_outage(),
             standing => standing == Some(&Standing::Confirmed),
         })
     }
@@ -187,7 +181,7 @@ impl Agenda {
             if let Outcome::Found(failure) = &outcome {
                 let standing =
                     self.causes.entry(failure.cause.clone()).or_insert(Standing::Doubtful);
-                if !self.items[&index].is_outage() {
+                if !self.items[&index].case.is_outage() {
                     *standing = Standing::Confirmed;
                 } else if *standing != Standing::Confirmed {
                     *standing = Standing::ConfirmedByOutage;

@@ -132,8 +132,7 @@ pub(crate) fn cause(case: &Case, ran: &Ran) -> Cause {
     let still_hangs =
         trace.exchanges.iter().any(|exchange| exchange.is_hit && exchange.reply.is_none());
     let wrote_again = trace.after_fault().any(|it| changes_state(&it.call) && it.succeeded());
-    let refuses_write =
-        case.fault.family == Family::Refuse && matches!(case.aim, Aim::Call { is_write: true, .. });
+    let refuses_write = case.is_outage() && matches!(case.aim, Aim::Call { is_write: true, .. });
     match ran.differences() {
         Some(([first, ..], _)) if first.kind == DifferenceKind::Destroyed => {
             Cause::of_difference(first)

@@ -79,8 +79,7 @@ impl Trial {
         let Some(failure) = self.suspicion() else { return self.next_unless_failed(case) };
         let showings = self.failures().filter(|other| other.cause == failure.cause).count();
         // An outage also hits whichever calls come next, which is often a race in the subject.
-        let needed =
-            if case.fault.family == Family::Refuse && failure.cause.may_heal() { 3 } else { 2 };
+        let needed = if case.is_outage() && failure.cause.may_heal() { 3 } else { 2 };
         let passes = self.count(|attempt| matches!(attempt, Attempt::Passed { .. }));
         let was_slow =
             self.count(|attempt| matches!(attempt, Attempt::Passed { slowly: true })) > 0;

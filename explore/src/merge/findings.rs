@@ -43,7 +43,7 @@ impl Exploration {
                 };
                 let is_proven = entry.failure().is_some_and(|failure| failure.is_proven);
                 // An outage replays least surely.
-                (!is_proven, entry.case.fault.family == Family::Refuse, Reverse(depth))
+                (!is_proven, entry.case.is_outage(), Reverse(depth))
             });
         }
         groups
@@ -51,7 +51,6 @@ impl Exploration {
 
     /// What only the other cases can tell.
     fn root_cause(&self, entry: &Entry, failure: &Failure) -> Cause {
-        let is_outage = |entry: &Entry| entry.case.fault.family == Family::Refuse;
         match &failure.cause {
             // Removing a field removes those inside it, so the innermost that fails is the cause.
             Cause::Exit(Trigger::Field { plural, pointer }) => {
@@ -70,7 +69,7 @@ impl Exploration {
             Cause::Exit(_)
                 if self
                     .failures()
-                    .all(|(other, it)| it.cause != failure.cause || is_outage(other)) =>
+                    .all(|(other, it)| it.cause != failure.cause || other.case.is_outage()) =>
             {
                 Cause::Exit(Trigger::Outage { target: entry.case.target().into() })
             }

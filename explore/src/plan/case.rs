@@ -197,6 +197,11 @@ impl Case {
         }
     }
 
+    /// Its fault also hits whichever calls come next.
+    pub fn is_outage(&self) -> bool {
+        self.fault.family == Family::Refuse
+    }
+
     pub fn occurrence(&self) -> usize {
         if let Aim::Call { occurrence, .. } = self.aim { occurrence } else { 1 }
     }

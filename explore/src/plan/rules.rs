@@ -50,7 +50,7 @@ pub(super) fn rules(case: &Case, stages: &[Stage]) -> Vec<Value> {
         Aim::Rules(rules) => return rules.as_array().cloned().unwrap_or_default(),
     }
     // A refusal knows no requests, so it starts from a reset of this one.
-    let outage = (case.fault.family == Family::Refuse).then(|| {
+    let outage = case.is_outage().then(|| {
         json!({
             "name": "outage", "target": case.target(), "inject": "refuse",
             "trigger": {"rule": RULE}, "for": "2s", "optional": true,
