@@ -1,13 +1,14 @@
 //! DNS over UDP. All clients share one upstream socket, so each query travels under an id of its own.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io;
-
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brownout_engine::{Event, Kind, Reply, TargetHandle, lock};
-use brownout_net::{UdpClients, Upstream};
+use brownout_net::{Inbox, UdpClients, Upstream, send_all};
 use brownout_profiles::Address;
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::{Name, RecordType};
@@ -23,7 +24,6 @@ use crate::{UPSTREAM_TIMEOUT, message};
 
 /// Half of the id space, so that a free id is found quickly.
 const MAX_IN_FLIGHT: usize = 1 << 15;
-const MAX_PACKET: usize = 65_535;
 const PROBE_EVERY: Duration = Duration::from_millis(100);
 
 struct Forwarder<S: UdpClients> {
@@ -41,6 +41,16 @@ struct Pending<C> {
     client_id: u16,
     question: Option<Query>,
     since: Instant,
+}
+
+impl<C> Pending<C> {
+    /// Records the outcome, and gives what the client is to be sent.
+    async fn conclude<'a>(&self, reply: &'a mut [u8]) -> Cow<'a, [u8]> {
+        message::set_id(reply, self.client_id);
+        let (shortened, outcome) = truncate::shorten(&self.exchange.flow, reply).unzip();
+        self.exchange.conclude(outcome.unwrap_or_else(|| message::outcome(reply))).await;
+        shortened.map_or(Cow::Borrowed(reply), Cow::Owned)
+    }
 }
 
 /// Serves queries until dropped. While the upstream refuses, so does `socket`.
@@ -93,17 +103,20 @@ async fn probe(upstream: &Upstream) -> io::Result<()> {
     query.add_query(Query::query(Name::root(), RecordType::NS));
     let socket = upstream.connect_udp().await?;
     socket.send(&query.to_vec().map_err(io::Error::other)?).await?;
-    timeout(Duration::from_secs(1), receive(&socket, &mut [0; 512]))
+    timeout(Duration::from_secs(1), unless_refused(&socket, socket.recv(&mut [0; 512])))
         .await
         .unwrap_or(Ok(0))
         .map(drop)
 }
 
 /// A refusal arrives as an error on the socket, which a plain `recv` does not wake for.
-async fn receive(socket: &UdpSocket, buffer: &mut [u8]) -> io::Result<usize> {
+async fn unless_refused<T>(
+    socket: &UdpSocket,
+    receiving: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
     tokio::select! {
         biased;
-        received = socket.recv(buffer) => received,
+        received = receiving => received,
         _ = socket.ready(Interest::ERROR) => Err(socket.take_error()?.unwrap_or_else(|| io::ErrorKind::ConnectionRefused.into())),
     }
 }
@@ -123,33 +136,33 @@ impl<S: UdpClients> Forwarder<S> {
     }
 
     async fn take_queries(self: &Arc<Self>) {
-        let mut buffer = vec![0; MAX_PACKET];
+        let mut inbox = Inbox::default();
         let mut delayed = JoinSet::new();
         loop {
-            let (length, client) = self.socket.receive(&mut buffer).await;
-            let packet = &mut buffer[..length];
-            if !message::is_query(packet) {
-                continue;
+            self.socket.receive(&mut inbox).await;
+            let mut plain = Vec::new();
+            for (packet, client) in inbox.drain().filter(|(packet, _)| message::is_query(packet)) {
+                let query = self.begin(packet, client);
+                if query.exchange.is_plain() {
+                    plain.extend(self.enrol(query, packet).then_some((&*packet, None)));
+                } else if self.has_room(&mut delayed, &query) {
+                    delayed.spawn(self.clone().carry_out(query, packet.to_vec()));
+                }
             }
-            let question = message::question(packet);
-            let call = message::describe(
-                self.target.call(Kind::Query, self.address.clone(), client.into()),
-                question.as_ref(),
-                "udp",
-            );
-            let exchange = Exchange::begin(self.target.open(call), packet, true);
-            let query = Pending {
-                exchange,
-                client,
-                client_id: message::id(packet).unwrap_or(0),
-                question,
-                since: Instant::now(),
-            };
-            if query.exchange.is_plain() {
-                self.forward(query, packet).await;
-            } else if self.has_room(&mut delayed, &query) {
-                delayed.spawn(self.clone().carry_out(query, packet.to_vec()));
-            }
+            self.forward(&plain).await;
+        }
+    }
+
+    fn begin(&self, packet: &[u8], client: S::Client) -> Pending<S::Client> {
+        let question = message::question(packet);
+        let call = self.target.call(Kind::Query, self.address.clone(), client.into());
+        let flow = self.target.open(message::describe(call, question.as_ref(), "udp"));
+        Pending {
+            exchange: Exchange::begin(flow, packet, true),
+            client,
+            client_id: message::id(packet).unwrap_or(0),
+            question,
+            since: Instant::now(),
         }
     }
 
@@ -172,51 +185,55 @@ impl<S: UdpClients> Forwarder<S> {
     async fn carry_out(self: Arc<Self>, query: Pending<S::Client>, mut packet: Vec<u8>) {
         match query.exchange.plan(&packet).await {
             Plan::Forward => {
-                self.forward(Pending { since: Instant::now(), ..query }, &mut packet).await
+                if self.enrol(Pending { since: Instant::now(), ..query }, &mut packet) {
+                    self.forward(&[(&packet, None)]).await;
+                }
             }
             Plan::Answer(reply, outcome) => {
                 query.exchange.conclude(outcome).await;
-                self.socket.send(&reply, query.client).await;
+                self.socket.send(&[(&reply, query.client)]).await;
             }
             Plan::Drop | Plan::Reset(_) => {}
         }
     }
 
-    async fn forward(&self, query: Pending<S::Client>, packet: &mut [u8]) {
-        {
-            let mut pending = lock(&self.pending);
-            if pending.len() >= MAX_IN_FLIGHT {
-                return self.overflow(&query);
-            }
-            let id = std::iter::repeat_with(|| fastrand::u16(..))
-                .find(|id| !pending.contains_key(id))
-                .unwrap_or(0);
-            message::set_id(packet, id);
-            pending.insert(id, query);
+    /// Gives the query an id of its own, to know its reply by. Returns whether there was room.
+    fn enrol(&self, query: Pending<S::Client>, packet: &mut [u8]) -> bool {
+        let mut pending = lock(&self.pending);
+        if pending.len() >= MAX_IN_FLIGHT {
+            self.overflow(&query);
+            return false;
         }
-        if self
-            .upstream
-            .send(packet)
-            .await
-            .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
-        {
+        let id = std::iter::repeat_with(|| fastrand::u16(..))
+            .find(|id| !pending.contains_key(id))
+            .unwrap_or(0);
+        message::set_id(packet, id);
+        pending.insert(id, query);
+        true
+    }
+
+    async fn forward(&self, queries: &[(&[u8], Option<SocketAddr>)]) {
+        let sent = send_all(&self.upstream, queries).await;
+        if sent.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
             self.refused.notify_one();
         }
     }
 
     async fn take_replies(self: &Arc<Self>) {
-        let mut buffer = vec![0; MAX_PACKET];
+        let mut inbox = Inbox::default();
         let mut delayed = JoinSet::new();
-        while let Ok(length) = receive(&self.upstream, &mut buffer).await {
-            let packet = &mut buffer[..length];
-            let Some(query) = self.claim(packet) else { continue };
-            if query.exchange.is_plain() {
-                self.deliver(query, packet).await;
-            } else if self.has_room(&mut delayed, &query) {
-                let forwarder = self.clone();
-                let mut packet = packet.to_vec();
-                delayed.spawn(async move { forwarder.deliver(query, &mut packet).await });
+        while unless_refused(&self.upstream, inbox.receive(&self.upstream)).await.is_ok() {
+            let mut plain = Vec::new();
+            for (packet, _) in inbox.drain() {
+                let Some(query) = self.claim(packet) else { continue };
+                if query.exchange.is_plain() {
+                    plain.push((query.conclude(packet).await, query.client));
+                } else if self.has_room(&mut delayed, &query) {
+                    delayed.spawn(self.clone().deliver_late(query, packet.to_vec()));
+                }
             }
+            let replies: Vec<_> = plain.iter().map(|(reply, client)| (&**reply, *client)).collect();
+            self.socket.send(&replies).await;
         }
     }
 
@@ -230,11 +247,9 @@ impl<S: UdpClients> Forwarder<S> {
             .then(|| pending.remove(&id))?
     }
 
-    async fn deliver(&self, query: Pending<S::Client>, reply: &mut [u8]) {
-        message::set_id(reply, query.client_id);
-        let (shortened, outcome) = truncate::shorten(&query.exchange.flow, reply).unzip();
-        query.exchange.conclude(outcome.unwrap_or_else(|| message::outcome(reply))).await;
-        self.socket.send(shortened.as_deref().unwrap_or(reply), query.client).await;
+    async fn deliver_late(self: Arc<Self>, query: Pending<S::Client>, mut reply: Vec<u8>) {
+        let reply = query.conclude(&mut reply).await;
+        self.socket.send(&[(&reply, query.client)]).await;
     }
 
     async fn expire(&self) {

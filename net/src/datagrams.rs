@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use socket2::{Domain, SockRef, Type};
 use tokio::net::UdpSocket;
 
-use crate::{Demands, Mode, Network, lock};
+use crate::{Demands, Inbox, Mode, Network, lock, send_all};
 
 const RECEIVE_BUFFER: usize = 4 << 20;
 
@@ -15,10 +15,11 @@ const RECEIVE_BUFFER: usize = 4 << 20;
 pub trait UdpClients: Send + Sync + 'static {
     type Client: Into<SocketAddr> + Copy + Send + Sync;
 
-    fn receive(&self, buffer: &mut [u8]) -> impl Future<Output = (usize, Self::Client)> + Send;
+    /// Waits for datagrams, and puts them in place of those in `inbox`.
+    fn receive(&self, inbox: &mut Inbox<Self::Client>) -> impl Future<Output = ()> + Send;
 
     /// A reply that cannot be sent is lost, as UDP allows.
-    fn send(&self, packet: &[u8], client: Self::Client) -> impl Future<Output = ()> + Send;
+    fn send(&self, replies: &[(&[u8], Self::Client)]) -> impl Future<Output = ()> + Send;
 
     /// Refuses as long as the upstream does, unless a fault says otherwise.
     fn set_upstream_down(&self, down: bool) -> io::Result<()>;
@@ -77,20 +78,15 @@ impl UdpClients for Datagrams {
         self.update(|demands| demands.upstream_down = down)
     }
 
-    async fn receive(&self, buffer: &mut [u8]) -> (usize, SocketAddr) {
-        loop {
-            // Errors here are echoes of earlier replies that found nobody.
-            if let Ok(received) = self.socket.recv_from(buffer).await
-                && !self.is_silent()
-            {
-                return received;
-            }
-        }
+    async fn receive(&self, inbox: &mut Inbox<SocketAddr>) {
+        // Errors here are echoes of earlier replies that found nobody.
+        while inbox.receive(&self.socket).await.is_err() || self.is_silent() {}
     }
 
-    async fn send(&self, packet: &[u8], client: SocketAddr) {
+    async fn send(&self, replies: &[(&[u8], SocketAddr)]) {
         if !self.is_silent() {
-            let _ = self.socket.send_to(packet, client).await;
+            let packets: Vec<_> = replies.iter().map(|(reply, to)| (*reply, Some(*to))).collect();
+            let _ = send_all(&self.socket, &packets).await;
         }
     }
 }

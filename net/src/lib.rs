@@ -1,5 +1,6 @@
 //! Sockets that can refuse or go silent without privileges, dialing, and the byte relay.
 
+mod batch;
 mod datagrams;
 mod dial_counter;
 #[cfg(target_os = "linux")]
@@ -13,6 +14,7 @@ mod timer;
 mod upstream;
 mod workers;
 
+pub use batch::{Inbox, send_all};
 pub use datagrams::{Datagrams, UdpClients};
 pub use dial_counter::{DialCounter, Transport};
 #[cfg(target_os = "linux")]
@@ -20,7 +22,7 @@ pub use linux::{capture, processes, sandbox};
 pub use listener::{Acceptor, Listener};
 pub use network::Network;
 pub use reads::Reads;
-pub use relay::{Broken, Relay, write_all};
+pub use relay::{Broken, Relay, read_ready, write_all};
 pub use socket::{
     close_write, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close, set_silent,
 };

@@ -54,7 +54,7 @@ impl Relay {
 }
 
 /// A short read has emptied the socket. Saying so spares the system call that would find out.
-fn read_ready(source: &TcpStream, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+pub fn read_ready(source: &TcpStream, buffer: &mut [u8]) -> io::Result<Option<usize>> {
     let mut short = None;
     let read = source.try_io(Interest::READABLE, || {
         match rustix::net::recv(source, &mut *buffer, rustix::net::RecvFlags::empty())?.0 {

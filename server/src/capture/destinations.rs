@@ -9,7 +9,7 @@ use std::time::Duration;
 use brownout_dns::serve_datagrams;
 use brownout_engine::TargetHandle;
 use brownout_net::capture::{Diversion, Inlet, Sender, UdpInlet};
-use brownout_net::{Listener, Transport, UdpClients, Upstream};
+use brownout_net::{Inbox, Listener, Transport, UdpClients, Upstream};
 use brownout_profiles::Protocol;
 use brownout_proxy::{HttpPlane, HttpRoute, NodePlane, Plane, Route, TcpPlane, serve_connections};
 use tokio::sync::mpsc;
@@ -151,17 +151,17 @@ struct Queries {
 impl UdpClients for Queries {
     type Client = Sender;
 
-    async fn receive(&self, buffer: &mut [u8]) -> (usize, Sender) {
+    async fn receive(&self, inbox: &mut Inbox<Sender>) {
         let Some((packet, sender)) = self.queue.lock().await.recv().await else {
             return std::future::pending().await;
         };
-        let length = packet.len().min(buffer.len());
-        buffer[..length].copy_from_slice(&packet[..length]);
-        (length, sender)
+        inbox.put(&packet, sender);
     }
 
-    async fn send(&self, packet: &[u8], client: Sender) {
-        self.inlet.send(packet, client).await;
+    async fn send(&self, replies: &[(&[u8], Sender)]) {
+        for (reply, client) in replies {
+            self.inlet.send(reply, *client).await;
+        }
     }
 
     fn set_upstream_down(&self, down: bool) -> io::Result<()> {
