@@ -42,6 +42,10 @@ impl GlobSet {
         Ok(Self { starts, patterns })
     }
 
+    pub fn starts(&self) -> impl Iterator<Item = &str> {
+        self.starts.iter().map(|(start, _)| start.as_str())
+    }
+
     #[inline]
     pub fn matches(&self, value: &str) -> bool {
         let mut may_match = false;

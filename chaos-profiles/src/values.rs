@@ -173,6 +173,11 @@ impl Globs {
         self.folded.matches(&fold(value))
     }
 
+    /// Whatever matches begins with one of these, apart from its letter case.
+    pub fn starts(&self) -> impl Iterator<Item = &str> {
+        self.folded.starts()
+    }
+
     /// The entry that looks like an attempt to write `value`.
     pub fn misspelling_of(&self, value: &str) -> Option<&str> {
         let value = value.to_lowercase();

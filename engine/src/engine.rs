@@ -4,12 +4,12 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use brownout_profiles::{Fault, Profile, Protocol};
-use tokio::sync::{Notify, watch};
+use brownout_profiles::{Profile, Protocol};
+use tokio::sync::Notify;
 
 use crate::dial_control::{DialControl, Mechanism};
 use crate::state::{Run, State, Target};
-use crate::window::Snapshot;
+use crate::target::{Published, TargetHandle};
 use crate::{
     Attribution, DialFilter, DialSwitch, Endpoint, Event, Record, RunId, RunSetup, WatchedTarget,
     lock,
@@ -84,6 +84,7 @@ impl Engine {
             protocol,
             endpoints.into_iter().map(|(endpoint, _)| endpoint).collect(),
             mechanisms,
+            None,
         )
     }
 
@@ -95,8 +96,13 @@ impl Engine {
         filter: Arc<dyn DialFilter>,
         attribution: Arc<dyn Attribution>,
     ) -> TargetHandle {
-        let handle = self.add(name.into(), protocol, Vec::new(), vec![Mechanism::Filter(filter)]);
-        TargetHandle { attribution: Some(attribution), ..handle }
+        self.add(
+            name.into(),
+            protocol,
+            Vec::new(),
+            vec![Mechanism::Filter(filter)],
+            Some(attribution),
+        )
     }
 
     fn add(
@@ -105,16 +111,19 @@ impl Engine {
         protocol: Protocol,
         endpoints: Vec<Endpoint>,
         mechanisms: Vec<Mechanism>,
+        attribution: Option<Arc<dyn Attribution>>,
     ) -> TargetHandle {
-        let (snapshot, rules) = watch::channel(Arc::default());
+        let rules = Arc::<Published>::default();
         let dial_controls = mechanisms
             .into_iter()
             .map(|mechanism| DialControl::new(name.clone(), protocol, mechanism))
             .collect();
         let mut state = self.state();
-        state.targets.insert(name.clone(), Target { protocol, dial_controls, snapshot });
+        state
+            .targets
+            .insert(name.clone(), Target { protocol, dial_controls, rules: rules.clone() });
         state.record(Event::TargetAdded { target: name.clone(), protocol, endpoints });
-        TargetHandle { engine: self.clone(), name, protocol, rules, attribution: None }
+        TargetHandle::new(self.clone(), name, protocol, rules, attribution)
     }
 
     /// Removes a target, and clears the runs that watch it.
@@ -299,67 +308,6 @@ impl Drop for Locked<'_> {
         }
         if self.was_empty && self.state.queue.len() > 0 {
             self.shared.recorded.notify_one();
-        }
-    }
-}
-
-/// A data plane's handle on the engine, for one target.
-#[derive(Clone)]
-pub struct TargetHandle {
-    pub(crate) engine: Engine,
-    pub(crate) name: Arc<str>,
-    pub(crate) protocol: Protocol,
-    pub(crate) rules: watch::Receiver<Arc<Snapshot>>,
-    pub(crate) attribution: Option<Arc<dyn Attribution>>,
-}
-
-impl TargetHandle {
-    pub fn name(&self) -> &Arc<str> {
-        &self.name
-    }
-
-    pub fn protocol(&self) -> Protocol {
-        self.protocol
-    }
-
-    pub fn record(&self, event: Event) {
-        self.engine.record(event);
-    }
-
-    /// Says that evidence is missing or a fault was not carried out, which keeps runs from passing.
-    pub fn gap(&self, reason: impl Into<String>) {
-        self.engine.record(Event::Gap { target: Some(self.name.clone()), reason: reason.into() });
-    }
-
-    pub fn now(&self) -> Duration {
-        self.engine.now()
-    }
-
-    /// Whether a rule with such a fault is active, or may be later, whatever it is aimed at.
-    pub fn is_armed_with(&self, wanted: impl Fn(&Fault) -> bool) -> bool {
-        self.rules.borrow().armed.iter().any(|rule| wanted(&rule.inject))
-    }
-
-    /// Differs whenever the rules in force do.
-    pub fn rules_version(&self) -> u64 {
-        self.rules.borrow().version
-    }
-
-    /// Follows changes from now on.
-    pub fn changes(&self) -> RuleChanges {
-        let mut rules = self.rules.clone();
-        rules.mark_unchanged();
-        RuleChanges(rules)
-    }
-}
-
-pub struct RuleChanges(watch::Receiver<Arc<Snapshot>>);
-
-impl RuleChanges {
-    /// Waits until the rules differ from when this last returned.
-    pub async fn next(&mut self) {
-        if self.0.changed().await.is_err() {
-            std::future::pending().await
         }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use brownout_profiles::{Address, Fault};
 
 use crate::matching::Traffic;
+use crate::rule_index::RuleIndex;
 use crate::window::{Snapshot, Window};
 use crate::{Call, Event, FlowId, Hit, Kind, Past, Reply, RequestHead, TargetHandle, lock};
 
@@ -46,8 +47,8 @@ struct Progress {
 impl TargetHandle {
     /// The start of a description, for the data plane to fill in.
     pub fn call(&self, kind: Kind, upstream: Arc<Address>, client: SocketAddr) -> Call {
-        let caller = self.attribution.as_ref().map(|it| it.caller(kind, client, &upstream));
-        Call::new(kind, self.name.clone(), self.protocol, upstream, client)
+        let caller = self.attribution().map(|it| it.caller(kind, client, &upstream));
+        Call::new(kind, self.name().clone(), self.protocol(), upstream, client)
             .by(caller.unwrap_or_default())
     }
 
@@ -61,7 +62,7 @@ impl TargetHandle {
         head: Option<Arc<dyn RequestHead>>,
         connection: Option<Arc<Flow>>,
     ) -> Flow {
-        let rules = self.rules.borrow().clone();
+        let rules = self.rules();
         call.stage = rules.stage.clone();
         let awaits_moments = head.is_some() && rules.awaits_moments;
         if let Some(head) = &head {
@@ -74,8 +75,8 @@ impl TargetHandle {
                 .collect();
         }
         let call = Arc::new(call);
-        let mut state = self.engine.state();
-        state.start_primed(|_, run| run.watches(&self.name));
+        let mut state = self.engine().state();
+        state.start_primed(|_, run| run.watches(self.name()));
         if let Some(head) = head.as_deref().filter(|_| awaits_moments) {
             state.mark_moments(Traffic { head, ..Traffic::recorded(&call, None) });
         }
@@ -123,15 +124,16 @@ impl Flow {
 
     /// The rules in force, unless all miss this flow. A flow asks many times, and most are healthy.
     fn rules(&self) -> Option<Arc<Snapshot>> {
-        let rules = self.target.rules.borrow().clone();
-        if (rules.armed.is_empty() && rules.passed.is_empty())
-            || rules.version == self.missed_by.load(Ordering::Relaxed)
-        {
+        if self.target.rules_version() == self.missed_by.load(Ordering::Relaxed) {
             return None;
         }
+        let rules = self.target.rules();
+        let armed = rules.index.get_or_init(|| RuleIndex::new(&rules.armed)).candidates(&self.call);
         let passed = rules.passed.iter().filter(|window| self.id < window.id);
-        let mut candidates = rules.armed.iter().chain(passed.map(|window| &window.rule));
-        if candidates.any(|rule| self.traffic(None).is_aimed_at_by(rule)) {
+        let is_aimed_at = armed
+            .chain(passed.map(|window| &window.rule))
+            .any(|rule| self.traffic(None).is_aimed_at_by(rule));
+        if is_aimed_at {
             return Some(rules);
         }
         self.missed_by.store(rules.version, Ordering::Relaxed);
@@ -184,7 +186,7 @@ impl Flow {
         if windows.is_empty() {
             Vec::new()
         } else {
-            self.target.engine.state().offer(self.id, windows, is_final)
+            self.target.engine().state().offer(self.id, windows, is_final)
         }
     }
 
@@ -213,10 +215,10 @@ impl Flow {
     /// Fires the triggers that wait for this flow, before the client can see its response.
     /// Without a reply, those on `outcome` and `code` go on waiting. Returns whether any fired.
     pub fn fire_triggers(&self, reply: Option<&Reply>) -> bool {
-        if !self.target.rules.borrow().has_triggers {
+        if !self.target.has_triggers() {
             return false;
         }
-        let mut state = self.target.engine.state();
+        let mut state = self.target.engine().state();
         let fired = state.fire_triggers(self.traffic(reply));
         if fired {
             state.advance();
@@ -229,9 +231,9 @@ impl Flow {
         let mut progress = lock(&self.progress);
         if progress.ended.is_none() {
             // Drawn first, so that a window which this response triggers comes after it.
-            progress.open_since.get_or_insert_with(|| self.target.engine.state().next_id());
+            progress.open_since.get_or_insert_with(|| self.target.engine().state().next_id());
             self.fire_triggers(Some(&reply));
-            self.target.engine.state().record(Event::Response { id: self.id, reply, open: true });
+            self.target.engine().state().record(Event::Response { id: self.id, reply, open: true });
         }
     }
 
@@ -247,7 +249,7 @@ impl Flow {
             true => Event::Closed { id: self.id, reply },
             false => Event::Response { id: self.id, reply, open: false },
         };
-        self.target.engine.state().record(event);
+        self.target.engine().state().record(event);
     }
 
     fn last_reply(&self) -> Reply {

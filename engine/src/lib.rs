@@ -11,15 +11,17 @@ mod flow;
 mod matching;
 mod program;
 mod queue;
+mod rule_index;
 mod schedule;
 mod stage;
 mod state;
+mod target;
 pub mod verdict;
 mod window;
 
 pub use call::{Call, Kind, LeaseClaim, Representation, RequestHead};
 pub use dials::{DialFilter, DialMode, DialSwitch};
-pub use engine::{Clock, Engine, RuleChanges, RunPlan, TargetHandle};
+pub use engine::{Clock, Engine, RunPlan};
 pub use event::{
     EndReason, Endpoint, Event, Exit, FlowId, Record, Rejection, Reply, RuleRef, RunId, RunSetup,
     Script, Task, WatchedTarget, WorkStage,
@@ -27,6 +29,7 @@ pub use event::{
 pub use flow::{Flow, Offer};
 pub use program::{Attribution, Caller, Program};
 pub use stage::{Difference, DifferenceKind, StageResult};
+pub use target::{RuleChanges, TargetHandle};
 pub use window::{Hit, Past, delay, finish_delays_with};
 
 /// Locks a mutex even if a holder panicked: one broken task must not stop faults from being cleared.

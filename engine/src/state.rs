@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use brownout_profiles::{Fault, Protocol, Release, Rule};
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::dial_control::DialControl;
 use crate::matching::Traffic;
 use crate::queue::Queue;
 use crate::schedule::{Schedule, Transition, starts_at_zero};
+use crate::target::Published;
 use crate::window::{Snapshot, Window};
 use crate::{Event, FlowId, Hit, RuleRef, RunId, RunSetup};
 
@@ -32,7 +32,7 @@ pub(crate) struct State {
 pub(crate) struct Target {
     pub protocol: Protocol,
     pub dial_controls: Vec<DialControl>,
-    pub snapshot: watch::Sender<Arc<Snapshot>>,
+    pub rules: Arc<Published>,
 }
 
 pub(crate) struct Run {
@@ -232,24 +232,7 @@ impl State {
                     self.queue.push(self.now, Event::Gap { target: Some(name.clone()), reason });
                 }
             }
-            // Only a real change wakes the target's connections.
-            target.snapshot.send_if_modified(|current| {
-                let same_windows = |before: &[Arc<Window>], now: &[Arc<Window>]| {
-                    before.iter().map(Arc::as_ptr).eq(now.iter().map(Arc::as_ptr))
-                };
-                let same = same_windows(&current.windows, &snapshot.windows)
-                    && same_windows(&current.passed, &snapshot.passed)
-                    && current
-                        .armed
-                        .iter()
-                        .map(Arc::as_ptr)
-                        .eq(snapshot.armed.iter().map(Arc::as_ptr));
-                *current = Arc::new(Snapshot {
-                    version: if same { current.version } else { version },
-                    ..snapshot
-                });
-                !same
-            });
+            target.rules.replace(snapshot);
         }
     }
 

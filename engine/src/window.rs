@@ -9,6 +9,7 @@ use brownout_profiles::faults::Direction;
 use brownout_profiles::{Fault, Release, Rule};
 use tokio_util::sync::CancellationToken;
 
+use crate::rule_index::RuleIndex;
 use crate::schedule::{fraction, mix};
 use crate::{Reply, RuleRef};
 
@@ -57,6 +58,8 @@ pub(crate) struct Snapshot {
     pub passed: Vec<Arc<Window>>,
     /// Rules that are active now or may be later.
     pub armed: Vec<Arc<Rule>>,
+    /// Of `armed`. It is made on first use, since many a snapshot meets no traffic.
+    pub index: OnceLock<RuleIndex>,
     pub has_triggers: bool,
     pub awaits_moments: bool,
     pub stage: Option<Arc<str>>,
