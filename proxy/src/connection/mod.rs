@@ -6,12 +6,14 @@ mod pacer;
 mod route;
 mod wire;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_engine::{Kind, Reply, TargetHandle};
 use brownout_net::{Listener, Upstream, next_worker, reset_on_close};
 use brownout_profiles::Address;
+use futures_util::FutureExt;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
@@ -79,16 +81,9 @@ pub async fn serve_connections<P: Plane>(
     let mut owners = JoinSet::new();
     let mut worker = next_worker();
     loop {
-        let accepted = tokio::select! {
-            accepted = acceptor.accept_for(&worker) => accepted,
-            Some(done) = owners.join_next() => {
-                if let Err(error) = done {
-                    target.gap(format!("a connection's task failed: {error}"));
-                }
-                continue;
-            }
-
-        };
+        let accepted = acceptor.accept_for(&worker).await;
+        // To wait for those that end would cost a wake-up for each.
+        while owners.try_join_next().is_some() {}
         match accepted {
             Ok((socket, _)) if owners.len() >= MAX_CONNECTIONS => {
                 reset_on_close(&socket);
@@ -103,8 +98,12 @@ pub async fn serve_connections<P: Plane>(
                 };
                 let flow =
                     target.open(target.call(Kind::Connection, route.address.clone(), client));
-                owners
-                    .spawn_on(owner::own(Arc::new(Link::new(socket, flow)), route, plane), &worker);
+                let owner = owner::own(Arc::new(Link::new(socket, flow)), route, plane);
+                let target = target.clone();
+                let reporting = AssertUnwindSafe(owner).catch_unwind().map(move |ended| {
+                    ended.unwrap_or_else(|_| target.gap("a connection's task panicked"));
+                });
+                owners.spawn_on(reporting, &worker);
                 worker = next_worker();
             }
             Err(error) => {

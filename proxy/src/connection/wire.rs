@@ -46,9 +46,8 @@ impl AsyncRead for Wire {
             ready!(self.link.socket().poll_read_ready(cx))?;
             let hits = self.link.shapers();
             let allowed = self.reads.allowance(&hits, buffer.remaining());
-            let read = self.link.socket().try_read(buffer.initialize_unfilled_to(allowed));
-            if !would_block(&read) {
-                let read = read?;
+            let room = buffer.initialize_unfilled_to(allowed);
+            if let Some(read) = brownout_net::read_ready(self.link.socket(), room)? {
                 buffer.advance(read);
                 self.reads.moved(hits, read);
                 return Poll::Ready(Ok(()));

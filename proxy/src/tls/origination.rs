@@ -14,11 +14,14 @@ use rustls::server::ParsedCertificate;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
 };
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::{Certificates, Identity, NodeAuthority, provider};
+
+const READ_BYTES: usize = 32 << 10;
 
 /// Whom to believe about the server's certificate.
 pub enum Trust {
@@ -136,12 +139,14 @@ impl Origination {
         socket: TcpStream,
         protocols: &[&[u8]],
         identity: Option<&Identity>,
-    ) -> io::Result<TlsStream<TcpStream>> {
+    ) -> io::Result<TlsStream<BufReader<TcpStream>>> {
         let mut config = self.anonymous.clone();
         config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
         if let Some(identity) = identity {
             config.client_auth_cert_resolver = Arc::new(identity.clone());
         }
+        // rustls asks for 4 KiB at a time.
+        let socket = BufReader::with_capacity(READ_BYTES, socket);
         TlsConnector::from(Arc::new(config)).connect(self.name.clone(), socket).await
     }
 }

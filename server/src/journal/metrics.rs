@@ -35,6 +35,8 @@ struct TargetSeries {
     rules: BTreeSet<String>,
     /// Earlier records are about a target of the same name that has been removed.
     first_flow: Option<u64>,
+    /// Its series of `requests` so far, in the order of [`OUTCOMES`]. To look one up takes long.
+    requests: [Option<Counter>; 3],
 }
 
 impl Default for Metrics {
@@ -109,10 +111,14 @@ impl Metrics {
                 _ = self.open_connections.get_or_create(&labels(target, None)).dec()
             }
             (Event::Response { reply, .. }, Kind::Request | Kind::Watch | Kind::Query) => {
-                let outcome = OUTCOMES[[Outcome::Ok, Outcome::Failed, Outcome::Injected]
+                let index = [Outcome::Ok, Outcome::Failed, Outcome::Injected]
                     .iter()
-                    .position(|known| *known == reply.outcome)?];
-                self.requests.get_or_create(&labels(target, Some(("outcome", outcome)))).inc();
+                    .position(|known| *known == reply.outcome)?;
+                let look_up = || {
+                    let labels = labels(target, Some(("outcome", OUTCOMES[index])));
+                    self.requests.get_or_create_owned(&labels)
+                };
+                series.requests[index].get_or_insert_with(look_up).inc();
             }
             (Event::Hit { rule, .. }, _) => {
                 let has_room =
