@@ -72,7 +72,7 @@ fn decide(answers: &[(&str, &str)], clean: &str) -> (Vec<Errand>, Vec<Entry>) {
     let entry = |(title, _): &(&str, &str)| Entry { case: case(title), outcome: Outcome::Untried };
     let mut entries: Vec<_> = answers.iter().map(entry).collect();
     let cases = entries.iter().map(|entry| entry.case.clone()).enumerate();
-    let mut agenda = Agenda::new(cases, [], Baseline::default());
+    let mut agenda = Agenda::new(cases, Baseline::default());
     let mut errands = Vec::new();
     while let Some(errand) = agenda.next_errand(true) {
         errands.push(errand);

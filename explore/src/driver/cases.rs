@@ -100,14 +100,14 @@ impl<'a> Campaign<'a> {
             .iter()
             .enumerate()
             .filter(|(_, entry)| matches!(entry.outcome, Outcome::Untried));
-        let confirmed = entries.iter().filter_map(|entry| Some(entry.failure()?.cause.clone()));
         let baseline: Baseline =
             files::read_stored(&self.profiles.end_states, "a file of end states")?;
-        Ok(Agenda::new(
-            untried.map(|(index, entry)| (index, entry.case.clone())),
-            confirmed,
-            baseline,
-        ))
+        let mut agenda =
+            Agenda::new(untried.map(|(index, entry)| (index, entry.case.clone())), baseline);
+        for entry in entries {
+            entry.failure().inspect(|found| agenda.confirm(&found.cause, entry.case.is_outage()));
+        }
+        Ok(agenda)
     }
 
     fn start(

@@ -52,23 +52,29 @@ pub(crate) struct Agenda {
 }
 
 impl Agenda {
-    pub fn new(
-        cases: impl IntoIterator<Item = (usize, Case)>,
-        confirmed: impl IntoIterator<Item = Cause>,
-        baseline: Baseline,
-    ) -> Self {
+    pub fn new(cases: impl IntoIterator<Item = (usize, Case)>, baseline: Baseline) -> Self {
         let item = |(index, case)| {
             (index, Item { case, trial: Trial::default(), is_running: false, is_decided: false })
         };
         Self {
             items: cases.into_iter().map(item).collect(),
-            causes: confirmed.into_iter().map(|cause| (cause, Standing::Confirmed)).collect(),
+            causes: HashMap::new(),
             baseline,
             seen_before_fault: BTreeMap::new(),
             checks_running: 0,
             checks_in_a_row: 0,
             checks_made: 0,
             decisions: Vec::new(),
+        }
+    }
+
+    /// Notes that a case has shown a cause for certain.
+    pub fn confirm(&mut self, cause: &Cause, by_outage: bool) {
+        let standing = self.causes.entry(cause.clone()).or_insert(Standing::Doubtful);
+        if !by_outage {
+            *standing = Standing::Confirmed;
+        } else if *standing != Standing::Confirmed {
+            *standing = Standing::ConfirmedByOutage;
         }
     }
 
@@ -179,13 +185,7 @@ impl Agenda {
             self.items.iter().find_map(|(index, item)| Some((*index, self.decision(item)?)))
         {
             if let Outcome::Found(failure) = &outcome {
-                let standing =
-                    self.causes.entry(failure.cause.clone()).or_insert(Standing::Doubtful);
-                if !self.items[&index].case.is_outage() {
-                    *standing = Standing::Confirmed;
-                } else if *standing != Standing::Confirmed {
-                    *standing = Standing::ConfirmedByOutage;
-                }
+                self.confirm(&failure.cause, self.items[&index].case.is_outage());
             }
             self.items.entry(index).and_modify(|item| item.is_decided = true);
             self.decisions.push((index, outcome));
