@@ -6,7 +6,7 @@ import platform
 import statistics
 from pathlib import Path
 
-from . import scale, soak
+from . import scale, soak, verdict_times
 from .comparisons import ALL, Comparison
 from .lab import Lab
 
@@ -36,13 +36,14 @@ def compare(comparison: Comparison, rounds: int) -> None:
 
 
 def main() -> None:
+    comparisons = ALL | verdict_times.ALL
     parser = argparse.ArgumentParser("bench/run")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*ALL, "soak", "scale"]))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*comparisons, "soak", "scale"]))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2)
     parser.add_argument("--minutes", type=float, default=10)
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - {*ALL, "soak", "scale"}:
+    if unknown := set(arguments.names) - {*comparisons, "soak", "scale"}:
         parser.error(f"there is no benchmark named {unknown.pop()}; see --help")
     model = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), "")
     print(f"{os.cpu_count()} cores of {model.partition(': ')[2] or platform.machine()}, Linux {platform.release()}")
@@ -53,7 +54,7 @@ def main() -> None:
             elif name == "scale":
                 scale.run(lab)
             else:
-                compare(ALL[name](lab), arguments.rounds)
+                compare(comparisons[name](lab), arguments.rounds)
 
 
 main()
