@@ -32,7 +32,9 @@ impl Queue {
 
     pub fn take(&mut self) -> Vec<Record> {
         self.overflowed = false;
-        std::mem::take(&mut self.records)
+        // The next batch is likely as long, and growing would copy it while traffic waits.
+        let next = Vec::with_capacity(self.records.len());
+        std::mem::replace(&mut self.records, next)
     }
 
     pub fn len(&self) -> usize {

@@ -256,7 +256,8 @@ impl Facts {
         } else if let Event::Response { reply, .. } = event {
             let circumstances = Circumstances {
                 now: self.now,
-                fault_active: self.any_fault_active(),
+                // Only a refusal needs it, and there may be many rules to ask.
+                fault_active: !reply.is_accepted() && self.any_fault_active(),
                 follows_step: self.steps_have_begun(self.now),
             };
             self.fitness.observe(attempt, reply, circumstances);

@@ -31,6 +31,8 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub enum Ending {
     Close(Reply),
     Reset(Reply),
+    /// Each side has closed its half, and that was passed on.
+    Finished,
 }
 
 impl Ending {

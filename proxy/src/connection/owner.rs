@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use brownout_engine::{Hit, Offer};
+use brownout_engine::{Hit, Offer, Reply};
 use brownout_net::{reset_on_close, set_silent};
 use brownout_profiles::faults::{Connections, Existing, HangAt};
 use brownout_profiles::{Fault, Protocol};
@@ -49,13 +49,17 @@ pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plan
         }
     };
     // The requests on the connection read its fate when they are dropped.
-    let (Ending::Close(reply) | Ending::Reset(reply)) = &ending;
-    link.flow().end(reply.clone());
+    link.flow().end(match &ending {
+        Ending::Close(reply) | Ending::Reset(reply) => reply.clone(),
+        Ending::Finished => Reply::OK,
+    });
     drop(work);
     holds.hits.clear();
     holds.follow();
-    if matches!(ending, Ending::Reset(_)) {
-        return reset_on_close(link.socket());
+    match ending {
+        Ending::Reset(_) => return reset_on_close(link.socket()),
+        Ending::Finished => return,
+        Ending::Close(_) => {}
     }
     drop(ending);
     Box::pin(async {

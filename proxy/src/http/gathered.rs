@@ -17,6 +17,8 @@ pub(super) struct Gathered {
     io: Box<dyn Io>,
     /// An idle connection keeps no buffer.
     waiting: Vec<u8>,
+    /// How much the last turn gathered. To grow the buffer would copy it.
+    last_length: usize,
     sent: usize,
     is_unflushed: bool,
     has_woken: bool,
@@ -24,7 +26,14 @@ pub(super) struct Gathered {
 
 impl Gathered {
     pub fn new(io: Box<dyn Io>) -> Self {
-        Self { io, waiting: Vec::new(), sent: 0, is_unflushed: false, has_woken: false }
+        Self {
+            io,
+            waiting: Vec::new(),
+            last_length: 0,
+            sent: 0,
+            is_unflushed: false,
+            has_woken: false,
+        }
     }
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -34,8 +43,10 @@ impl Gathered {
                 written => self.sent += written,
             }
         }
-        self.waiting = Vec::new();
-        self.sent = 0;
+        if self.sent > 0 {
+            self.last_length = std::mem::take(&mut self.sent);
+            self.waiting = Vec::new();
+        }
         if self.is_unflushed {
             ready!(Pin::new(&mut self.io).poll_flush(cx))?;
         }
@@ -78,7 +89,8 @@ impl AsyncWrite for Gathered {
             ready!(self.poll_send(cx))?;
         }
         let length = slices.iter().map(|slice| slice.len()).sum();
-        let room = if self.waiting.is_empty() { 8 << 10 } else { 0 };
+        let room =
+            if self.waiting.is_empty() { (2 * self.last_length).min(ENOUGH_BYTES) } else { 0 };
         self.waiting.reserve(room.max(length));
         slices.iter().for_each(|slice| self.waiting.extend_from_slice(slice));
         self.is_unflushed = true;

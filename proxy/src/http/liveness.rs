@@ -45,16 +45,16 @@ impl Liveness {
         if !matches!(connection.call().protocol, Protocol::Kubernetes | Protocol::Etcd) {
             return;
         }
-        self.is_awaited.store(true, Ordering::SeqCst);
-        if !self.is_watched.swap(true, Ordering::SeqCst) {
+        set(&self.is_awaited, true);
+        if set(&self.is_watched, true) {
             let upstream = connection.call().upstream.clone();
             tokio::spawn(self.clone().watch(connection.target().clone(), upstream));
         }
     }
 
     pub fn note_answer(&self) {
-        self.is_awaited.store(false, Ordering::SeqCst);
-        self.has_answered.store(true, Ordering::SeqCst);
+        set(&self.is_awaited, false);
+        set(&self.has_answered, true);
     }
 
     async fn watch(self: Arc<Self>, target: TargetHandle, upstream: Arc<Address>) {
@@ -105,6 +105,11 @@ impl Liveness {
             Ok(_) => Probed::Answered,
         }
     }
+}
+
+/// Returns whether that changed it. Every core shares the flag, so a needless write would slow the others.
+fn set(flag: &AtomicBool, value: bool) -> bool {
+    flag.load(Ordering::SeqCst) != value && flag.swap(value, Ordering::SeqCst) != value
 }
 
 #[derive(PartialEq)]

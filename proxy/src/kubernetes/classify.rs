@@ -7,6 +7,9 @@ use super::writes;
 use crate::http::body::{MAX_INSPECTED_BYTES, Outgoing};
 use crate::http::head::{Head, bounded, text};
 
+/// As in `apis/GROUP/VERSION/namespaces/NAMESPACE/RESOURCE/NAME/SUBRESOURCE`.
+const USUAL_STEPS: usize = 8;
+
 pub(crate) async fn describe(call: &mut Call, head: &Head, body: &mut Outgoing) {
     classify(call, head);
     let tells_more = match call.verb.as_deref() {
@@ -29,15 +32,16 @@ pub(crate) fn is_on(value: &str) -> bool {
 }
 
 fn classify(call: &mut Call, head: &Head) {
-    let path = call.path.clone().unwrap_or_default();
-    let method = call.method.clone().unwrap_or_default();
-    let steps: Vec<_> = path.trim_matches('/').split('/').collect();
+    let path = call.path.as_deref().unwrap_or_default();
+    let method = call.method.as_deref().unwrap_or_default();
+    let mut steps = Vec::with_capacity(USUAL_STEPS);
+    steps.extend(path.trim_matches('/').split('/'));
     let (group, steps) = match steps.as_slice() {
         ["api", _, rest @ ..] if !rest.is_empty() => ("", rest),
         ["apis", group, _, rest @ ..] if !rest.is_empty() => (*group, rest),
         _ => return call.verb = Some(method.to_ascii_lowercase()),
     };
-    let (mut verb, steps) = match (steps, method.as_str()) {
+    let (mut verb, steps) = match (steps, method) {
         ([verb @ ("watch" | "proxy"), rest @ ..], _) if !rest.is_empty() => (*verb, rest),
         (_, "POST") => ("create", steps),
         (_, "GET" | "HEAD") => ("get", steps),

@@ -39,7 +39,7 @@ impl Plane for TcpPlane {
         let mut requests = half(Direction::Upstream, client.socket(), &upstream);
         let mut replies = half(Direction::Downstream, &upstream, client.socket());
         let ending = tokio::try_join!(requests.run(), replies.run())
-            .map_or_else(|ending| *ending, |_| Ending::Close(Reply::OK));
+            .map_or_else(|ending| *ending, |_| Ending::Finished);
         if matches!(ending, Ending::Reset(_)) {
             reset_on_close(&upstream);
         }
