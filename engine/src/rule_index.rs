@@ -163,12 +163,13 @@ mod tests {
 
     #[test]
     fn rules_about_other_objects_are_left_out() {
-        let rules = [json!({"name": "web-*"}), json!({"name": "w2"}), json!({"resource": "nodes"})];
+        let rules = [("name", "web-*"), ("name", "w2"), ("resource", "nodes")]
+            .map(|(key, glob)| rule(json!([{key: [glob]}])));
         let call = Call {
             resource: Some("pods".into()),
             name: Some("web-1".into()),
             ..Call::on_loopback(Kind::Request, "t", Protocol::Kubernetes)
         };
-        assert_eq!(RuleIndex::new(&rules.map(rule)).candidates(&call).count(), 1);
+        assert_eq!(RuleIndex::new(&rules).candidates(&call).count(), 1);
     }
 }
