@@ -1,7 +1,7 @@
 //! A systemd unit as the subject: `systemctl` tells of its restarts, and `journalctl` gives its output.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use brownout_engine::{Event, Exit, RunId};
 use brownout_host::process::Group;
@@ -106,9 +106,12 @@ impl Unit {
                 "check that it can read the system's journal",
             )
         };
+        // By time, so that what is written while journalctl starts is not lost.
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut journalctl = Command::new("journalctl");
         journalctl
-            .args(["--follow", "--lines=0", "--output=cat", "--all", "--quiet"])
+            .args(["--follow", "--no-tail", "--output=cat", "--all", "--quiet"])
+            .arg(format!("--since=@{}.{:06}", now.as_secs(), now.subsec_micros()))
             .arg(format!("_SYSTEMD_UNIT={}", self.name));
         let (_group, mut lines) = Group::spawn(journalctl)
             .await
