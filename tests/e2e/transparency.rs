@@ -33,11 +33,12 @@ fn kubectl_applies_lists_and_watches_the_same() {
     assert_has(&through, "ADDED:1configmap/a configured\nMODIFIED:2");
     assert_eq!(through, session(&cluster.kubeconfig).0);
 
+    // One object, since a list carries the version of the whole cluster, which other tests move.
+    let path = format!("/api/v1/namespaces/{namespace}/configmaps/b");
     for version in ["--http2", "--http1.1"] {
-        let list = |mut curl: std::process::Command| {
+        let get = |mut curl: std::process::Command| {
             let text = curl.args([version, "--compressed", "-i"]).run().ok();
-            let head = text.split_once("\r\n\r\n").unwrap().0;
-            let items = text.split_once("\"items\"").unwrap().1;
+            let (head, body) = text.split_once("\r\n\r\n").unwrap();
             let mut head: Vec<_> = head
                 .lines()
                 .filter(|line| {
@@ -45,13 +46,12 @@ fn kubectl_applies_lists_and_watches_the_same() {
                 })
                 .collect();
             head.sort_unstable();
-            (head.join("\n"), items.to_owned())
+            (head.join("\n"), body.to_owned())
         };
-        let path = format!("/api/v1/namespaces/{namespace}/configmaps");
-        let (head, items) = list(proxied.curl(Cluster::ADMIN_TOKEN, &path));
+        let (head, body) = get(proxied.curl(Cluster::ADMIN_TOKEN, &path));
         assert_has(head.to_lowercase(), "content-encoding: gzip");
-        let direct = list(cluster.curl(Cluster::ADMIN_TOKEN, &path));
-        assert!(head == direct.0 && items == direct.1, "{head}\n{}", direct.0);
+        let direct = get(cluster.curl(Cluster::ADMIN_TOKEN, &path));
+        assert!(head == direct.0 && body == direct.1, "{head}\n{}", direct.0);
     }
 }
 
