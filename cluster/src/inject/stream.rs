@@ -15,10 +15,6 @@ struct Piece {
 
 impl Stream {
     pub fn new(text: &str) -> Self {
-        let is_marker = |line: &str, marker| {
-            line.strip_prefix(marker)
-                .is_some_and(|rest: &str| rest.chars().next().is_none_or(char::is_whitespace))
-        };
         let mut pieces = Vec::<Piece>::new();
         let mut has_ended = false;
         for (index, line) in text.split_inclusive('\n').enumerate() {
@@ -40,12 +36,36 @@ impl Stream {
         let above =
             piece.text.lines().take(line - piece.first_line).filter(|line| line.starts_with('#'));
         above.for_each(|comment| _ = writeln!(text, "{comment}"));
-        piece.text = text + &to_yaml(object);
+        text += &to_yaml(object);
+        // The next document may have no `---` of its own.
+        if piece.text.lines().last().is_some_and(|line| is_marker(line, "...")) {
+            text += "...\n";
+        }
+        piece.text = text;
     }
+}
+
+fn is_marker(line: &str, marker: &str) -> bool {
+    line.strip_prefix(marker)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '\n']))
 }
 
 impl fmt::Display for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|piece| f.write_str(&piece.text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_rewritten_document_keeps_the_end_that_parts_it_from_the_next() {
+        let mut stream = Stream::new("a: 1\n...\nb: 2\n");
+        stream.replace(1, &json!({"a": 3}));
+        assert_eq!(stream.to_string(), "a: 3\n...\nb: 2\n");
     }
 }

@@ -108,7 +108,7 @@ fn project(input: &[u8]) {
     let _ = Setting::from_project(file_with(input).path());
 }
 
-/// What `inject` writes, it can read.
+/// What `inject` writes, it can read, and no document is lost.
 fn manifests(input: &[u8]) {
     let spec = InjectSpec {
         profiles: Vec::new(),
@@ -121,8 +121,9 @@ fn manifests(input: &[u8]) {
         grant_logs: true,
     };
     if let Ok((wired, _)) = inject(file_with(input).path(), &spec) {
-        let format = Format { max_bytes: 1 << 20, secret: false, strict: false };
-        Document::read_all("wired", wired.as_bytes(), format).unwrap();
+        let format = Format { max_bytes: 64 << 20, secret: false, strict: false };
+        let count = |text: &[u8]| Document::read_all("fuzz", text, format).unwrap().len();
+        assert!(count(wired.as_bytes()) >= count(input));
     }
 }
 
