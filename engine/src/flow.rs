@@ -74,7 +74,7 @@ impl TargetHandle {
                 .map(|name| (name.clone(), head.header(name)))
                 .collect();
         }
-        let call = Arc::new(call);
+        let call = if call.is_route() { Arc::new(call) } else { self.latest_calls().share(call) };
         let mut state = self.engine().state();
         state.start_primed(|_, run| run.watches(self.name()));
         if let Some(head) = head.as_deref().filter(|_| awaits_moments) {

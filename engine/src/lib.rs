@@ -8,9 +8,11 @@ mod dials;
 mod engine;
 mod event;
 mod flow;
+mod latest_calls;
 mod matching;
 mod program;
 mod queue;
+mod reply;
 mod rule_index;
 mod schedule;
 mod stage;
@@ -23,11 +25,12 @@ pub use call::{Call, Kind, LeaseClaim, Representation, RequestHead};
 pub use dials::{DialFilter, DialMode, DialSwitch};
 pub use engine::{Clock, Engine, RunPlan};
 pub use event::{
-    EndReason, Endpoint, Event, Exit, FlowId, Record, Rejection, Reply, RuleRef, RunId, RunSetup,
-    Script, Task, WatchedTarget, WorkStage,
+    EndReason, Endpoint, Event, Exit, FlowId, Record, RuleRef, RunId, RunSetup, Script, Task,
+    WatchedTarget, WorkStage,
 };
 pub use flow::{Flow, Offer};
 pub use program::{Attribution, Caller, Program};
+pub use reply::{Rejection, Reply};
 pub use stage::{Difference, DifferenceKind, StageResult};
 pub use target::{RuleChanges, TargetHandle};
 pub use window::{Hit, Past, delay, finish_delays_with};

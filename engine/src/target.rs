@@ -7,6 +7,7 @@ use std::time::Duration;
 use brownout_profiles::{Fault, Protocol};
 use tokio::sync::watch;
 
+use crate::latest_calls::LatestCalls;
 use crate::window::Snapshot;
 use crate::{Attribution, Engine, Event};
 
@@ -26,9 +27,13 @@ impl Published {
             before.iter().map(Arc::as_ptr).eq(now.iter().map(Arc::as_ptr))
         }
         self.snapshot.send_if_modified(|current| {
-            let is_same = same(&current.windows, &snapshot.windows)
-                && same(&current.passed, &snapshot.passed)
-                && same(&current.armed, &snapshot.armed);
+            let has_same_rules = same(&current.armed, &snapshot.armed);
+            if has_same_rules {
+                snapshot.index = current.index.clone();
+            }
+            let is_same = has_same_rules
+                && same(&current.windows, &snapshot.windows)
+                && same(&current.passed, &snapshot.passed);
             if is_same {
                 snapshot.version = current.version;
             }
@@ -49,6 +54,7 @@ struct Parts {
     protocol: Protocol,
     rules: Arc<Published>,
     attribution: Option<Arc<dyn Attribution>>,
+    latest_calls: LatestCalls,
 }
 
 impl TargetHandle {
@@ -59,7 +65,8 @@ impl TargetHandle {
         rules: Arc<Published>,
         attribution: Option<Arc<dyn Attribution>>,
     ) -> Self {
-        Self(Arc::new(Parts { engine, name, protocol, rules, attribution }))
+        let latest_calls = LatestCalls::default();
+        Self(Arc::new(Parts { engine, name, protocol, rules, attribution, latest_calls }))
     }
 
     pub fn name(&self) -> &Arc<str> {
@@ -76,6 +83,10 @@ impl TargetHandle {
 
     pub(crate) fn attribution(&self) -> Option<&dyn Attribution> {
         self.0.attribution.as_deref()
+    }
+
+    pub(crate) fn latest_calls(&self) -> &LatestCalls {
+        &self.0.latest_calls
     }
 
     pub fn record(&self, event: Event) {

@@ -59,7 +59,7 @@ pub(crate) struct Snapshot {
     /// Rules that are active now or may be later.
     pub armed: Vec<Arc<Rule>>,
     /// Of `armed`. It is made on first use, since many a snapshot meets no traffic.
-    pub index: OnceLock<RuleIndex>,
+    pub index: Arc<OnceLock<RuleIndex>>,
     pub has_triggers: bool,
     pub awaits_moments: bool,
     pub stage: Option<Arc<str>>,

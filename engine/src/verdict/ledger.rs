@@ -102,12 +102,14 @@ impl Ledger {
 
     fn begin(&mut self, id: FlowId, call: &Arc<Call>, began: Duration) -> Attempt {
         let carrier = call.connection.and_then(|connection| self.open.get(&connection));
+        let latest = self.open.values().next_back();
+        let repeated = latest.filter(|latest| Arc::ptr_eq(&latest.call, call));
         let attempt = Attempt {
             id,
             was_hit: carrier.is_some_and(|carrier| carrier.was_hit),
             was_disturbed: false,
             call: call.clone(),
-            key: call.attempt_key(),
+            key: repeated.map_or_else(|| call.attempt_key(), |repeated| repeated.key),
             began,
             established: false,
             written_off: false,
