@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyStream;
 use hyper::body::Incoming;
@@ -67,13 +67,26 @@ impl Outgoing {
         }
         let read = read.freeze();
         let start = (!read.is_empty()).then(|| Ok(Frame::data(read.clone())));
-        self.frames = Some(stream::iter(start.into_iter().chain(last)).chain(frames).boxed());
+        let put_back = stream::iter(start.into_iter().chain(last));
+        self.frames = Some(if whole { put_back.boxed() } else { put_back.chain(frames).boxed() });
         (read, whole)
     }
 
     /// Passes the frames through something that may change their length.
     pub fn filter(&mut self, filter: impl FnOnce(Frames) -> Frames) {
         *self = Self { frames: self.frames.take().map(filter), length: None };
+    }
+
+    /// Lets the last bytes carry the end of an HTTP/2 stream, which spares both sides an empty frame.
+    fn look_for_end(&mut self, cx: &mut Context<'_>) {
+        let is_spent =
+            |frames: &mut Frames| self.length == Some(0) || frames.size_hint().1 == Some(0);
+        let Some(mut frames) = self.frames.take_if(is_spent) else { return };
+        self.frames = match frames.poll_next_unpin(cx) {
+            Poll::Ready(None) => None,
+            Poll::Ready(Some(trailers)) => Some(stream::iter([trailers]).chain(frames).boxed()),
+            Poll::Pending => Some(frames),
+        };
     }
 }
 
@@ -86,7 +99,8 @@ impl Body for Outgoing {
         let piece = ready!(frames.poll_next_unpin(cx));
         match &piece {
             Some(Ok(frame)) => {
-                self.length = self.length.map(|left| left.saturating_sub(data_length(frame)))
+                self.length = self.length.map(|left| left.saturating_sub(data_length(frame)));
+                self.look_for_end(cx);
             }
             Some(Err(_)) => {}
             None => self.frames = None,
@@ -155,5 +169,53 @@ impl Messages {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::HeaderMap;
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    /// Its frames do not tell how many are left, as those from a peer do not.
+    fn arriving(frames: Vec<Frame<Bytes>>, length: Option<u64>) -> Outgoing {
+        let mut frames = frames.into_iter().map(Ok);
+        Outgoing {
+            frames: Some(stream::poll_fn(move |_| Poll::Ready(frames.next())).boxed()),
+            length,
+        }
+    }
+
+    fn data(text: &'static str) -> Frame<Bytes> {
+        Frame::data(text.into())
+    }
+
+    /// Each frame, and whether the body was known to end with it.
+    async fn sent(mut body: Outgoing) -> Vec<(Option<Bytes>, bool)> {
+        let mut sent = Vec::new();
+        while let Some(frame) = body.frame().await {
+            sent.push((frame.unwrap().into_data().ok(), body.is_end_stream()));
+        }
+        sent
+    }
+
+    #[tokio::test]
+    async fn the_last_bytes_carry_the_end_where_it_is_known() {
+        let counted = arriving(vec![data("a"), data("b")], Some(2));
+        assert_eq!(sent(counted).await, [(Some("a".into()), false), (Some("b".into()), true)]);
+
+        let mut inspected = arriving(vec![data("a"), data("b")], None);
+        inspected.peek(|_| false).await;
+        assert_eq!(sent(inspected).await, [(Some("ab".into()), true)]);
+    }
+
+    #[tokio::test]
+    async fn a_stream_is_not_read_ahead_and_trailers_are_not_lost() {
+        assert_eq!(sent(arriving(vec![data("a")], None)).await, [(Some("a".into()), false)]);
+
+        let trailed = arriving(vec![data("a"), Frame::trailers(HeaderMap::new())], Some(1));
+        assert_eq!(sent(trailed).await, [(Some("a".into()), false), (None, true)]);
     }
 }

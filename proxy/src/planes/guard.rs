@@ -72,7 +72,7 @@ impl Guard {
             self.cut = Some(reply);
         }
         self.sent += data.len() as u64;
-        // hyper asks for nothing after the last byte of a known length.
+        // With a known length, the last byte is the end.
         if self.length == Some(self.sent) {
             if !data.is_empty() && self.exchange.session.link.is_impaired() {
                 self.last_byte = Some(data.split_off(data.len() - 1));
