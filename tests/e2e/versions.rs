@@ -211,16 +211,16 @@ fn a_bookmark_is_what_the_real_server_sends() {
             "/{api}/namespaces/{}/{resource}?watch=1&resourceVersion=0&allowWatchBookmarks=true",
             scene.namespace
         );
-        // The server sends one shortly before a watch's timeout.
-        let mut real = start(
-            scene.cluster.curl(Cluster::ADMIN_TOKEN, &format!("{path}&timeoutSeconds=4")),
-            accept,
-        );
+        // The server sends one shortly before a watch's timeout, unless it is too busy just then.
+        let mut real = None;
+        until("the server sends a bookmark", || {
+            let curl =
+                scene.cluster.curl(Cluster::ADMIN_TOKEN, &format!("{path}&timeoutSeconds=4"));
+            real = start(curl, accept).find("BOOKMARK");
+            real.is_some()
+        });
         let mut injected = start(scene.proxied.curl(Cluster::ADMIN_TOKEN, &path), accept);
-        assert_eq!(
-            without_version(injected.expect("BOOKMARK")),
-            without_version(real.expect("BOOKMARK"))
-        );
+        assert_eq!(without_version(injected.expect("BOOKMARK")), without_version(real.unwrap()));
     }
     let version = scene.version();
     scene

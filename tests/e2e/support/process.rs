@@ -112,22 +112,26 @@ pub struct Running {
 }
 
 impl Running {
-    /// Reads on to the next line that has `wanted`.
-    #[track_caller]
-    pub fn expect(&mut self, wanted: &str) -> String {
+    /// Reads on to the next line that has `wanted`, if one comes.
+    pub fn find(&mut self, wanted: &str) -> Option<String> {
         let deadline = Instant::now() + PATIENCE;
-        while let Ok(line) =
-            self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now()))
-        {
+        loop {
+            let patience = deadline.saturating_duration_since(Instant::now());
+            let line = self.lines.recv_timeout(patience).ok()?;
             self.seen.push(line.clone());
             if line.contains(wanted) {
-                return line;
+                return Some(line);
             }
         }
-        panic!(
-            "no line has `{wanted}`:\n{}",
-            self.seen[self.seen.len().saturating_sub(40)..].join("\n")
-        );
+    }
+
+    #[track_caller]
+    pub fn expect(&mut self, wanted: &str) -> String {
+        let Some(line) = self.find(wanted) else {
+            let last = &self.seen[self.seen.len().saturating_sub(40)..];
+            panic!("no line has `{wanted}`:\n{}", last.join("\n"));
+        };
+        line
     }
 
     /// All that it has printed so far.
