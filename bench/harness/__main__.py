@@ -10,6 +10,8 @@ from . import scale, soak, verdict_times
 from .comparisons import ALL, Comparison
 from .lab import Lab
 
+NOTABLE_STEAL = 0.05
+
 
 def spread(values: list[float]) -> str:
     digits = 0 if statistics.median(values) >= 1000 else 2
@@ -17,14 +19,24 @@ def spread(values: list[float]) -> str:
     return f"{middle} ({low} to {high})"
 
 
+def cpu_ticks() -> tuple[int, int]:
+    """All so far, and those that a virtual machine's host gave to others."""
+    ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
+    return sum(ticks), ticks[-1]
+
+
 def compare(comparison: Comparison, rounds: int) -> None:
     names = list(comparison.contenders)
     results: dict[str, list[float]] = {name: [] for name in names}
+    before = cpu_ticks()
     for turn in range(rounds):
         # Each takes its turn at going first.
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
             results[name].append(comparison.contenders[name]())
+    ticks, stolen = (now - then for now, then in zip(cpu_ticks(), before, strict=True))
     print(f"\n{comparison.title}")
+    if stolen > ticks * NOTABLE_STEAL:
+        print(f"  warning: the host took {stolen / ticks:.0%} of this machine's CPU time, so expect noise")
     for name, values in results.items():
         peers = [peer for peer in names if name.startswith("Brownout") and not peer.startswith("Brownout")]
         ratios = "".join(

@@ -93,19 +93,22 @@ def h2_origin(lab: Lab) -> str:
     return lab.haproxy(answer, f"ssl crt {lab.pem} alpn h2").address
 
 
-def h2load(address: str, seconds: int) -> str:
-    return f"h2load --clients 8 --max-concurrent-streams 16 --duration {seconds} https://{address}{POD}"
+def h2load(address: str, seconds: int, pods: int = 1) -> str:
+    others = "".join(f" {POD}-{index}" for index in range(1, pods))
+    return f"h2load --clients 8 --max-concurrent-streams 16 --duration {seconds} https://{address}{POD}{others}"
 
 
-def kubernetes(lab: Lab) -> Comparison:
+def kubernetes(lab: Lab, pods: int) -> Comparison:
+    """Repeats of a call are cheaper to record, so it is measured with and without them."""
     origin = h2_origin(lab)
     peer = lab.haproxy(f"mode http\n server only {origin} ssl ca-file {lab.crt} alpn h2", f"ssl crt {lab.pem} alpn h2")
 
     def rate(address: str) -> float:
-        return number(r"status codes: (\d+) 2xx", output(h2load(address, lab.seconds))) / lab.seconds
+        return number(r"status codes: (\d+) 2xx", output(h2load(address, lab.seconds, pods))) / lab.seconds
 
     addresses = {"HAProxy": peer.address} | lab.brownouts(origin, "kubernetes", lab.tls)
-    return Comparison("Kubernetes requests a second over HTTP/2 and TLS, 8 connections of 16", each(addresses, rate))
+    title = f"Kubernetes requests a second over HTTP/2 and TLS, 8 connections of 16, for {pods} pod(s) in turn"
+    return Comparison(title, each(addresses, rate))
 
 
 def dns(lab: Lab) -> Comparison:
@@ -231,7 +234,8 @@ ALL: dict[str, Callable[[Lab], Comparison]] = {
     "bulk": bulk,
     "requests": requests,
     "connections": connections,
-    "kubernetes": kubernetes,
+    "kubernetes": functools.partial(kubernetes, pods=1),
+    "many-pods": functools.partial(kubernetes, pods=1000),
     "dns": dns,
     "memory": memory,
     "latency": latency,
