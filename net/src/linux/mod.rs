@@ -1,6 +1,7 @@
 //! What only Linux has: nftables, netlink and namespaces.
 
 pub mod capture;
+mod holders;
 mod netlink;
 pub mod processes;
 pub mod sandbox;

@@ -1,68 +1,20 @@
-//! The process that holds a socket, and how a process that is no child of Brownout's ends.
+//! The host's processes, and how one that is no child of Brownout's ends.
 
-use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use rustix::fs::{Dir, Mode, OFlags, readlinkat_raw};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
 
+pub use super::holders::{Holders, holds_socket};
 pub use super::socket_table::SocketTable;
 use crate::socket::watch_readable;
 
-const RECENT: usize = 16;
 /// `USER_HZ` is 100 on every architecture that Kubernetes runs on.
 const TICK: Duration = Duration::from_millis(10);
-
-/// Finds who holds a socket. Most new sockets are of a process that has just had one.
-#[derive(Default)]
-pub struct Holders(VecDeque<(u32, Descriptors)>);
-
-struct Descriptors(Dir);
-
-impl Descriptors {
-    fn of(pid: u32) -> Option<Self> {
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let folder = rustix::fs::open(format!("/proc/{pid}/fd"), flags, Mode::empty()).ok()?;
-        Dir::new(folder).ok().map(Self)
-    }
-
-    fn include(&mut self, inode: u32) -> bool {
-        let wanted = format!("socket:[{inode}]");
-        self.0.rewind();
-        let entries: Vec<_> = self.0.by_ref().map_while(Result::ok).collect();
-        let Ok(folder) = self.0.fd() else { return false };
-        let mut target = [0; 32];
-        entries.iter().rev().any(|entry| {
-            readlinkat_raw(folder, entry.file_name(), &mut target[..])
-                .is_ok_and(|length| target[..length] == *wanted.as_bytes())
-        })
-    }
-}
-
-impl Holders {
-    pub fn find(&mut self, inode: u32) -> Option<u32> {
-        let known = self.0.iter_mut().position(|(_, descriptors)| descriptors.include(inode));
-        let holder = known.and_then(|place| self.0.remove(place)).or_else(|| {
-            let newest_first = all().into_iter().rev().filter(|pid| *pid != std::process::id());
-            newest_first.filter_map(|pid| Some((pid, Descriptors::of(pid)?))).find_map(
-                |(pid, mut descriptors)| descriptors.include(inode).then_some((pid, descriptors)),
-            )
-        })?;
-        let pid = holder.0;
-        self.0.push_front(holder);
-        self.0.truncate(RECENT);
-        Some(pid)
-    }
-}
-
-pub fn holds_socket(pid: u32, inode: u32) -> bool {
-    Descriptors::of(pid).is_some_and(|mut descriptors| descriptors.include(inode))
-}
 
 /// In the order of their ids.
 pub fn all() -> Vec<u32> {

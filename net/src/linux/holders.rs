@@ -1,0 +1,160 @@
+//! The process that holds a socket. The kernel does not say, so it is looked for in /proc/PID/fd.
+
+use std::collections::VecDeque;
+use std::ffi::{CStr, CString};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use rustix::fs::{Dir, Mode, OFlags, readlinkat_raw};
+
+use super::processes;
+
+const RECENT_PROCESSES: usize = 16;
+const RECENT_DESCRIPTORS: usize = 128;
+
+/// A new socket takes its process's lowest free descriptor, which is mostly one that an earlier socket had.
+/// So those are tried first, then the processes that have just had a socket, and then all others.
+#[derive(Default)]
+pub struct Holders {
+    descriptors: VecDeque<Descriptor>,
+    processes: VecDeque<Arc<Process>>,
+}
+
+impl Holders {
+    pub fn find(&mut self, inode: u32) -> Option<u32> {
+        self.find_reused(inode).or_else(|| self.search(inode))
+    }
+
+    /// Goes round from the last find. What it passes is remembered, since sockets come in bursts.
+    fn find_reused(&mut self, inode: u32) -> Option<u32> {
+        let passed = self.descriptors.iter_mut().find(|it| it.last_socket == Some(inode));
+        if let Some(descriptor) = passed
+            && descriptor.is_socket(inode)
+        {
+            return Some(descriptor.process.pid);
+        }
+        let place = self.descriptors.iter_mut().position(|it| it.is_socket(inode))?;
+        self.descriptors.rotate_left(place);
+        self.descriptors.front().map(|descriptor| descriptor.process.pid)
+    }
+
+    fn search(&mut self, inode: u32) -> Option<u32> {
+        let found = self.processes.iter().find_map(|it| it.descriptor_of(inode)).or_else(|| {
+            let newest_first = processes::all().into_iter().rev();
+            let others = newest_first.filter(|pid| *pid != std::process::id());
+            others.filter_map(Process::open).find_map(|it| it.descriptor_of(inode))
+        })?;
+        let pid = found.process.pid;
+        self.processes.retain(|process| process.pid != pid);
+        self.processes.push_front(found.process.clone());
+        self.processes.truncate(RECENT_PROCESSES);
+        // Commands come and go, and each would leave a descriptor that is never used again.
+        let is_recent = |process| self.processes.iter().any(|it| Arc::ptr_eq(it, process));
+        let kept = self.descriptors.iter().filter(|it| is_recent(&it.process)).cloned();
+        self.descriptors = std::iter::once(found).chain(kept).take(RECENT_DESCRIPTORS).collect();
+        Some(pid)
+    }
+}
+
+pub fn holds_socket(pid: u32, inode: u32) -> bool {
+    Process::open(pid).is_some_and(|process| process.descriptor_of(inode).is_some())
+}
+
+struct Process {
+    pid: u32,
+    /// It stays this process's folder, even if the id is used again.
+    folder: OwnedFd,
+}
+
+impl Process {
+    fn open(pid: u32) -> Option<Arc<Self>> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = rustix::fs::open(format!("/proc/{pid}/fd"), flags, Mode::empty()).ok()?;
+        Some(Arc::new(Self { pid, folder }))
+    }
+
+    fn descriptor_of(self: &Arc<Self>, inode: u32) -> Option<Descriptor> {
+        let entries: Vec<_> = Dir::read_from(&self.folder).ok()?.map_while(Result::ok).collect();
+        let mut highest_first = entries.iter().rev().map(|entry| entry.file_name());
+        let number = highest_first.find(|number| self.socket_at(number) == Some(inode))?;
+        Some(Descriptor { process: self.clone(), number: number.into(), last_socket: Some(inode) })
+    }
+
+    fn socket_at(&self, number: &CStr) -> Option<u32> {
+        let mut link = [0; 32];
+        let length = readlinkat_raw(&self.folder, number, &mut link[..]).ok()?;
+        let link = str::from_utf8(&link[..length]).ok()?;
+        link.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    }
+}
+
+#[derive(Clone)]
+struct Descriptor {
+    process: Arc<Process>,
+    number: CString,
+    last_socket: Option<u32>,
+}
+
+impl Descriptor {
+    fn is_socket(&mut self, inode: u32) -> bool {
+        self.last_socket = self.process.socket_at(&self.number);
+        self.last_socket == Some(inode)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+    use std::process::{Child, Command, Stdio};
+
+    use super::*;
+
+    /// For each line, it dials anew on descriptor 3, and prints the socket's inode.
+    struct Dialer(Child);
+
+    impl Dialer {
+        fn start(server: &TcpListener) -> Self {
+            let port = server.local_addr().unwrap().port();
+            let script = format!(
+                "while read; do exec 3<>/dev/tcp/127.0.0.1/{port}; stat -Lc %i /proc/$$/fd/3 3>&-; done"
+            );
+            let mut bash = Command::new("bash");
+            bash.args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+            Self(bash.spawn().unwrap())
+        }
+
+        fn dial(&mut self) -> u32 {
+            writeln!(self.0.stdin.as_mut().unwrap()).unwrap();
+            let mut lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
+            lines.next().unwrap().unwrap().parse().unwrap()
+        }
+    }
+
+    impl Drop for Dialer {
+        fn drop(&mut self) {
+            self.0.wait().unwrap();
+        }
+    }
+
+    #[test]
+    fn a_descriptor_that_is_used_again_is_found_without_a_search_and_a_closed_socket_is_not() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut dialers = [Dialer::start(&server), Dialer::start(&server)];
+        let mut holders = Holders::default();
+        let earlier = dialers.each_mut().map(Dialer::dial);
+        for (inode, dialer) in earlier.iter().zip(&dialers) {
+            assert_eq!(holders.find_reused(*inode), None);
+            assert_eq!(holders.find(*inode), Some(dialer.0.id()));
+        }
+
+        let later = dialers.each_mut().map(Dialer::dial);
+        assert_eq!(holders.find(earlier[0]), None);
+        for (inode, dialer) in later.iter().zip(&dialers) {
+            assert_eq!(holders.find_reused(*inode), Some(dialer.0.id()));
+        }
+
+        drop(dialers);
+        assert_eq!(holders.find(later[1]), None);
+    }
+}
