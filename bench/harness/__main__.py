@@ -6,7 +6,7 @@ import platform
 import statistics
 from pathlib import Path
 
-from . import scale, soak, verdict_times
+from . import capture, scale, soak, verdict_times
 from .comparisons import ALL, Comparison
 from .lab import Lab
 
@@ -48,7 +48,7 @@ def compare(comparison: Comparison, rounds: int) -> None:
 
 
 def main() -> None:
-    comparisons = ALL | verdict_times.ALL
+    comparisons = ALL | verdict_times.ALL | capture.ALL
     parser = argparse.ArgumentParser("bench/run")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*comparisons, "soak", "scale"]))
     parser.add_argument("--rounds", type=int, default=5)

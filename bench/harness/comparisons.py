@@ -67,14 +67,17 @@ def delayed_bulk(lab: Lab) -> Comparison:
     )
 
 
+def http_origin(lab: Lab) -> str:
+    return lab.haproxy("mode http\n http-request return content-type text/plain string ok").address
+
+
+def wrk_rate(lab: Lab, address: str, flags: str = "") -> float:
+    report = output(f"wrk --threads 1 --connections 32 --duration {lab.seconds} {flags} http://{address}/")
+    return number(r"Requests/sec: +([\d.]+)", report)
+
+
 def wrk(lab: Lab, title: str, flags: str) -> Comparison:
-    origin = lab.haproxy("mode http\n http-request return content-type text/plain string ok").address
-
-    def rate(address: str) -> float:
-        report = output(f"wrk --threads 1 --connections 32 --duration {lab.seconds} {flags} http://{address}/")
-        return number(r"Requests/sec: +([\d.]+)", report)
-
-    return Comparison(title, each(tcp_proxies(lab, origin), rate))
+    return Comparison(title, each(tcp_proxies(lab, http_origin(lab)), lambda address: wrk_rate(lab, address, flags)))
 
 
 def requests(lab: Lab) -> Comparison:
@@ -112,10 +115,7 @@ def kubernetes(lab: Lab, pods: int) -> Comparison:
 
 
 def dns(lab: Lab) -> Comparison:
-    origin, peer = free_address(), free_address()
-    zone = lab.file("$ORIGIN test.\n@ 60 SOA ns admin 1 60 60 60 60\nweb 60 A 192.0.2.1\n")
-    corefile = lab.file(f"test:{port(origin)} {{\n bind 127.0.0.1\n file {zone}\n}}\n")
-    lab.start(f"coredns -conf {corefile}", origin)
+    origin, peer = lab.coredns(), free_address()
     config = f'setSecurityPollSuffix("")\nsetLocal("{peer}")\nnewServer("{origin}"):setUp()'
     lab.start(f"dnsdist --supervised --disable-syslog --config {lab.file(config)}", peer)
     addresses, queries, lost = (

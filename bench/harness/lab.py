@@ -25,6 +25,12 @@ MISSES = {
 }
 
 
+def baseline() -> str:
+    if "BASELINE_BIN" not in os.environ:
+        raise SystemExit("there is no baseline: build the commit to compare with, and name its binary in BASELINE_BIN")
+    return os.environ["BASELINE_BIN"]
+
+
 def free_address() -> str:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return f"127.0.0.1:{probe.getsockname()[1]}"
@@ -108,6 +114,12 @@ class Lab(contextlib.ExitStack[bool | None]):
         address = free_address()
         return self.start(f"load -address {address} echo", address).address
 
+    def coredns(self) -> str:
+        address = free_address()
+        zone = self.file("$ORIGIN test.\n@ 60 SOA ns admin 1 60 60 60 60\nweb 60 A 192.0.2.1\n")
+        corefile = self.file(f"test:{port(address)} {{\n bind 127.0.0.1\n file {zone}\n}}\n")
+        return self.start(f"coredns -conf {corefile}", address).address
+
     def etcd(self) -> str:
         address = free_address()
         urls = f"--listen-client-urls http://{address} --advertise-client-urls http://{address}"
@@ -155,10 +167,12 @@ class Lab(contextlib.ExitStack[bool | None]):
             opener.open(f"http://{api}/proxies/t/toxics", toxic).close()
         return Server(address, server.process)
 
-    def brownout(self, upstream: str, protocol: str = "tcp", profile: str = "", more: str = "") -> Server:
+    def brownout(
+        self, upstream: str, protocol: str = "tcp", profile: str = "", more: str = "", binary: str = ""
+    ) -> Server:
         control = free_address()
         target = f"name=t,upstream={upstream},protocol={protocol}{more}"
-        command = f"{os.environ['BROWNOUT_BIN']} serve --control {control} --target {target}"
+        command = f"{binary or os.environ['BROWNOUT_BIN']} serve --control {control} --target {target}"
         server = self.start(command, control, subprocess.PIPE)
         assert server.process.stdout
         server.address = json.loads(server.process.stdout.readline())["targets"]["t"][0]
@@ -169,4 +183,7 @@ class Lab(contextlib.ExitStack[bool | None]):
 
     def brownouts(self, upstream: str, protocol: str = "tcp", more: str = "") -> dict[str, str]:
         profiles = {"Brownout": "", "Brownout, 100 rules": misses(protocol, 100)}
-        return {name: self.brownout(upstream, protocol, profile, more).address for name, profile in profiles.items()}
+        servers = {name: self.brownout(upstream, protocol, profile, more) for name, profile in profiles.items()}
+        if "BASELINE_BIN" in os.environ:
+            servers["baseline"] = self.brownout(upstream, protocol, more=more, binary=baseline())
+        return {name: server.address for name, server in servers.items()}

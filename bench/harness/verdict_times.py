@@ -10,19 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from .comparisons import Comparison
-from .lab import Lab
+from .lab import Lab, baseline
 
 CLUSTER = "--local-cluster --apply tests/subjects/widgets.yaml"
 SAMPLE = "tests/subjects/widget.yaml"
 FLAWS = "exit-at-startup,duplicate,swallow-error,nil-pointer,leak,no-timeout"
 # Those that the first release explores.
 FAULTS = "status,servfail,loseResponse,patch,restart,refuse,watchExpire,nxdomain,hang"
-
-
-def baseline() -> str:
-    if "BASELINE_BIN" not in os.environ:
-        raise SystemExit("there is no baseline: build the commit to compare with, and name its binary in BASELINE_BIN")
-    return os.environ["BASELINE_BIN"]
 
 
 def timed(command: str, exit_code: int) -> float:

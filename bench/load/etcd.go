@@ -5,9 +5,6 @@ import (
 	"io"
 	"log"
 	"net/http"
-	"sync"
-	"sync/atomic"
-	"time"
 )
 
 func put() result {
@@ -20,27 +17,17 @@ func get() result {
 
 // call repeats one gRPC call of etcd's on one connection, as the API server's client does.
 func call(method string, message []byte) result {
-	var (
-		protocols http.Protocols
-		all       sync.WaitGroup
-		calls     atomic.Int64
-	)
+	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
 	client := &http.Client{Transport: &http.Transport{Protocols: &protocols, MaxConnsPerHost: 1}}
-	body, deadline := append([]byte{0, 0, 0, 0, byte(len(message))}, message...), time.Now().Add(*duration)
-	for range *count {
-		all.Go(func() {
-			for ; time.Now().Before(deadline); calls.Add(1) {
-				response, err := client.Post("http://"+*address+"/etcdserverpb.KV/"+method, "application/grpc", bytes.NewReader(body))
-				check(err)
-				_, err = io.Copy(io.Discard, response.Body)
-				check(err)
-				if status := response.Trailer.Get("grpc-status"); status != "0" {
-					log.Fatalf("gRPC status %q", status)
-				}
-			}
-		})
-	}
-	all.Wait()
-	return result{"rate": float64(calls.Load()) / duration.Seconds()}
+	body := append([]byte{0, 0, 0, 0, byte(len(message))}, message...)
+	return repeat(func() {
+		response, err := client.Post("http://"+*address+"/etcdserverpb.KV/"+method, "application/grpc", bytes.NewReader(body))
+		check(err)
+		_, err = io.Copy(io.Discard, response.Body)
+		check(err)
+		if status := response.Trailer.Get("grpc-status"); status != "0" {
+			log.Fatalf("gRPC status %q", status)
+		}
+	})
 }

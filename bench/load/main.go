@@ -18,6 +18,7 @@ var (
 	count    = flag.Int("count", 1, "how many connections, watches or callers")
 	duration = flag.Duration("for", 3*time.Second, "how long")
 	delay    = flag.Duration("delay", 100*time.Millisecond, "the latency that was asked for")
+	files    = flag.Int("files", 0, "how many other descriptors to hold")
 )
 
 type result map[string]float64
@@ -29,6 +30,7 @@ func main() {
 	}
 	commands := map[string]func() result{
 		"echo": echo, "idle": idle, "latency": latency, "streams": streams, "watches": watches, "put": put, "range": get,
+		"dials": dials, "lookups": lookups,
 	}
 	command, known := commands[flag.Arg(0)]
 	if !known {
