@@ -76,12 +76,17 @@ fn every_fault(flavor: &'static str) {
     names[1..].iter().for_each(|name| _ = watcher.expect(name));
     assert!(!watcher.output().contains(names[0]) && serve.hits() == 1);
 
-    serve.inject("inject: {watchSplit: {size: 7}}");
+    // The server sends bookmarks when it likes, and each would be a hit too.
+    serve.inject("inject: {watchSplit: {size: 7}}, match: {object: split}");
     scene.put("split");
     watcher.expect("ADDED split real");
     assert_eq!(serve.hits(), u8::from(!flavor.contains("websocket")));
 
-    serve.inject("inject: watchBookmark");
+    // With the server's own bookmarks read or dropped, the next can only be the fault's.
+    serve.inject("inject: {watchDrop: {type: BOOKMARK}}");
+    scene.put("marker");
+    watcher.expect("ADDED marker real");
+    serve.apply(&format!("name: bookmark\n{}", rule("apiserver", "inject: watchBookmark")));
     watcher.expect("BOOKMARK");
     assert_eq!(serve.hits(), 1);
 
