@@ -190,18 +190,21 @@ fn a_systemd_unit_is_judged_by_its_restarts_and_output() {
         let boot = format!(
             "mount -t tmpfs none /run; mount -t tmpfs none /var/log; mount -t cgroup2 none /sys/fs/cgroup; mount -o bind,ro /proc/sys /proc/sys
              mkdir /run/systemd; mount -t tmpfs none /etc/default; echo 0123456789abcdef0123456789abcdef >/run/id; mount --bind /run/id /etc/machine-id
-             export container=test SYSTEMD_UNIT_PATH={} SYSTEMD_GENERATOR_PATH=/nonexistent; exec /lib/systemd/systemd --unit=test.target --log-target=null",
+             echo booting; export container=test SYSTEMD_UNIT_PATH={} SYSTEMD_GENERATOR_PATH=/nonexistent; exec /lib/systemd/systemd --unit=test.target --log-target=null",
             units.path("")
         );
         let mut first = cgroup.command(".", "exec unshare --pid --fork --kill-child --mount-proc --cgroup --uts --ipc sh -ec \"$0\"");
-        let first = first.arg(boot).start();
+        let mut first = first.arg(boot).start();
+        // A command that entered the namespace any sooner could become its first process.
+        first.expect("booting");
+        let pid = first.child.id();
         let inside = |line: &str| {
             words(&format!(
-                "nsenter --pid=/proc/{0}/ns/pid_for_children --mount=/proc/{0}/ns/mnt --cgroup=/proc/{0}/ns/cgroup {line}",
-                first.child.id()
+                "nsenter --pid=/proc/{pid}/ns/pid_for_children --mount=/proc/{pid}/ns/mnt --cgroup=/proc/{pid}/ns/cgroup {line}"
             ))
         };
         until("systemd runs the units", || {
+            assert_eq!(first.child.try_wait().unwrap(), None, "{}", first.output());
             inside("systemctl is-active sound").run().code == Some(0)
         });
         let judge = |unit: &str| {
