@@ -47,6 +47,8 @@ pub(super) struct Facts {
     pub zero: Option<Duration>,
     pub cleared: Option<Duration>,
     pub rules: Vec<RuleFacts>,
+    /// The indexes of the rules whose target the subject does not dial itself.
+    rules_on_dependencies: Vec<usize>,
     pub subject: SubjectFacts,
     /// When each finished step ended.
     pub steps: Vec<Duration>,
@@ -124,11 +126,14 @@ impl Facts {
             blind: rule.inject.closes_endpoint() && !counted(rule),
             ..RuleFacts::default()
         };
+        let faults = &setup.profile.faults;
+        let is_on_dependency = |index: &usize| !is_direct(&setup, &faults[*index].target);
         Self {
             run,
             whose: Whose::Everyone,
             programs: Programs::default(),
-            rules: setup.profile.faults.iter().map(rule_facts).collect(),
+            rules: faults.iter().map(rule_facts).collect(),
+            rules_on_dependencies: (0..faults.len()).filter(is_on_dependency).collect(),
             setup,
             now,
             armed: now,
@@ -288,13 +293,13 @@ impl Facts {
                 }
                 None => !reply.was_given_up(),
             };
-            reply.fault.is_some() || (self.any_fault_active() && is_transient)
+            reply.fault.is_some() || (is_transient && self.any_fault_active())
         })
     }
 
     /// A fault has hit what the subject's own server depends on, and so explains that server's trouble.
     pub fn faults_a_dependency(&self) -> bool {
-        self.rules().any(|(rule, state)| state.hit().is_some() && !self.is_direct(&rule.target))
+        self.rules_on_dependencies.iter().any(|index| self.rules[*index].hit().is_some())
     }
 
     /// Whether the profile's first step was due by `at`.
@@ -436,7 +441,7 @@ impl Facts {
 
     /// Whether the subject itself is this target's client.
     pub fn is_direct(&self, target: &str) -> bool {
-        self.setup.targets.iter().any(|watched| &*watched.name == target && !watched.indirect)
+        is_direct(&self.setup, target)
     }
 
     /// The subject has exited, and nobody else will start it again.
@@ -453,4 +458,8 @@ impl Facts {
     pub fn clock(&self) -> String {
         seconds(self.elapsed(self.now))
     }
+}
+
+fn is_direct(setup: &RunSetup, target: &str) -> bool {
+    setup.targets.iter().any(|watched| &*watched.name == target && !watched.indirect)
 }

@@ -100,8 +100,9 @@ impl Judge {
 
     /// It has a slot for every expectation, so that their indexes agree. Those of the whole run are waived.
     pub(super) fn of_program(whole: &Facts, whose: Whose) -> Self {
-        let mut judge =
-            Self::on(Facts { whose, ..Facts::new(whole.run, whole.setup.clone(), whole.armed) });
+        let mut facts = Facts::new(whole.run, whole.setup.clone(), whole.armed);
+        facts.whose = whose;
+        let mut judge = Self::on(facts);
         for slot in
             judge.slots.iter_mut().filter(|it| !expect::is_for_each_program(&it.expectation))
         {

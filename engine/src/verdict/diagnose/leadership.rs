@@ -31,7 +31,8 @@ pub(super) struct Leadership {
 
 impl Leadership {
     pub fn observe(&mut self, event: &Event, traffic: Option<&(Attempt, Turn)>, facts: &Facts) {
-        self.faulted |= facts.any_fault_active() || matches!(event, Event::Hit { .. });
+        self.faulted =
+            self.faulted || facts.any_fault_active() || matches!(event, Event::Hit { .. });
         match (event, traffic) {
             (Event::SubjectStarted { .. }, _) => self.start_afresh(facts.now),
             (Event::SubjectOutput { line, .. }, _)

@@ -33,9 +33,12 @@ impl Survives {
 
 impl Check for Survives {
     fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
+        // Most records are traffic, and to write out the time for each would slow the journal.
+        if moment.traffic.is_some() || facts.subject.stopping {
+            return None;
+        }
         let at = facts.clock();
         match moment.event {
-            _ if facts.subject.stopping => None,
             Event::LivenessFailed { detail, .. } => {
                 self.hint = facts.any_fault_active().then_some(Hint::KeepLivenessLocal);
                 Some(Standing::Fail(format!(
