@@ -211,7 +211,8 @@ def etcd(lab: Lab, method: str) -> Comparison:
     origin = lab.etcd()
     time.sleep(2)
     load("put", origin, "-for 100ms")
-    addresses = {"direct": origin} | lab.brownouts(origin, "etcd")
+    # A relay that reads nothing shows what any third process costs.
+    addresses = {"direct": origin, "HAProxy, as TCP": lab.haproxy_tcp(origin).address} | lab.brownouts(origin, "etcd")
     return Comparison(
         f"etcd {method}s a second, 32 at a time",
         each(addresses, lambda address: load(method, address, f"-count 32 -for {lab.seconds}s")["rate"]),
