@@ -23,11 +23,15 @@ impl<S> Default for Inbox<S> {
 }
 
 impl<S> Inbox<S> {
-    /// Makes `packet` the only one.
-    pub fn put(&mut self, packet: &[u8], sender: S) {
-        let length = packet.len().min(MAX_PACKET);
-        self.slots[..length].copy_from_slice(&packet[..length]);
-        self.arrived = vec![(length, sender)];
+    /// Takes as many of `packets` as it has room for, in place of what it held.
+    pub fn fill(&mut self, packets: impl Iterator<Item = (Vec<u8>, S)>) {
+        let copied =
+            self.slots.chunks_mut(MAX_PACKET).zip(packets).map(|(slot, (packet, sender))| {
+                let length = packet.len().min(MAX_PACKET);
+                slot[..length].copy_from_slice(&packet[..length]);
+                (length, sender)
+            });
+        self.arrived = copied.collect();
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = (&mut [u8], S)> {
@@ -121,6 +125,17 @@ mod system {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_full_inbox_leaves_the_next_packet_where_it_was() {
+        let mut packets = (0..).map(|sender: usize| (vec![7; sender], sender));
+        let mut inbox = Inbox::default();
+        inbox.fill(&mut packets);
+        let taken: Vec<_> = inbox.drain().map(|(packet, from)| (packet.to_vec(), from)).collect();
+        assert_eq!(taken.len(), MAX_PACKETS);
+        assert!(taken.iter().all(|(packet, sender)| *packet == vec![7; *sender]));
+        assert_eq!(packets.next().unwrap().1, MAX_PACKETS);
+    }
 
     #[tokio::test]
     async fn a_packet_that_cannot_be_sent_stops_no_other_and_all_arrive_whole_and_in_order() {

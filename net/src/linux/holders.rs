@@ -11,34 +11,41 @@ use super::processes;
 
 const RECENT_PROCESSES: usize = 16;
 const RECENT_DESCRIPTORS: usize = 128;
+/// A descriptor that was tried in vain this often in a row is forgotten.
+const MAX_MISSES: usize = RECENT_DESCRIPTORS;
 
 /// A new socket takes its process's lowest free descriptor, which is mostly one that an earlier socket had.
 /// So those are tried first, then the processes that have just had a socket, and then all others.
 #[derive(Default)]
 pub struct Holders {
+    /// Sockets mostly close in the order in which they opened, so the one found longest ago is first.
     descriptors: VecDeque<Descriptor>,
     processes: VecDeque<Arc<Process>>,
 }
 
 impl Holders {
     pub fn find(&mut self, inode: u32) -> Option<u32> {
-        self.find_reused(inode).or_else(|| self.search(inode))
-    }
-
-    /// Goes round from the last find. What it passes is remembered, since sockets come in bursts.
-    fn find_reused(&mut self, inode: u32) -> Option<u32> {
-        let passed = self.descriptors.iter_mut().find(|it| it.last_socket == Some(inode));
-        if let Some(descriptor) = passed
-            && descriptor.is_socket(inode)
-        {
-            return Some(descriptor.process.pid);
+        let found = self.take_reused(inode).or_else(|| self.search(inode))?;
+        let pid = found.process.pid;
+        self.descriptors.retain(|it| it.misses < MAX_MISSES);
+        if self.descriptors.len() == RECENT_DESCRIPTORS {
+            self.descriptors.pop_front();
         }
-        let place = self.descriptors.iter_mut().position(|it| it.is_socket(inode))?;
-        self.descriptors.rotate_left(place);
-        self.descriptors.front().map(|descriptor| descriptor.process.pid)
+        self.descriptors.push_back(found);
+        Some(pid)
     }
 
-    fn search(&mut self, inode: u32) -> Option<u32> {
+    /// What it passes is remembered, since sockets come in bursts.
+    fn take_reused(&mut self, inode: u32) -> Option<Descriptor> {
+        let descriptors = &mut self.descriptors;
+        let place = descriptors
+            .iter_mut()
+            .position(|it| it.last_socket == Some(inode) && it.is_socket(inode))
+            .or_else(|| descriptors.iter_mut().position(|it| it.is_socket(inode)))?;
+        descriptors.remove(place)
+    }
+
+    fn search(&mut self, inode: u32) -> Option<Descriptor> {
         let found = self.processes.iter().find_map(|it| it.descriptor_of(inode)).or_else(|| {
             let newest_first = processes::all().into_iter().rev();
             let others = newest_first.filter(|pid| *pid != std::process::id());
@@ -49,10 +56,9 @@ impl Holders {
         self.processes.push_front(found.process.clone());
         self.processes.truncate(RECENT_PROCESSES);
         // Commands come and go, and each would leave a descriptor that is never used again.
-        let is_recent = |process| self.processes.iter().any(|it| Arc::ptr_eq(it, process));
-        let kept = self.descriptors.iter().filter(|it| is_recent(&it.process)).cloned();
-        self.descriptors = std::iter::once(found).chain(kept).take(RECENT_DESCRIPTORS).collect();
-        Some(pid)
+        self.descriptors
+            .retain(|it| self.processes.iter().any(|recent| Arc::ptr_eq(recent, &it.process)));
+        Some(found)
     }
 }
 
@@ -77,7 +83,12 @@ impl Process {
         let entries: Vec<_> = Dir::read_from(&self.folder).ok()?.map_while(Result::ok).collect();
         let mut highest_first = entries.iter().rev().map(|entry| entry.file_name());
         let number = highest_first.find(|number| self.socket_at(number) == Some(inode))?;
-        Some(Descriptor { process: self.clone(), number: number.into(), last_socket: Some(inode) })
+        Some(Descriptor {
+            process: self.clone(),
+            number: number.into(),
+            last_socket: Some(inode),
+            misses: 0,
+        })
     }
 
     fn socket_at(&self, number: &CStr) -> Option<u32> {
@@ -88,17 +99,19 @@ impl Process {
     }
 }
 
-#[derive(Clone)]
 struct Descriptor {
     process: Arc<Process>,
     number: CString,
     last_socket: Option<u32>,
+    misses: usize,
 }
 
 impl Descriptor {
     fn is_socket(&mut self, inode: u32) -> bool {
         self.last_socket = self.process.socket_at(&self.number);
-        self.last_socket == Some(inode)
+        let is_it = self.last_socket == Some(inode);
+        self.misses = if is_it { 0 } else { self.misses + 1 };
+        is_it
     }
 }
 
@@ -144,17 +157,35 @@ mod tests {
         let mut holders = Holders::default();
         let earlier = dialers.each_mut().map(Dialer::dial);
         for (inode, dialer) in earlier.iter().zip(&dialers) {
-            assert_eq!(holders.find_reused(*inode), None);
+            assert!(holders.take_reused(*inode).is_none());
             assert_eq!(holders.find(*inode), Some(dialer.0.id()));
         }
 
         let later = dialers.each_mut().map(Dialer::dial);
         assert_eq!(holders.find(earlier[0]), None);
         for (inode, dialer) in later.iter().zip(&dialers) {
-            assert_eq!(holders.find_reused(*inode), Some(dialer.0.id()));
+            assert_eq!(holders.take_reused(*inode).unwrap().process.pid, dialer.0.id());
         }
 
         drop(dialers);
         assert_eq!(holders.find(later[1]), None);
+    }
+
+    #[test]
+    fn a_descriptor_that_is_not_used_again_stops_being_tried_and_its_socket_is_still_found() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut dialers = [Dialer::start(&server), Dialer::start(&server)];
+        let [quiet, busy] = dialers.each_mut().map(Dialer::dial);
+        let mut holders = Holders::default();
+        holders.find(quiet).unwrap();
+
+        for _ in 0..MAX_MISSES {
+            // As if it were a new socket on the same descriptor.
+            holders.descriptors.iter_mut().for_each(|it| it.last_socket = None);
+            assert_eq!(holders.find(busy), Some(dialers[1].0.id()));
+        }
+
+        assert!(holders.take_reused(quiet).is_none());
+        assert_eq!(holders.find(quiet), Some(dialers[0].0.id()));
     }
 }

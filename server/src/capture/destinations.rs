@@ -152,10 +152,9 @@ impl UdpClients for Queries {
     type Client = Sender;
 
     async fn receive(&self, inbox: &mut Inbox<Sender>) {
-        let Some((packet, sender)) = self.queue.lock().await.recv().await else {
-            return std::future::pending().await;
-        };
-        inbox.put(&packet, sender);
+        let mut queue = self.queue.lock().await;
+        let Some(first) = queue.recv().await else { return std::future::pending().await };
+        inbox.fill(std::iter::once(first).chain(std::iter::from_fn(|| queue.try_recv().ok())));
     }
 
     async fn send(&self, replies: &[(&[u8], Sender)]) {
