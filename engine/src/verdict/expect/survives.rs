@@ -33,22 +33,20 @@ impl Survives {
 
 impl Check for Survives {
     fn observe(&mut self, moment: &Moment<'_>, facts: &Facts) -> Option<Standing> {
-        // Most records are traffic, and to write out the time for each would slow the journal.
-        if moment.traffic.is_some() || facts.subject.stopping {
-            return None;
-        }
-        let at = facts.clock();
+        let at = || facts.clock();
         match moment.event {
+            _ if facts.subject.stopping => None,
             Event::LivenessFailed { detail, .. } => {
                 self.hint = facts.any_fault_active().then_some(Hint::KeepLivenessLocal);
                 Some(Standing::Fail(format!(
-                    "its liveness probe restarted the subject at {at}: {detail}"
+                    "its liveness probe restarted the subject at {}: {detail}",
+                    at()
                 )))
             }
             Event::SubjectStarted { .. }
                 if facts.subject.starts > 1 && !std::mem::take(&mut self.awaiting_restart) =>
             {
-                Some(Standing::Fail(format!("the subject restarted at {at}")))
+                Some(Standing::Fail(format!("the subject restarted at {}", at())))
             }
             Event::SubjectExited { exit, .. } => match moment.diagnoses.lost_leadership(facts) {
                 Some(_) if self.allows_lost_leadership => {
@@ -62,17 +60,19 @@ impl Check for Survives {
                         _ => Hint::OutlastOutage,
                     });
                     Some(Standing::Fail(format!(
-                        "lost leadership after {} s without a renewed Lease, and {exit} at {at}",
-                        silence.as_secs_f64().round()
+                        "lost leadership after {} s without a renewed Lease, and {exit} at {}",
+                        silence.as_secs_f64().round(),
+                        at()
                     )))
                 }
                 None if exit.is_success() => Some(Standing::Fail(format!(
-                    "the subject {exit} at {at}; if it is meant to finish, pass --job"
+                    "the subject {exit} at {}; if it is meant to finish, pass --job",
+                    at()
                 ))),
                 None => {
                     self.crashed = moment.diagnoses.crash().is_some();
                     self.hint = Hint::for_death(facts, moment.diagnoses.crash());
-                    Some(Standing::Fail(format!("the subject {exit} at {at}")))
+                    Some(Standing::Fail(format!("the subject {exit} at {}", at())))
                 }
             },
             _ => None,
