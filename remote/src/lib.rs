@@ -4,6 +4,7 @@ mod apply;
 mod finished;
 mod instance;
 mod lives;
+mod log;
 mod pod;
 mod poll;
 mod verify;

@@ -12,12 +12,14 @@ use brownout_server::Error;
 use serde_json::Value;
 
 use crate::Instance;
+use crate::log::{Line, Log, NextLife, last_words, time};
 use crate::pod::Pod;
 
 const OWN_LOOK_EVERY: Duration = Duration::from_millis(500);
 const SECOND: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(1);
-const MAX_LINE_BYTES: usize = 64 << 10;
+/// How long the status may take to show an exit that the kubelet knows of.
+const STATUS_LAG: Duration = Duration::from_secs(2);
 /// Lines of the greatest length still fit in one message.
 const BATCH: usize = 50;
 
@@ -71,18 +73,6 @@ pub(crate) struct Lives<'a, H> {
     has_lost_output: bool,
 }
 
-fn time(text: &str) -> Option<SystemTime> {
-    let (local, offset) = text
-        .strip_suffix('Z')
-        .map(|local| (local, "+00:00"))
-        .or_else(|| text.split_at_checked(text.len().checked_sub(6)?))?;
-    let shift = Duration::from_secs(
-        offset.get(1..3)?.parse::<u64>().ok()? * 3600 + offset.get(4..)?.parse::<u64>().ok()? * 60,
-    );
-    let local = humantime::parse_rfc3339_weak(local).ok()?;
-    if offset.starts_with('-') { local.checked_add(shift) } else { local.checked_sub(shift) }
-}
-
 impl<'a, H: Hearer> Lives<'a, H> {
     pub async fn new(hearer: H, pod: &'a Pod) -> Result<Self, Error> {
         let [armed, _] = hearer.times().await?;
@@ -119,10 +109,43 @@ impl<'a, H: Hearer> Lives<'a, H> {
         })
     }
 
-    /// The kubelet removes a life's log as soon as a later life ends.
-    async fn is_removed(&self, number: u64) -> Result<bool, Error> {
+    async fn next_life(&self, number: u64) -> Result<NextLife, Error> {
         let lives = self.lives().await?;
-        Ok(lives.iter().any(|(later, life)| *later > number && life["finishedAt"].is_string()))
+        let mut later = lives.iter().filter(|(later, _)| *later > number).peekable();
+        Ok(if later.peek().is_none() {
+            NextLife::Unseen
+        } else if later.any(|(_, life)| life["finishedAt"].is_string()) {
+            NextLife::Ended
+        } else {
+            NextLife::Running
+        })
+    }
+
+    async fn next_life_ends(&self, number: u64) -> Result<bool, Error> {
+        let ends = async {
+            loop {
+                match self.next_life(number).await? {
+                    NextLife::Running => tokio::time::sleep(STATUS_LAG / 20).await,
+                    next => return Ok(next == NextLife::Ended),
+                }
+            }
+        };
+        tokio::time::timeout(STATUS_LAG, ends).await.unwrap_or(Ok(false))
+    }
+
+    /// What a life has written that was not reported yet, or nothing if its log is gone.
+    async fn new_lines(&self, number: u64, has_ended: bool) -> Result<Option<Vec<Line>>, Error> {
+        let current = Log::read(self.pod, false, self.cursor).await?;
+        if has_ended {
+            let previous = Log::read(self.pod, true, self.cursor).await?;
+            return Ok(last_words(current, previous, self.next_life(number).await?, self.cursor));
+        }
+        let mut lines = current.after(self.cursor);
+        // They may be the next life's by now. The next look sorts that out.
+        if !lines.is_empty() && self.next_life(number).await? != NextLife::Unseen {
+            lines.clear();
+        }
+        Ok(Some(lines))
     }
 
     /// An exit in the very second of time zero is taken to have come after it.
@@ -155,21 +178,12 @@ impl<'a, H: Hearer> Lives<'a, H> {
         started: SystemTime,
         end: Option<(SystemTime, &Value)>,
     ) -> Result<(), Error> {
-        let mut lines = self.logs(false).await?;
-        // Which of the two is its log depends on whether it has been started again.
-        if end.is_some() {
-            lines.extend(self.logs(true).await?);
-        }
-        lines.retain(|(at, _)| {
-            *at > self.cursor && *at >= started && end.is_none_or(|(ended, _)| *at < ended + SECOND)
-        });
-        lines.sort_by_key(|(at, _)| *at);
-        lines.dedup();
+        let lines = self.new_lines(number, end.is_some()).await?;
         let is_new = self.told < Some((number, false));
-        if end.is_some() && lines.is_empty() && self.is_removed(number).await? {
+        if lines.is_none() {
             self.has_lost_output = true;
-            // The later life has an exit to show too, and its last words.
-            if is_new {
+            // The next life has an exit to show too, and its last words.
+            if is_new && self.next_life_ends(number).await? {
                 return Ok(());
             }
         }
@@ -182,7 +196,7 @@ impl<'a, H: Hearer> Lives<'a, H> {
                     .map_or(number == 0 || started <= self.armed, |(told, _)| told + 1 == number);
             events.push((started, Event::Started(v1::SubjectStarted { reports_output: is_whole })));
         }
-        events.extend(lines.into_iter().map(|(at, line)| (at, Event::Output(line))));
+        events.extend(lines.into_iter().flatten().map(|(at, line)| (at, Event::Output(line))));
         if let Some((ended, life)) = end {
             let ended = self.after_time_zero(ended).await?;
             let reason =
@@ -207,44 +221,5 @@ impl<'a, H: Hearer> Lives<'a, H> {
             self.hearer.hear(batch.to_vec()).await?;
         }
         Ok(())
-    }
-
-    async fn logs(&self, previous: bool) -> Result<Vec<(SystemTime, String)>, Error> {
-        let path = format!(
-            "{}/log?timestamps=true&previous={previous}&container={}&sinceTime={}",
-            self.pod.path(),
-            self.pod.subject,
-            humantime::format_rfc3339_seconds(self.cursor)
-        );
-        let stamped = |line: &str| {
-            let (stamp, text) = line.split_once(' ')?;
-            Some((time(stamp)?, text[..text.floor_char_boundary(MAX_LINE_BYTES)].to_owned()))
-        };
-        match self.pod.client.get_text(&path).await {
-            Ok(log) => Ok(log.lines().filter_map(stamped).collect()),
-            // The kubelet's answer for a life that it does not have.
-            Err(error) if error.code() == Some(400) => Ok(Vec::new()),
-            Err(error) => Err(Error::environment(
-                format!("cannot read the log of {}: {error}", self.pod.title()),
-                "you need the right to get pods/log",
-            )),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn log_times_may_be_in_the_nodes_zone() {
-        let utc = super::time("2026-01-01T00:30:00.5Z");
-        assert!(utc.is_some());
-        assert_eq!(
-            [
-                super::time("2026-01-01T06:00:00.500+05:30"),
-                super::time("2025-12-31T19:30:00.5-05:00"),
-                super::time("é+1")
-            ],
-            [utc, utc, None]
-        );
     }
 }
