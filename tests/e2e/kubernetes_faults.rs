@@ -8,6 +8,14 @@ fn setup() -> (&'static Cluster, Proxied, String) {
     (Cluster::shared(), Cluster::shared().proxied(), Cluster::shared().namespace())
 }
 
+/// Creates a ConfigMap on a connection that a GET has settled. The kernel tells of a reset only once,
+/// and on a new connection it may tell the write that acknowledges SETTINGS, whose error Go drops.
+fn create(proxied: &Proxied, namespace: &str, name: &str) -> Ran {
+    proxied
+        .kubectl(&format!("-n {namespace} apply --validate=false -f -"))
+        .feed(format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}"))
+}
+
 #[test]
 fn each_request_fault_is_what_kubectl_sees() {
     let (_, proxied, namespace) = setup();
@@ -29,7 +37,7 @@ fn each_request_fault_is_what_kubectl_sees() {
             "{{verb: create, group: '', resource: configmaps, subresource: '', namespace: {namespace}, name: c{index}}}"
         );
         proxied.serve.inject(&format!("inject: {fault}, match: {matcher}, times: 1"));
-        let ran = proxied.kubectl(&format!("-n {namespace} create configmap c{index}")).run();
+        let ran = create(&proxied, &namespace, &format!("c{index}"));
         match seen {
             Ok(()) => _ = ran.exits(0, "created"),
             Err(said) => ran.fails(said),
@@ -67,7 +75,7 @@ fn after_a_lost_response_the_object_exists() {
         proxied.serve.inject(&format!(
             "inject: {{loseResponse: {{then: {then}}}}}, match: {{verb: create}}"
         ));
-        proxied.kubectl(&format!("-n {namespace} create configmap {name}")).run().fails(said);
+        create(&proxied, &namespace, name).fails(said);
         cluster.kubectl(&format!("-n {namespace} get configmap {name}")).run().ok();
     }
 }
