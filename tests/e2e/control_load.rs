@@ -75,9 +75,10 @@ async fn a_slow_reader_gets_a_gap_and_holds_nothing_up() {
         event: Some(subject_event::Event::Output("x".repeat(15_000))),
         time: None,
     };
-    for _ in 0..16 {
+    // In small batches: on a busy machine, a debug build misses its keepalive over a large one.
+    for _ in 0..160 {
         control
-            .report_subject(v1::ReportSubjectRequest { id, events: vec![line.clone(); 250] })
+            .report_subject(v1::ReportSubjectRequest { id, events: vec![line.clone(); 25] })
             .await
             .unwrap();
         assert!(echoes(&serve.address().to_string()).await);

@@ -5,7 +5,8 @@
 use crate::expectations::WIDGET;
 use crate::support::*;
 
-/// A built-in that does not linger. `within` is generous where a pass is expected, and short where nothing will come.
+/// A built-in that does not linger, though a fault at start-up must outlast a slow start on a busy machine.
+/// `within` is generous where a pass is expected, and short where nothing will come.
 fn trial(name: &str, params: &str, subject: &str, flaw: &str) -> Verdict {
     let cluster = Cluster::shared();
     let namespace = Cluster::shared().namespace();
@@ -48,19 +49,19 @@ fn watcher() -> String {
 }
 
 twins! {
-    a_exit_on_the_first_call: "apiserver-refused-at-startup" "outage=2s", OPERATOR, "exit-at-startup" => "exited with code 1";
+    a_exit_on_the_first_call: "apiserver-refused-at-startup" "outage=5s", OPERATOR, "exit-at-startup" => "exited with code 1";
     c_a_write_before_its_stage: "slow-prerequisite" "first=configmaps later=widgets delay=1s", OPERATOR, "ready-too-soon" => "before what it had to wait for";
     e_and_percona_699_an_optional_field: "optional-field-missing" "resource=widgets field=/spec/style ready=READY", OPERATOR,
         "nil-pointer" => "recovered Go panic", "endless-error" => "the command did not succeed";
-    knative_125_first_discovery_call: "apiserver-refused-at-startup" "outage=2s", DISCOVERING, "strict-discovery" => "connection refused";
-    controller_rs_143_connect_timeout: "apiserver-unreachable-at-startup" "outage=4s", OPERATOR, "exit-at-startup" => "deadline exceeded";
+    knative_125_first_discovery_call: "apiserver-refused-at-startup" "outage=5s", DISCOVERING, "strict-discovery" => "connection refused";
+    controller_rs_143_connect_timeout: "apiserver-unreachable-at-startup" "outage=7s", OPERATOR, "exit-at-startup" => "deadline exceeded";
     kube_577_hammering: "apiserver-refused" "after=0s outage=5s", watcher(), "hot-loop" => "times a second";
     client_go_374_dead_connection: "dead-connection" "after=100ms", watcher(), "no-timeout" => "not open again";
     controller_runtime_3028_hung_renewal: "lease-renewal-hangs" "duration=12s", "controller-runtime --leader-elect=8s", "no-timeout" => "lost leadership";
     kopf_962_one_429: "watch-throttled" "", watcher(), "give-up" => "not open again";
     kopf_585_stalled_watch: "watch-stalled" "after=100ms", watcher(), "no-timeout" => "not open again";
-    operator_sdk_183_no_crd_yet: "crd-missing-at-startup" "group=brownout.example outage=3s", OPERATOR, "needs-crd" => "Go panic";
-    minio_1443_stale_group: "aggregated-api-stale" "duration=3s", DISCOVERING, "strict-discovery" => "metrics.k8s.io";
+    operator_sdk_183_no_crd_yet: "crd-missing-at-startup" "group=brownout.example outage=5s", OPERATOR, "needs-crd" => "Go panic";
+    minio_1443_stale_group: "aggregated-api-stale" "duration=5s", DISCOVERING, "strict-discovery" => "metrics.k8s.io";
     kubernetes_108665_lost_response: "create-response-lost" "ready=READY", OPERATOR, "duplicate" => "the command did not succeed";
     fabric8_1961_expired_websocket_watch: "watch-expired" "after=100ms", watcher(), "no-relist" => "watch configmaps";
     cilium_42920_writes_without_a_lease: "lease-lost" "after=0s", "controller-runtime --leader-elect=2s", "outlives-lease" => "after its Lease ran out";
@@ -109,9 +110,9 @@ fn d_a_dependency_that_never_comes_up() {
 #[test]
 fn the_other_built_ins_can_pass() {
     for (name, params) in [
-        ("apiserver-errors-at-startup", "outage=1s"),
-        ("apiserver-untrusted-at-startup", "outage=1s"),
-        ("apiserver-throttling", "duration=2s"),
+        ("apiserver-errors-at-startup", "outage=5s"),
+        ("apiserver-untrusted-at-startup", "outage=5s"),
+        ("apiserver-throttling", "duration=5s"),
         ("apiserver-rollout", "after=0s refusedAt=500ms refused=500ms throttledAt=1s throttled=2s"),
         ("apiserver-flapping", "after=500ms down=200ms every=500ms repeat=2"),
         ("apiserver-outage-60s", "after=500ms outage=1s"),
@@ -140,7 +141,7 @@ fn the_etcd_and_dns_suites_and_the_bootstrap_can_pass() {
             );
         }
         let flags = format!(
-            "--target name=etcd,protocol=etcd,upstream={} --seed 1 --set outage=1s --set duration=2s --set election=1s",
+            "--target name=etcd,protocol=etcd,upstream={} --seed 1 --set outage=3s --set duration=4s --set election=3s",
             etcd.address
         );
         let client = "while sleep 0.1; do getent hosts web.test & getent hosts etcd-0.test & etcd-client {target:etcd} put k; done";

@@ -33,7 +33,7 @@ fn refused_dials_are_counted_without_privileges() {
     in_host(|| {
         let home = Home::with(&[]);
         let upstream = http_origin(|_| "HTTP/1.1 204 No Content\r\n\r\n".into());
-        let profile = rule("web", "inject: refuse, for: 1s") + "\nexpect: [retries]";
+        let profile = rule("web", "inject: refuse, for: 4s") + "\nexpect: [retries]";
         let trial = |flags: &str| {
             home.command(
                 &profile,
@@ -84,7 +84,7 @@ fn an_isolated_operator_reaches_the_local_cluster() {
     in_host(|| {
         let subject = [&example_operator(), "sound"];
         judge(
-            &(rule("apiserver", "inject: refuse, for: 1s")
+            &(rule("apiserver", "inject: refuse, for: 4s")
                 + "\nexpect: [survives, retries, recovers]\nsettle: 0s"),
             "--local-cluster --isolate always",
             &subject,

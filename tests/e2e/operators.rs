@@ -45,18 +45,17 @@ fn twenty_runs(subject: impl Fn(&str) -> String) {
         "inject: {latency: {delay: 200ms, jitter: 100ms}}, match: {resource: '*'}, times: 2".into(),
         format!("inject: watchExpire, {in_mid_run}, times: 1"),
     ];
-    for run in 0..20 {
-        folder.write(
-            &format!("{run:02}.yaml"),
-            rule("apiserver", &faults[run % faults.len()]) + "\nsettle: 300ms",
-        );
+    for (index, fault) in faults.iter().enumerate() {
+        folder.write(&format!("{index}.yaml"), rule("apiserver", fault) + "\nsettle: 300ms");
     }
-    let verdict = judge(
-        &folder.path(""),
-        &format!("--kubeconfig {}", cluster.kubeconfig),
-        &subject(&namespace).split(' ').collect::<Vec<_>>(),
-    );
-    assert_eq!(verdict.is("pass", "").report["runs"].as_array().unwrap().len(), 20);
+    for _ in 0..4 {
+        let verdict = judge(
+            &folder.path(""),
+            &format!("--kubeconfig {}", cluster.kubeconfig),
+            &subject(&namespace).split(' ').collect::<Vec<_>>(),
+        );
+        assert_eq!(verdict.is("pass", "").report["runs"].as_array().unwrap().len(), 5);
+    }
 }
 
 fn kopf(namespace: &str) -> String {

@@ -50,7 +50,7 @@ fn a_subject_that_is_broken_by_itself_is_exit_4() {
 
 #[test]
 fn what_a_fault_left_behind_does_not_make_the_subject_look_broken() {
-    let create = ["kubectl", "create", "configmap", "made-once", "--request-timeout=2s"];
+    let create = ["kubectl", "create", "configmap", "made-once"];
     judge(
         &rule("apiserver", "inject: loseResponse, match: {verb: create}"),
         &on_cluster("--job"),

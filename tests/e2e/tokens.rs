@@ -49,7 +49,7 @@ fn an_expired_token_gets_401_and_the_one_in_its_file_works() {
 fn without_a_token_file_the_run_says_so() {
     let flags = format!("--kubeconfig {} --job", Cluster::shared().kubeconfig);
     judge(
-        &(rule("apiserver", "inject: expireToken, for: 1s") + "\nexpect: succeeds"),
+        &(rule("apiserver", "inject: expireToken, times: 1") + "\nexpect: succeeds"),
         &flags,
         &["kubectl", "version"],
     )

@@ -98,7 +98,7 @@ fn start_job(node: &Node, name: &str, flags: &str, restarts: &str, script: &str)
     }});
     job["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] =
         json!([{"name": "kept", "mountPath": "/kept"}]);
-    let profile = rule("dns", "inject: nxdomain, for: 2s") + "\nexpect: [succeeds, noPanic]";
+    let profile = rule("dns", "inject: nxdomain, for: 4s") + "\nexpect: [succeeds, noPanic]";
     let profile = node.folder.write(&format!("{name}.yaml"), profile);
     let wired = brownout(&format!("inject --profile {profile} {flags}")).feed(job.to_string()).ok();
     node.kubectl("create -f -").feed(wired).ok();
