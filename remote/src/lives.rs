@@ -20,6 +20,8 @@ const SECOND: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(1);
 /// How long the status may take to show an exit that the kubelet knows of.
 const STATUS_LAG: Duration = Duration::from_secs(2);
+/// How far past a life's rounded end its last lines may be stamped.
+const STAMP_LAG: Duration = Duration::from_secs(2);
 /// Lines of the greatest length still fit in one message.
 const BATCH: usize = 50;
 
@@ -70,6 +72,8 @@ pub(crate) struct Lives<'a, H> {
     cursor: SystemTime,
     /// The last life that was reported, by its number, and whether it has ended.
     told: Option<(u64, bool)>,
+    /// The time of the last line that was reported of a life that has not ended.
+    last_line: Option<SystemTime>,
     has_lost_output: bool,
 }
 
@@ -77,7 +81,15 @@ impl<'a, H: Hearer> Lives<'a, H> {
     pub async fn new(hearer: H, pod: &'a Pod) -> Result<Self, Error> {
         let [armed, _] = hearer.times().await?;
         let armed = armed.unwrap_or(SystemTime::UNIX_EPOCH);
-        Ok(Self { hearer, pod, armed, cursor: armed, told: None, has_lost_output: false })
+        Ok(Self {
+            hearer,
+            pod,
+            armed,
+            cursor: armed,
+            told: None,
+            last_line: None,
+            has_lost_output: false,
+        })
     }
 
     pub async fn follow(&mut self, every: Duration) -> Error {
@@ -134,11 +146,17 @@ impl<'a, H: Hearer> Lives<'a, H> {
     }
 
     /// What a life has written that was not reported yet, or nothing if its log is gone.
-    async fn new_lines(&self, number: u64, has_ended: bool) -> Result<Option<Vec<Line>>, Error> {
+    async fn new_lines(
+        &self,
+        number: u64,
+        ended: Option<SystemTime>,
+    ) -> Result<Option<Vec<Line>>, Error> {
         let current = Log::read(self.pod, false, self.cursor).await?;
-        if has_ended {
+        if let Some(ended) = ended {
             let previous = Log::read(self.pod, true, self.cursor).await?;
-            return Ok(last_words(current, previous, self.next_life(number).await?, self.cursor));
+            let next = self.next_life(number).await?;
+            let untold = self.cursor..ended + STAMP_LAG;
+            return Ok(last_words(current, previous, next, untold, self.last_line));
         }
         let mut lines = current.after(self.cursor);
         // They may be the next life's by now. The next look sorts that out.
@@ -178,7 +196,7 @@ impl<'a, H: Hearer> Lives<'a, H> {
         started: SystemTime,
         end: Option<(SystemTime, &Value)>,
     ) -> Result<(), Error> {
-        let lines = self.new_lines(number, end.is_some()).await?;
+        let lines = self.new_lines(number, end.map(|(ended, _)| ended)).await?;
         let is_new = self.told < Some((number, false));
         if lines.is_none() {
             self.has_lost_output = true;
@@ -187,16 +205,19 @@ impl<'a, H: Hearer> Lives<'a, H> {
                 return Ok(());
             }
         }
+        let lines = lines.unwrap_or_default();
+        self.last_line =
+            lines.last().map(|(at, _)| *at).or(self.last_line).filter(|_| end.is_none());
         let mut events = Vec::new();
         if is_new {
-            // The output of a life that came and went unseen is lost.
+            // The output of a life that ended unseen is lost.
             let is_whole = !self.has_lost_output
-                && self
-                    .told
-                    .map_or(number == 0 || started <= self.armed, |(told, _)| told + 1 == number);
+                && self.told.map_or(number == 0 || started <= self.armed, |(told, has_ended)| {
+                    has_ended && told + 1 == number
+                });
             events.push((started, Event::Started(v1::SubjectStarted { reports_output: is_whole })));
         }
-        events.extend(lines.into_iter().flatten().map(|(at, line)| (at, Event::Output(line))));
+        events.extend(lines.into_iter().map(|(at, line)| (at, Event::Output(line))));
         if let Some((ended, life)) = end {
             let ended = self.after_time_zero(ended).await?;
             let reason =

@@ -1,8 +1,9 @@
 //! A container's log as the kubelet serves it, and which life it is of.
 //!
-//! The kubelet serves a current and a previous log, and does not say whose they are. Times cannot
-//! tell: a life's start and end are rounded to the second, and its lines are stamped as they are read.
+//! The kubelet serves a current and a previous log, and does not say whose they are. Times alone
+//! cannot tell: a life's start and end are rounded down, and its lines are stamped as they are read.
 
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use brownout_server::Error;
@@ -75,25 +76,34 @@ pub(crate) enum NextLife {
     Ended,
 }
 
-/// The lines after `told` of a life that has ended, or nothing if its log is gone.
+/// The last lines of a life that has ended, or nothing if its log is gone. `untold` lasts from the
+/// last thing that was reported until no line can be its own, and `last_told` is the time of its
+/// last line that was reported.
 ///
 /// The kubelet removes a log as soon as the next life ends, which the status shows only later.
 pub(crate) fn last_words(
     current: Log,
     previous: Log,
     next: NextLife,
-    told: SystemTime,
+    untold: Range<SystemTime>,
+    last_told: Option<SystemTime>,
 ) -> Option<Vec<Line>> {
+    if previous.lines.iter().any(|(at, _)| Some(*at) == last_told) {
+        return Some(previous.after(untold.start));
+    }
     let are_one = !previous.lines.is_empty() && previous.lines.first() == current.lines.first();
     let is_previous_kept = previous.is_readable && !are_one;
     let is_previous_empty = previous.lines.is_empty();
-    let of_previous = previous.after(told);
+    let is_current_kept = current.is_readable;
+    let [of_current, of_previous] = [current, previous].map(|log| log.after(untold.start));
+    let earliest = of_previous.first().or(of_current.first());
+    let shows_next_life = earliest.is_some_and(|(at, _)| *at >= untold.end);
     match next {
-        NextLife::Unseen if of_previous.is_empty() => {
-            current.is_readable.then(|| current.after(told))
+        NextLife::Unseen if !shows_next_life && of_previous.is_empty() => {
+            is_current_kept.then_some(of_current)
         }
-        NextLife::Unseen => Some(of_previous),
-        NextLife::Running => is_previous_kept.then_some(of_previous),
+        NextLife::Unseen if !shows_next_life => Some(of_previous),
+        NextLife::Unseen | NextLife::Running => is_previous_kept.then_some(of_previous),
         NextLife::Ended => (is_previous_kept && !is_previous_empty).then_some(of_previous),
     }
 }
@@ -120,9 +130,11 @@ mod tests {
     #[test]
     fn a_life_gets_its_own_log_or_is_known_to_have_lost_it() {
         let told = time("2026-01-01T00:00:00.1Z").unwrap();
+        let untold = told..told + Duration::from_secs(2);
         let earlier = "2026-01-01T00:00:00.1Z earlier\n";
         let own = "2026-01-01T00:00:00.5Z own\n";
         let later = "2026-01-01T00:00:00.9Z later\n";
+        let much_later = "2026-01-01T00:00:03Z much later\n";
         let removed = "unable to retrieve container logs for containerd://90c8f345";
         for (current, previous, next, expected) in [
             (own, "", Unseen, Some("own")),
@@ -132,6 +144,10 @@ mod tests {
             (later, own, Unseen, Some("own")),
             ("", "", Unseen, Some("")),
             (removed, "", Unseen, None),
+            (much_later, own, Unseen, Some("own")),
+            (much_later, earlier, Unseen, Some("")),
+            (much_later, removed, Unseen, None),
+            (much_later, much_later, Unseen, None),
             (later, own, Running, Some("own")),
             (later, "", Running, Some("")),
             (later, removed, Running, None),
@@ -141,9 +157,13 @@ mod tests {
             (later, later, Ended, None),
             ("", "", Ended, None),
         ] {
-            let words = last_words(Log::parse(current), Log::parse(previous), next, told)
-                .map(|lines| lines.into_iter().map(|(_, text)| text).collect::<String>());
+            let words =
+                last_words(Log::parse(current), Log::parse(previous), next, untold.clone(), None)
+                    .map(|lines| lines.into_iter().map(|(_, text)| text).collect::<String>());
             assert_eq!(words.as_deref(), expected, "{current:?} and {previous:?}");
         }
+        // All of its own was told while it ran, and the status does not show the next life yet.
+        let [current, previous] = [later, earlier].map(Log::parse);
+        assert_eq!(last_words(current, previous, Unseen, untold, Some(told)), Some(Vec::new()));
     }
 }
