@@ -102,6 +102,9 @@ fn start_job(node: &Node, name: &str, flags: &str, restarts: &str, script: &str)
     let profile = node.folder.write(&format!("{name}.yaml"), profile);
     let wired = brownout(&format!("inject --profile {profile} {flags}")).feed(job.to_string()).ok();
     node.kubectl("create -f -").feed(wired).ok();
+}
+
+fn await_job(node: &Node, name: &str) {
     until("it has finished", || {
         let phase = format!("get pods -l job-name={name} -o jsonpath={{..status.phase}}");
         ["Succeeded", "Failed"].contains(&&*node.kubectl(&phase).run().ok())
@@ -112,16 +115,25 @@ const LOOK_UP: &str = "nslookup -type=a web.test";
 
 pub fn a_finished_job_is_verified(node: &Node) {
     start_job(node, "patient", "", "Never", &format!("until {LOOK_UP}; do sleep 0.5; done"));
+    await_job(node, "patient");
     node.ctl("default/job-name=patient", "verify").run().exits(0, "PASS   succeeds");
     start_job(node, "hasty", "", "Never", LOOK_UP);
+    await_job(node, "hasty");
     node.ctl("default/job-name=hasty", "verify").run().exits(1, "NXDOMAIN");
 }
 
 /// By its third life, the kubelet has forgotten the first.
 pub fn every_life_is_kept(node: &Node) {
     let script = format!(
-        "{LOOK_UP}; mkdir /kept/1 && echo 'panic: in the first life' && sleep 5 && exit 2; mkdir /kept/2 && exit 3; true"
+        "{LOOK_UP}; mkdir /kept/1 && echo 'panic: in the first life' && until test -e /kept/heard; do sleep 0.2; done && exit 2; mkdir /kept/2 && exit 3; true"
     );
     start_job(node, "third-time", "--grant-logs", "OnFailure", &script);
+    until("the sidecar has heard the first life", || {
+        let events = node.ctl("default/job-name=third-time", "events").run();
+        events.stdout.contains("panic: in the first life")
+    });
+    // The life may end before `exec` does, and take it along.
+    node.kubectl("exec job/third-time -c it -- /sh -c").arg(":>/kept/heard").run();
+    await_job(node, "third-time");
     node.ctl("default/job-name=third-time", "verify").run().exits(1, "panic: in the first life");
 }
