@@ -105,8 +105,7 @@ fn start_pod<'a>(
 }
 
 fn a_pod_from_inside(node: &Node) {
-    let web = std::net::TcpListener::bind("10.0.0.1:0").unwrap().local_addr().unwrap();
-    echo_server(web);
+    let web = echo_server("10.0.0.1:0");
     node.kubectl("create secret generic rotating --from-literal token=first --from-file")
         .arg(format!("ca.crt={}", node.cluster.pki.0.path("ca.crt")))
         .run()
