@@ -1,8 +1,9 @@
 //! `brownout ctl`: a client of one or more running servers.
 
+use brownout_host::process::Environment;
 use brownout_host::{files, profiles, signals};
 use brownout_proto::Access;
-use brownout_remote::{ApplySpec, Instance, PodSelection, VerifySpec};
+use brownout_remote::{ApplySpec, Instance, VerifySpec};
 use brownout_report::terminal;
 use brownout_server::Error;
 use brownout_standalone::CAPTURE_CONTROL;
@@ -21,11 +22,8 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
         );
     }
     let access = access(&args)?;
-    let pods = PodSelection {
-        selectors: args.pods.pod,
-        kubeconfig: args.pods.kubeconfig.map(Into::into),
-        context: args.pods.context,
-    };
+    let pods = args.pods.selection()?;
+    let (environment, _files) = pods.environment()?;
     let dial = async || Instance::connect_all(&pods, &args.control, &access).await;
     let dial_all = async || dial().await.into_iter().collect::<Result<Vec<_>, _>>();
     match args.action {
@@ -35,7 +33,7 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
                 seed: apply.tuning.seed,
                 ttl: apply.ttl,
                 targets: apply.map,
-                environment: Vec::new(),
+                environment,
             };
             brownout_remote::apply(&dial_all().await?, &spec).await.map(|()| Status::Pass)
         }
@@ -43,7 +41,7 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
         Action::Status { json } => status::status(&dial_all().await?, json).await,
         Action::Events(events) => status::events(&dial_all().await?, &events).await,
         Action::Forward => forward(&dial_all().await?).await,
-        Action::Poll(args) => poll(&dial_all().await?, args).await,
+        Action::Poll(args) => poll(&dial_all().await?, args, environment).await,
         Action::Verify(verify) => {
             let files = verify.reports.files()?;
             let params = verify.set.into_iter().collect();
@@ -53,7 +51,7 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
                 timeout: verify.timeout,
                 settle: verify.settle,
                 is_polled: verify.polled,
-                environment: Vec::new(),
+                environment,
             };
             let report = match brownout_remote::verify_finished(&pods).await? {
                 Some(report) => report,
@@ -81,7 +79,11 @@ async fn forward(instances: &[Instance]) -> Result<Status, Error> {
     Ok(Status::Pass)
 }
 
-async fn poll(instances: &[Instance], args: Poll) -> Result<Status, Error> {
+async fn poll(
+    instances: &[Instance],
+    args: Poll,
+    environment: Environment,
+) -> Result<Status, Error> {
     let params = args.set.into_iter().collect();
     let found = match args.text {
         Some(text) => {
@@ -99,7 +101,7 @@ async fn poll(instances: &[Instance], args: Poll) -> Result<Status, Error> {
     let stop = signals::stop_requests()?;
     signals::stop_when_stdin_closes(stop.clone());
     terminal::print(serde_json::json!({"polling": found.loaded.profile().name}));
-    let polling = brownout_remote::poll(instance, args.id, found.loaded.profile());
+    let polling = brownout_remote::poll(instance, args.id, found.loaded.profile(), environment);
     stop.run_until_cancelled(polling).await.transpose().map(|_| Status::Pass)
 }
 

@@ -4,6 +4,7 @@ use brownout_cluster::Client;
 use brownout_cluster::end_state::version1::EndState;
 use brownout_engine::Difference;
 use brownout_explore::ExploreOutcome;
+use brownout_host::access::ClusterChoice;
 use brownout_host::files;
 use brownout_report::exploration::ExplorationReport;
 use brownout_report::{ReportFiles, terminal};
@@ -32,7 +33,7 @@ pub async fn state(command: State) -> Result<Status, Error> {
             "run this from a profile, with --kubeconfig or --local-cluster",
         )
     })?;
-    let client = Client::new(Some(&kubeconfig), None).await?;
+    let client = Client::new(&ClusterChoice::new(Some(kubeconfig), None).resolve()?).await?;
     match command {
         State::Record { file, quiet, written, read: _ } => {
             files::write_stored(&file, &EndState::record(&client, &written, quiet).await?)?;

@@ -1,12 +1,11 @@
-//! `brownout doctor` and `cleanup`, and the helper processes that Brownout starts from its own executable.
+//! `brownout doctor`, and the helper processes that Brownout starts from its own executable.
 
-use brownout_host::targets::Targets;
 use brownout_report::terminal;
 use brownout_server::Error;
 use brownout_standalone::CAPTURE_FOLDER;
 use tokio::runtime::Handle;
 
-use crate::args::{Cleanup, Host, Internal};
+use crate::args::{Host, Internal};
 use crate::exit::Status;
 
 pub async fn doctor(host: Host, traffic: Handle) -> Result<Status, Error> {
@@ -22,24 +21,6 @@ pub async fn doctor(host: Host, traffic: Handle) -> Result<Status, Error> {
         terminal::print(format!(
             "\nAn earlier capture left files in {CAPTURE_FOLDER}; `brownout cleanup` removes them."
         ));
-    }
-    Ok(Status::Pass)
-}
-
-pub async fn cleanup(args: Cleanup) -> Result<Status, Error> {
-    if let Some(workload) = &args.workload {
-        let cluster =
-            Targets { kubeconfig: args.kubeconfig, context: args.context, ..Targets::default() };
-        terminal::print(match brownout_remote::restore_workload(workload, &cluster).await? {
-            true => format!("put {workload} back as it was"),
-            false => "nothing was left over".into(),
-        });
-        return Ok(Status::Pass);
-    }
-    let removed = brownout_standalone::cleanup(&args.host.host_root)?;
-    removed.iter().for_each(|what| _ = terminal::print(format!("removed {what}")));
-    if removed.is_empty() {
-        terminal::print("nothing was left over");
     }
     Ok(Status::Pass)
 }

@@ -1,6 +1,7 @@
 //! The `brownout` command: flags become specs, and results become output and an exit code.
 
 mod args;
+mod cleanup;
 mod cluster;
 mod ctl;
 mod exit;
@@ -54,7 +55,7 @@ fn dispatch(command: Command) -> Result<Status, Error> {
         Command::Profiles(command) => profiles::profiles(command),
         Command::Report(args) => run::replay(&args),
         Command::Doctor(args) => with_traffic(Level::ERROR, |traffic| host::doctor(args, traffic)),
-        Command::Cleanup(args) => block_on(host::cleanup(args)),
+        Command::Cleanup(args) => block_on(cleanup::cleanup(args)),
         Command::Internal(command) => host::internal(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();

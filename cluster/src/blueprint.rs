@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::programs::Programs;
 use crate::stand_in::{StandIn, WorkloadName, issue_certificates, keep_own_webhooks};
-use crate::{ApiError, Client, Fields, Manifests, Patch, node};
+use crate::{Admin, ApiError, Fields, Ledger, Manifests, Patch, node};
 
 const CERT_MANAGER: &str = "cert-manager.io";
 
@@ -103,15 +103,16 @@ impl Blueprint {
         self.stand_in.is_some() || self.programs.controller_manager.is_some()
     }
 
-    pub(crate) async fn install(&self, client: &Client) -> Result<Installed, Error> {
+    pub(crate) async fn install(&self, client: &Admin) -> Result<Installed, Error> {
         if self.has_node() {
             node::register(client).await?;
         }
         if self.programs.controller_manager.is_some() {
             node::offer_storage(client).await?;
         }
+        let ledger = Ledger::of_throwaway(client.clone());
         let Some(stand_in) = &self.stand_in else {
-            return self.manifests.apply(client).await.map(|()| Installed::default());
+            return self.manifests.apply(&ledger).await.map(|()| Installed::default());
         };
         let mut installed =
             Installed { webhook_ports: self.webhook_ports.clone(), ..Installed::default() };
@@ -127,7 +128,7 @@ impl Blueprint {
                 installed.deferred.push(manifest.object.clone());
                 continue;
             }
-            match manifest.apply(client).await {
+            match manifest.apply(&ledger).await {
                 Err(ApiError::UnknownKind { kind, .. }) => _ = unknown_kinds.insert(kind),
                 applied => applied.map_err(|error| manifest.refusal(error))?,
             }
@@ -139,7 +140,7 @@ impl Blueprint {
             )
         })?;
         for manifest in webhooks {
-            manifest.apply(client).await.map_err(|error| manifest.refusal(error))?;
+            manifest.apply(&ledger).await.map_err(|error| manifest.refusal(error))?;
         }
         let notices = [
             ("skipped, since the cluster has no such kind", Vec::from_iter(unknown_kinds)),
@@ -152,11 +153,10 @@ impl Blueprint {
         Ok(installed)
     }
 
-    async fn place_pod(&self, stand_in: &StandIn, client: &Client) -> Result<(), ApiError> {
+    async fn place_pod(&self, stand_in: &StandIn, client: &Admin) -> Result<(), ApiError> {
         let metadata = json!({"name": "default", "namespace": stand_in.pod.namespace()});
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
         for object in self.secrets.iter().chain([&account]) {
-            client.make_room_for(object).await?;
             client.apply(object).await?;
         }
         let pods = client.collection_of(&stand_in.pod).await?;

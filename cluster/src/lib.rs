@@ -1,7 +1,7 @@
 //! The Kubernetes side: the one client, the local cluster, manifests and pod specs.
 
+mod api;
 mod blueprint;
-mod client;
 pub mod end_state;
 pub mod inject;
 pub mod local;
@@ -16,8 +16,11 @@ pub mod sidecar;
 pub mod stand_in;
 pub mod workload;
 
+pub use api::{
+    Admin, ApiError, Change, Client, Collection, Ledger, Leftover, Patch, Patience, Pause,
+    RUN_LABEL, Sweep, SweepReport, TWIN_LABEL,
+};
 pub use blueprint::{Blueprint, Installed};
-pub use client::{ApiError, Change, Client, Collection, Patch};
 pub use local::LocalCluster;
 pub use manifests::Manifests;
 pub use object::Fields;

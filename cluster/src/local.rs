@@ -1,13 +1,13 @@
 //! `--local-cluster`: a throwaway etcd and kube-apiserver, with the target `etcd` between them.
 
-use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use brownout_host::access::{APISERVER, ClusterAccess};
 use brownout_host::process::{Group, Scratch};
-use brownout_host::targets::{APISERVER, plan_cluster};
 use brownout_net::Network;
 use brownout_profiles::{Certificates, Protocol, TargetShape};
 use brownout_proxy::fetch;
@@ -22,7 +22,7 @@ use tokio::time::{sleep, timeout};
 use crate::programs::Programs;
 use crate::rewind::Checkpoint;
 use crate::stand_in::{EGRESS_CONFIG, SERVICE_RANGE, serve_egress};
-use crate::{Blueprint, Client, Installed, node};
+use crate::{Admin, Blueprint, Client, Installed, node};
 
 pub const ETCD: &str = "etcd";
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -43,7 +43,7 @@ pub fn shapes() -> [TargetShape; 2] {
 
 pub struct LocalCluster {
     /// An administrator's, which leads straight to the API server.
-    pub kubeconfig: OsString,
+    pub kubeconfig: PathBuf,
     pub installed: Installed,
     /// Each ends with an account of how its server died. Dropping them kills the servers.
     servers: JoinSet<String>,
@@ -64,7 +64,7 @@ impl LocalCluster {
         let mut tries = 1;
         loop {
             let mut cluster = Self {
-                kubeconfig: OsString::new(),
+                kubeconfig: PathBuf::new(),
                 installed: Installed::default(),
                 servers: JoinSet::new(),
                 helpers: JoinSet::new(),
@@ -94,7 +94,7 @@ impl LocalCluster {
         let proxy = etcd.endpoints.first().filter(|_| !blueprint.spares_etcd);
         let etcd_url = format!("http://{}", proxy.map_or(self.etcd, |endpoint| endpoint.listen));
         let mut apiserver = self.start_apiserver(blueprint, &etcd_url, network).await?;
-        self.installed = blueprint.install(&self.client().await?).await?;
+        self.installed = blueprint.install(&self.admin().await?).await?;
         self.start_controllers(&blueprint.programs).await?;
         apiserver.move_into(network);
         server.add_target(apiserver).map(drop)
@@ -161,7 +161,7 @@ impl LocalCluster {
         if blueprint.programs.etcd_is_too_old_for_watch_lists().await {
             apiserver.arg("--feature-gates=WatchList=false");
         }
-        let client = self.client().await?;
+        let client = self.admin().await?;
         if blueprint.has_node() {
             let config = self.folder.write("egress.yaml", EGRESS_CONFIG)?;
             apiserver.arg("--egress-selector-config-file").arg(config);
@@ -173,14 +173,14 @@ impl LocalCluster {
                     )
                 })?;
             let pod = blueprint.stand_in.clone().map(|stand_in| (stand_in, network.clone()));
-            self.helpers.spawn(serve_egress(listener, client.clone(), pod));
+            self.helpers.spawn(serve_egress(listener, Client::clone(&client), pod));
         }
         let is_ready = async || {
             client.get_text("/readyz").await.is_ok()
                 && matches!(client.get("/api/v1/namespaces/default").await, Ok(Some(_)))
         };
         self.launch("kube-apiserver", apiserver, is_ready).await?;
-        plan_cluster(&self.kubeconfig, None, None).await
+        self.access()?.plan(None).await
     }
 
     /// They start after the manifests, because the garbage collector is slow to notice new kinds.
@@ -194,7 +194,7 @@ impl LocalCluster {
             "--kube-api-qps=200",
             "--kube-api-burst=400",
         ]);
-        let client = self.client().await?;
+        let client = self.admin().await?;
         self.helpers.spawn(node::simulate(client.clone()));
         let is_ready = async || {
             let published =
@@ -226,7 +226,7 @@ impl LocalCluster {
             ("tokens.key", private),
         ];
         files.iter().try_for_each(|(name, text)| self.folder.write(name, text).map(drop))?;
-        self.kubeconfig = self.folder.write("kubeconfig", &kubeconfig.to_string())?.into();
+        self.kubeconfig = self.folder.write("kubeconfig", &kubeconfig.to_string())?;
         Ok(())
     }
 
@@ -266,9 +266,12 @@ impl LocalCluster {
         Error::environment(cause, self.folder.advice_if_full().unwrap_or(usual))
     }
 
-    /// An administrator's.
-    pub async fn client(&self) -> Result<Client, Error> {
-        Client::new(Some(&self.kubeconfig), None).await
+    pub fn access(&self) -> Result<ClusterAccess, Error> {
+        ClusterAccess::of_file(&self.kubeconfig)
+    }
+
+    pub async fn admin(&self) -> Result<Admin, Error> {
+        Ok(Admin::of_local_cluster(Client::new(&self.access()?).await?))
     }
 
     /// Notes what it holds now, for [`LocalCluster::rewind`].

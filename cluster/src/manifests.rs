@@ -8,7 +8,7 @@ use brownout_server::Error;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::{ApiError, Client, Fields, Rendering};
+use crate::{ApiError, Client, Fields, Ledger, Rendering};
 
 /// Manifests may hold Secrets.
 pub const MANIFEST_FORMAT: Format = Format { max_bytes: 64 << 20, secret: true, strict: false };
@@ -61,9 +61,9 @@ impl Manifests {
     }
 
     /// On return, the kinds that the manifests define are served.
-    pub async fn apply(&self, client: &Client) -> Result<(), Error> {
+    pub async fn apply(&self, ledger: &Ledger) -> Result<(), Error> {
         for manifest in &self.0 {
-            manifest.apply(client).await.map_err(|error| manifest.refusal(error))?;
+            manifest.apply(ledger).await.map_err(|error| manifest.refusal(error))?;
         }
         Ok(())
     }
@@ -91,10 +91,9 @@ impl Manifest {
         listed.map_or(std::slice::from_ref(&root), Vec::as_slice).iter().map(checked).collect()
     }
 
-    pub async fn apply(&self, client: &Client) -> Result<(), ApiError> {
-        client.make_room_for(&self.object).await?;
-        client.apply(&self.object).await?;
-        if self.object.kind() == CRD { self.await_served(client).await } else { Ok(()) }
+    pub async fn apply(&self, ledger: &Ledger) -> Result<(), ApiError> {
+        ledger.apply(&self.object).await?;
+        if self.object.kind() == CRD { self.await_served(ledger.client()).await } else { Ok(()) }
     }
 
     async fn await_served(&self, client: &Client) -> Result<(), ApiError> {
@@ -128,6 +127,9 @@ impl Manifest {
             ApiError::UnknownKind { .. } => document
                 .error_at("kind", error.to_string(), "check the spelling, or --apply its CRD too")
                 .into(),
+            ApiError::NotOurs(_) => {
+                document.error_at("", error.to_string(), "give it a name that is free").into()
+            }
             ApiError::Unanswered(_) => error.into(),
         }
     }

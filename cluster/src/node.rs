@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
-use crate::{ApiError, Change, Client, Collection, Fields, Patch};
+use crate::{Admin, ApiError, Change, Collection, Fields, Patch};
 
 pub(crate) const NAME: &str = "brownout-node";
 /// It is set aside for tests of networks, so no real host has one of these.
@@ -24,7 +24,7 @@ fn now() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
 
-pub(crate) async fn register(client: &Client) -> Result<(), ApiError> {
+pub(crate) async fn register(client: &Admin) -> Result<(), ApiError> {
     let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let labels = json!({
         "kubernetes.io/hostname": NAME,
@@ -48,7 +48,7 @@ pub(crate) async fn register(client: &Client) -> Result<(), ApiError> {
     Ok(())
 }
 
-pub(crate) async fn offer_storage(client: &Client) -> Result<(), ApiError> {
+pub(crate) async fn offer_storage(client: &Admin) -> Result<(), ApiError> {
     let class = json!({
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",
@@ -63,7 +63,7 @@ pub(crate) async fn offer_storage(client: &Client) -> Result<(), ApiError> {
 }
 
 /// Plays scheduler, kubelet and provisioner, for ever.
-pub(crate) async fn simulate(client: Client) {
+pub(crate) async fn simulate(client: Admin) {
     let [pods, claims] = ["pods", "persistentvolumeclaims"]
         .map(|plural| client.watch(&Collection::new("v1", plural, "")));
     let mut changes = futures_util::stream::select(pods, claims);
@@ -91,7 +91,7 @@ pub(crate) async fn simulate(client: Client) {
     }
 }
 
-async fn advance(client: &Client, change: &Change) -> Result<(), ApiError> {
+async fn advance(client: &Admin, change: &Change) -> Result<(), ApiError> {
     match change {
         Change::Present(pod) if pod.kind() == "Pod" => advance_pod(client, pod).await,
         Change::Present(claim) => bind_claim(client, claim).await,
@@ -103,7 +103,7 @@ async fn advance(client: &Client, change: &Change) -> Result<(), ApiError> {
     }
 }
 
-async fn advance_pod(client: &Client, pod: &Value) -> Result<(), ApiError> {
+async fn advance_pod(client: &Admin, pod: &Value) -> Result<(), ApiError> {
     let path = Collection::new("v1", "pods", pod.namespace()).object(pod.name());
     let uid = pod.text("/metadata/uid");
     let set_status = async |status: Value| {
@@ -201,7 +201,7 @@ fn volume_name(claim: &Value) -> String {
 }
 
 /// It also grows a bound claim to the size that it asks for.
-async fn bind_claim(client: &Client, claim: &Value) -> Result<(), ApiError> {
+async fn bind_claim(client: &Admin, claim: &Value) -> Result<(), ApiError> {
     let spec = &claim["spec"];
     let capacity = json!({"storage": spec["resources"]["requests"]["storage"]});
     if claim["status"]["capacity"] == capacity || !claim["metadata"]["deletionTimestamp"].is_null()

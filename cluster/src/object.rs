@@ -26,6 +26,18 @@ pub trait Fields {
         self.text("/metadata/namespace")
     }
 
+    fn uid(&self) -> &str {
+        self.text("/metadata/uid")
+    }
+
+    /// For people: `Secret default/a`.
+    fn title(&self) -> String {
+        match self.namespace() {
+            "" => format!("{} {}", self.kind(), self.name()),
+            namespace => format!("{} {namespace}/{}", self.kind(), self.name()),
+        }
+    }
+
     /// The item of a list of containers, volumes or the like that has this `name`, or null.
     fn named(&self, pointer: &str, name: &str) -> &Value {
         self.items(pointer).iter().find(|item| item["name"] == name).unwrap_or(&Value::Null)

@@ -18,12 +18,7 @@ use crate::Fields;
 const FIRST_KEY: &str = "/registry/";
 const PAST_LAST_KEY: &str = "/registry0";
 /// The control plane's own signs of life, which must not go back in time.
-const KEPT: [&str; 4] = [
-    "/registry/masterleases/",
-    "/registry/leases/kube-system/apiserver-",
-    "/registry/leases/kube-node-lease/",
-    "/registry/minions/",
-];
+const KEPT: [&str; 2] = ["/registry/masterleases/", "/registry/leases/kube-system/apiserver-"];
 /// etcd's limit is 128.
 const OPERATIONS_AT_ONCE: usize = 100;
 /// Controllers may answer a pass with writes of their own, which the next undoes.

@@ -1,7 +1,7 @@
 //! What `inject` and the sidecar agree on. Stored manifests hold these names, paths and ports, so they stay as they are.
 
+use brownout_host::access::APISERVER;
 use brownout_host::resolver::DNS;
-use brownout_host::targets::APISERVER;
 use brownout_profiles::{Certificates, Protocol, TargetShape};
 use serde_json::Value;
 

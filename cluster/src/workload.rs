@@ -26,3 +26,8 @@ pub fn template_pointer(object: &Value) -> Option<&'static str> {
 pub fn default_container(template: &Value) -> Option<&str> {
     template["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].as_str()
 }
+
+/// Whether its controller has seen its latest spec.
+pub fn is_observed(workload: &Value) -> bool {
+    workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
+}

@@ -1,5 +1,6 @@
 //! The DNS data plane. What no fault hits is forwarded byte for byte, whatever its type or options.
 
+mod answers;
 mod exchange;
 mod faults;
 #[cfg(feature = "fuzzing")]
@@ -8,6 +9,7 @@ mod message;
 mod tcp;
 mod udp;
 
+pub use answers::AnswerListener;
 pub use tcp::{StreamEnd, serve_stream};
 pub use udp::serve_datagrams;
 

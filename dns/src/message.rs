@@ -36,7 +36,7 @@ pub(crate) fn question(packet: &[u8]) -> Option<Query> {
 }
 
 /// A name of ordinary letters needs none of hickory's escaping, which is slow.
-fn name_of(question: &Query) -> String {
+pub(crate) fn name_of(question: &Query) -> String {
     let mut name = String::with_capacity(question.name.len());
     for label in question.name.iter() {
         if !label.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')) {

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
 use crate::exchange::{Exchange, Plan};
-use crate::{UPSTREAM_TIMEOUT, message};
+use crate::{AnswerListener, UPSTREAM_TIMEOUT, message};
 
 /// Past this, the client is not read until a query finishes.
 const MAX_PIPELINED: usize = 256;
@@ -30,12 +30,14 @@ struct Session<C> {
     upstream: tokio::sync::Mutex<WriteHalf<TcpStream>>,
     /// Who waits for a reply, by query id.
     waiting: Mutex<HashMap<u16, oneshot::Sender<Vec<u8>>>>,
+    answers: AnswerListener,
 }
 
 pub async fn serve_stream(
     connection: Arc<Flow>,
     client: impl AsyncRead + AsyncWrite + Send,
     upstream: TcpStream,
+    answers: AnswerListener,
 ) -> StreamEnd {
     connection.opened(Reply::OK);
     let (from_client, client) = split(client);
@@ -45,6 +47,7 @@ pub async fn serve_stream(
         client: client.into(),
         upstream: upstream.into(),
         waiting: Mutex::default(),
+        answers,
     };
     let mut queries = std::pin::pin!(messages(from_client));
     let mut replies = std::pin::pin!(messages(from_upstream));
@@ -151,6 +154,10 @@ impl<C: AsyncWrite + Send> Session<C> {
         let (waiter, reply) = oneshot::channel();
         lock(&self.waiting).insert(message::id(query)?, waiter);
         self.upstream.lock().await.write_all(&framed(query)).await.ok()?;
-        tokio::time::timeout(UPSTREAM_TIMEOUT, reply).await.ok()?.ok()
+        tokio::time::timeout(UPSTREAM_TIMEOUT, reply)
+            .await
+            .ok()?
+            .ok()
+            .inspect(|it| self.answers.tell(it))
     }
 }

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::exchange::{Exchange, Plan};
 use crate::faults::truncate;
-use crate::{UPSTREAM_TIMEOUT, message};
+use crate::{AnswerListener, UPSTREAM_TIMEOUT, message};
 
 /// Half of the id space, so that a free id is found quickly.
 const MAX_IN_FLIGHT: usize = 1 << 15;
@@ -33,6 +33,7 @@ struct Forwarder<S: UdpClients> {
     upstream: UdpSocket,
     pending: Mutex<HashMap<u16, Pending<S::Client>>>,
     refused: Notify,
+    answers: AnswerListener,
 }
 
 struct Pending<C> {
@@ -59,6 +60,7 @@ pub async fn serve_datagrams(
     socket: Arc<impl UdpClients>,
     address: Arc<Address>,
     upstream: Upstream,
+    answers: AnswerListener,
 ) {
     let set_reachable = |reachable: bool| {
         target.record(Event::Upstream {
@@ -84,6 +86,7 @@ pub async fn serve_datagrams(
                 upstream,
                 pending: Mutex::default(),
                 refused: Notify::new(),
+                answers: answers.clone(),
             })
             .run()
             .await;
@@ -226,6 +229,7 @@ impl<S: UdpClients> Forwarder<S> {
             let mut plain = Vec::new();
             for (packet, _) in inbox.drain() {
                 let Some(query) = self.claim(packet) else { continue };
+                self.answers.tell(packet);
                 if query.exchange.is_plain() {
                     plain.push((query.conclude(packet).await, query.client));
                 } else if self.has_room(&mut delayed, &query) {

@@ -9,7 +9,7 @@ use brownout_profiles::expectations::DEFAULT_WITHIN;
 use brownout_profiles::{Address, Expectation, Profile, Protocol, Release};
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Reply, StageResult};
+use crate::{Call, Egress, Reply, StageResult};
 
 /// One application of a profile.
 pub type RunId = u64;
@@ -152,6 +152,11 @@ pub enum Event {
         #[serde(flatten)]
         stage: WorkStage,
     },
+    Egress {
+        run: RunId,
+        #[serde(flatten)]
+        what: Egress,
+    },
     /// A start, line or exit of the subject that was learned of afterwards.
     Late {
         happened_micros: u64,
@@ -217,6 +222,7 @@ impl Event {
             | Self::LivenessFailed { run, .. }
             | Self::Unfit { run, .. }
             | Self::Work { run, .. }
+            | Self::Egress { run, .. }
             | Self::Command { run, .. }
             | Self::StageStarted { run, .. }
             | Self::StageEnded { run, .. }

@@ -5,6 +5,7 @@
 mod call;
 mod dial_control;
 mod dials;
+mod egress;
 mod engine;
 mod event;
 mod flow;
@@ -23,6 +24,7 @@ mod window;
 
 pub use call::{Call, Kind, LeaseClaim, Representation, RequestHead};
 pub use dials::{DialFilter, DialMode, DialSwitch};
+pub use egress::Egress;
 pub use engine::{Clock, Engine, RunPlan};
 pub use event::{
     EndReason, Endpoint, Event, Exit, FlowId, Record, RuleRef, RunId, RunSetup, Script, Task,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use brownout_cluster::end_state::IgnoredPath;
 use brownout_harness::Setting;
+use brownout_host::access::ClusterAccess;
 use brownout_host::profiles;
 use brownout_profiles::{Clause, LoadedProfile, Profile};
 use brownout_server::Error;
@@ -44,13 +45,23 @@ pub struct ExploreSpec {
 
 impl ExploreSpec {
     pub(crate) fn has_cluster(&self) -> bool {
-        let targets = &self.setting.targets;
-        self.setting.local_cluster || targets.kubeconfig.is_some() || targets.context.is_some()
+        self.setting.local_cluster || self.setting.targets.cluster.is_named()
     }
 
     /// Whether each run can start from the same state.
     pub(crate) fn can_renew_cluster(&self) -> bool {
         self.setting.local_cluster || self.reset.is_some()
+    }
+
+    /// Whether the work is deleted and created again.
+    pub(crate) fn leads_whole_life(&self) -> bool {
+        !self.setting.work.is_empty() && !self.setting.job && self.can_renew_cluster()
+    }
+
+    /// The user's own cluster, if the exploration has one.
+    pub(crate) fn access(&self) -> Result<Option<ClusterAccess>, Error> {
+        let choice = &self.setting.targets.cluster;
+        choice.is_named().then(|| choice.resolve()).transpose()
     }
 
     /// Only under `--as` is a token file known to be there.

@@ -10,7 +10,7 @@ use brownout_server::is_secret_param;
 
 use crate::{Isolate, RunSpec, Setting};
 
-const SECRET_NAMES: [&str; 4] = ["token", "password", "secret", "apikey"];
+const SECRET_NAMES: [&str; 5] = ["token", "password", "secret", "apikey", "accesskey"];
 
 pub struct CommandLine(Vec<String>);
 
@@ -74,8 +74,8 @@ impl CommandLine {
 
 fn target_options(targets: &Targets) -> [Vec<String>; 3] {
     let options = [
-        empty().flag("--kubeconfig", &targets.kubeconfig),
-        empty().flag("--context", &targets.context),
+        empty().flag("--kubeconfig", targets.cluster.kubeconfig()),
+        empty().flag("--context", targets.cluster.context()),
         empty().flag("--target", &targets.endpoints),
     ];
     options.map(|line| line.0)
@@ -109,8 +109,21 @@ fn options(setting: &Setting) -> Vec<Vec<String>> {
         empty().flag("--start-when", setting.start_when.iter().map(ToString::to_string)),
         empty().flag("--isolate", isolate),
         empty().flag("--publish", setting.publish.iter().map(ToString::to_string)),
+        empty().flag("--allow", setting.allow.iter().map(ToString::to_string)),
+        empty().flag("--env", setting.env.iter().map(variable)),
+        empty().flag("--cleanup-timeout", setting.cleanup_timeout.map(in_milliseconds)),
     ];
     target_options(targets).into_iter().chain(options.map(|line| line.0)).collect()
+}
+
+fn in_milliseconds(duration: std::time::Duration) -> String {
+    format!("{}ms", duration.as_millis())
+}
+
+/// A secret one is named alone, and so is taken from the environment of whoever repeats the run.
+fn variable((name, value): (&String, &Option<String>)) -> String {
+    let value = value.as_ref().filter(|_| !is_secret_param(name));
+    value.map_or_else(|| name.clone(), |value| format!("{name}={value}"))
 }
 
 impl RunSpec {
@@ -119,7 +132,7 @@ impl RunSpec {
         CommandLine::new("run")
             .words([profile])
             .params(params)
-            .flag("--timeout", self.timeout.map(|timeout| format!("{}ms", timeout.as_millis())))
+            .flag("--timeout", self.timeout.map(in_milliseconds))
             .switch("--no-control", self.no_control)
             .switch("--quiet", self.quiet)
             .setting(&self.setting)

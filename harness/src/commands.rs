@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use brownout_engine::verdict::printable;
 use brownout_engine::{Event, Exit, RunId, Script, Task};
+use brownout_host::process::Environment;
 use brownout_host::process::Group;
-use brownout_host::targets::Environment;
 use brownout_profiles::Profile;
 use brownout_server::Error;
 use tokio::process::Command;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use brownout_cluster::LocalCluster;
-use brownout_engine::verdict::{Patience, longest_useful_run};
+use brownout_cluster::{self as cluster, Ledger, LocalCluster};
+use brownout_engine::verdict::{Patience, Verdict, longest_useful_run};
 use brownout_engine::{EndReason, Event, Exit, RunId, Task, WorkStage};
 use brownout_host::process::Scratch;
 use brownout_profiles::{LoadedProfile, Profile};
 use brownout_server::{Arming, Error};
 use futures_util::future::OptionFuture;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::feed::Feed;
 use crate::launch::Launch;
@@ -20,6 +20,9 @@ use crate::stage::Stage;
 use crate::subject::{Sign, Subject};
 use crate::work::{Giver, Habits, Rehearsal, Rehearsed};
 use crate::{Attended, Commands, Finished, Narration};
+
+/// Between starts of a subject that is needed for its finalizers.
+const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 struct Conductor<'a> {
     stage: &'a Stage,
@@ -60,17 +63,23 @@ pub(crate) async fn conduct(
     let mut commands = Commands::new(profile, stage.real_servers(cluster.as_deref(), &scratch)?);
     commands.narration = narration;
     let signals = Arc::<Signals>::default();
-    let life = Life::new(profile, stage, cluster.as_deref(), signals.clone()).await?;
+    let has_writes =
+        cluster.is_some() || !prepared.work.to_create.is_empty() || !profile.stages.is_empty();
+    let ledger = if has_writes { stage.ledger(cluster.as_deref()).await? } else { None };
+    let life = Life::new(profile, stage, ledger.clone(), signals.clone()).await?;
     let mut giver =
-        Giver::new(stage, cluster.as_deref(), &prepared.work.to_create, signals.clone()).await?;
+        ledger.clone().map(|it| Giver::new(stage, cluster.as_deref(), it, signals.clone()));
+    prepared.isolation.iter().for_each(crate::Isolation::begin_run);
+    let placed = OptionFuture::from(giver.as_mut().map(Giver::place_before_start)).await;
     let feed = Feed::new(server, narration, !spec.quiet);
-    let (run, seed) = match server.arm(loaded, stage.arming(arming)) {
-        Ok(armed) => armed,
-        Err(error) => {
-            OptionFuture::from(giver.as_mut().map(Giver::clean_up)).await;
-            return Err(error);
-        }
-    };
+    let (run, seed) =
+        match placed.transpose().and_then(|_| server.arm(loaded, stage.arming(arming))) {
+            Ok(armed) => armed,
+            Err(error) => {
+                remove_work(stage, ledger.as_ref()).await;
+                return Err(error);
+            }
+        };
     feed.announce(profile, seed);
     let life = life.map(|life| life.begin(run));
     if matches!(purpose, Purpose::Verdict([_, ..])) {
@@ -106,11 +115,33 @@ pub(crate) async fn conduct(
         Some(death) = OptionFuture::from(cluster.map(LocalCluster::death)) => Err(death),
     };
     drop(commands);
+    stage.record_egress(run);
     server.end(run, conductor.ending);
     conductor.feed.finish();
-    OptionFuture::from(giver.as_mut().map(Giver::clean_up)).await;
+    tokio::select! {
+        biased;
+        () = remove_work(stage, ledger.as_ref()) => {}
+        never = conductor.keep_subject_running() => match never {},
+    }
     conductor.stop_subject().await;
     led.map(|()| run)
+}
+
+/// From a user's own cluster. If some of it stays, the session stops, since the next run would meet it.
+async fn remove_work(stage: &Stage, ledger: Option<&Ledger>) {
+    let Some(ledger) = ledger else { return };
+    let on_wait = |leftover: &cluster::Leftover| {
+        // Whoever has asked for a stop should learn what delays it.
+        let narration =
+            if stage.stop.is_cancelled() { Narration::Terminal } else { stage.narration };
+        narration.note(crate::feed::waiting_for(leftover));
+    };
+    let timeout = stage.spec.setting.cleanup_timeout();
+    let patience = cluster::Patience { timeout, stop: &stage.stop, on_wait: &on_wait };
+    if let Err(leftovers) = ledger.remove_all(&patience).await {
+        *brownout_engine::lock(&stage.leftovers) = Some(leftovers);
+        stage.stop.cancel();
+    }
 }
 
 impl Attended for Conductor<'_> {
@@ -182,6 +213,24 @@ impl Conductor<'_> {
         };
         self.subject = Some(Subject::start(&self.launch, self.stage.server.clone(), report).await?);
         Ok(())
+    }
+
+    /// After the run, for the finalizers of its work. One that has failed may be alive and do nothing, so it starts afresh.
+    async fn keep_subject_running(&mut self) -> std::convert::Infallible {
+        sleep(RESTART_PAUSE).await;
+        let verdict = self.stage.judge(self.run, |judge| judge.report().verdict);
+        let mut is_suspect = verdict.is_ok_and(|verdict| verdict == Verdict::Fail);
+        // A job is meant to run once.
+        while !self.stage.spec.setting.job {
+            if std::mem::take(&mut is_suspect)
+                || self.subject.as_ref().is_none_or(Subject::has_exited)
+            {
+                // If it does not start, the work that is left says so.
+                let _ = self.replace_subject(Subject::stop).await;
+            }
+            sleep(RESTART_PAUSE).await;
+        }
+        std::future::pending().await
     }
 
     async fn stop_subject(&mut self) {

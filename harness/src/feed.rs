@@ -137,6 +137,11 @@ impl Feed {
     }
 }
 
+/// What is said while work keeps a clean-up waiting.
+pub fn waiting_for(leftover: &brownout_cluster::Leftover) -> String {
+    printable(&format!("waiting for the removal of {leftover}; a second Ctrl-C leaves it"))
+}
+
 fn active_faults(judge: &Judge) -> String {
     let active = judge.rules().filter(|(_, active, _)| *active);
     active

@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use brownout_cluster::stand_in::Probed;
-use brownout_host::process::{Scratch, find_program};
-use brownout_host::targets::{APISERVER, Environment, address_variables};
+use brownout_host::access::APISERVER;
+use brownout_host::files::unwritten;
+use brownout_host::process::{Environment, Scratch, find_program};
+use brownout_host::targets::address_variables;
 use brownout_net::Network;
 use brownout_profiles::{Protocol, TargetShape, suggest};
 use brownout_server::{Error, TargetInfo};
 use tokio::process::Command;
 
-use crate::other_clusters::{home_with, past_web_proxies};
+use crate::environment::{home_with, past_web_proxies};
+use crate::inheritance::{Inheritance, empty_home};
 use crate::pod::{self, Pod};
 use crate::{Isolation, Setting, set_environment};
 
@@ -23,6 +26,7 @@ pub(crate) struct Launch {
     /// What runs the words in a private network, if anything.
     prefix: Vec<OsString>,
     words: Vec<OsString>,
+    inherited: Vec<(OsString, OsString)>,
     environment: Environment,
     folder: PathBuf,
     network: Network,
@@ -72,6 +76,15 @@ impl Launch {
         let mut values: Vec<_> = placeholders
             .zip(environment.iter().map(|(_, addresses)| addresses.to_string_lossy().into_owned()))
             .collect();
+        let inheritance = match (setting.is_confined(), isolation) {
+            _ if pod.is_some() => Inheritance::InterpreterOnly,
+            (true, Some(_)) => Inheritance::NoWebProxy,
+            (true, None) => Inheritance::NoCredentials,
+            (false, _) => Inheritance::Everything,
+        };
+        if inheritance.has_own_home() {
+            environment.extend(empty_home(&files).map_err(|error| unwritten(files.path(), error))?);
+        }
         environment.extend(pod.iter().flat_map(|pod| pod.environment.clone()));
         match targets.iter().find_map(|target| Some((target, target.kubeconfig.as_ref()?))) {
             Some((apiserver, kubeconfig)) => {
@@ -79,10 +92,10 @@ impl Launch {
                     .write("kubeconfig", pod.as_ref().map_or(kubeconfig, |pod| &pod.kubeconfig))?;
                 values.push((KUBECONFIG.into(), path.display().to_string()));
                 let is_in_cluster = pod.is_some() && isolation.is_some();
-                let home = home_with(Some(&*path).filter(|_| !is_in_cluster), &files);
-                environment.extend(
-                    home.map_err(|error| brownout_host::files::unwritten(files.path(), error))?,
-                );
+                if !inheritance.has_own_home() {
+                    let home = home_with(&path, &files);
+                    environment.extend(home.map_err(|error| unwritten(files.path(), error))?);
+                }
                 environment.extend(match is_in_cluster {
                     true => pod::in_cluster(apiserver),
                     false => vec![("KUBECONFIG".into(), path.into())],
@@ -98,9 +111,12 @@ impl Launch {
             None => {}
         }
         let endpoints = targets.iter().flat_map(|target| &target.endpoints);
-        environment.extend(past_web_proxies(endpoints.map(|endpoint| endpoint.listen.ip())));
+        if pod.is_none() {
+            environment.extend(past_web_proxies(endpoints.map(|endpoint| endpoint.listen.ip())));
+        }
         // Python holds back what it writes to a pipe, so its lines would come late or out of order.
         environment.push(("PYTHONUNBUFFERED".into(), "1".into()));
+        environment.extend(setting.variables()?);
         let fill = |word: &OsString| match word.to_str() {
             Some(text) => values
                 .iter()
@@ -126,6 +142,7 @@ impl Launch {
         Ok(Self {
             prefix: prefix.unwrap_or_default(),
             words,
+            inherited: inheritance.variables(&setting.allow),
             environment,
             folder,
             network: isolation.map(Isolation::network).cloned().unwrap_or_default(),
@@ -142,6 +159,7 @@ impl Launch {
         let mut words =
             self.prefix.iter().map(AsRef::as_ref).chain(words.iter().map(AsRef::as_ref));
         let mut command = Command::new(words.next().unwrap_or_default());
+        command.env_clear().envs(self.inherited.iter().cloned());
         set_environment(command.args(words).current_dir(&self.folder), &self.environment);
         command
     }

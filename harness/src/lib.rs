@@ -1,15 +1,17 @@
 //! One run, or several: from a [`RunSpec`] to a [`RunOutcome`].
 
+mod allow;
 mod command_line;
 mod commands;
 mod conductor;
 mod control;
+mod environment;
 mod feed;
+mod inheritance;
 pub mod init;
 mod isolate;
 mod launch;
 mod life;
-mod other_clusters;
 mod parallel;
 mod pod;
 mod preparation;
@@ -24,13 +26,15 @@ mod subject;
 mod suite;
 mod work;
 
+pub use allow::Allowed;
 pub use brownout_host::project::Isolate;
 pub use command_line::CommandLine;
 pub use commands::{Attended, Commands, Finished};
-pub use feed::Narration;
-pub use other_clusters::set_environment;
+pub use environment::set_environment;
+pub use feed::{Narration, waiting_for};
+pub use life::check_stages;
 pub use sandbox::Isolation;
 pub use session::Session;
-pub use spec::{Publish, RunOutcome, RunSpec, Setting};
+pub use spec::{CLEANUP_TIMEOUT, Publish, RunOutcome, RunSpec, Setting};
 pub use suite::run;
 pub use work::{DeployedWork, Giver, Witness};

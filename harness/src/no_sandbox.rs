@@ -3,17 +3,18 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use brownout_engine::Egress;
 use brownout_net::Network;
-use brownout_server::Error;
+use brownout_server::{Error, TargetPlan};
 use tokio::runtime::Handle;
 
-use crate::Publish;
 use crate::pod::Pod;
+use crate::{Publish, Setting};
 
 pub enum Isolation {}
 
 impl Isolation {
-    pub fn start(_: &str, _: bool, _: &Handle) -> Result<Self, Error> {
+    pub fn start(_: &str, _: &Setting, _: &Handle) -> Result<Self, Error> {
         Err(Error::environment(
             "a private network needs Linux",
             "point the clients at Brownout instead",
@@ -25,6 +26,22 @@ impl Isolation {
     }
 
     pub fn publish(&self, _: Publish, _: &Handle) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub(crate) fn learn_from(&self, _: &mut TargetPlan) {
+        match *self {}
+    }
+
+    pub(crate) fn begin_run(&self) {
+        match *self {}
+    }
+
+    pub(crate) fn egress(&self) -> Vec<Egress> {
+        match *self {}
+    }
+
+    pub(crate) fn reserve(&self, _: Vec<std::net::SocketAddr>) -> Result<(), Error> {
         match *self {}
     }
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use brownout_cluster::stand_in::{Container, Liveness, Mount, Shortfall, StandIn, Volumes};
-use brownout_cluster::{Client, Fields};
+use brownout_cluster::{Admin, Fields};
+use brownout_host::process::Environment;
 use brownout_host::process::Scratch;
-use brownout_host::targets::Environment;
 use brownout_server::{Error, Server, TargetInfo};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -29,7 +29,7 @@ impl Pod {
     /// `apiserver` is the target that the subject is to dial.
     pub async fn new(
         stand_in: &StandIn,
-        client: &Client,
+        client: &Admin,
         apiserver: &TargetInfo,
         server: &Server,
         scratch: &Scratch,

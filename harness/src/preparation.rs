@@ -1,11 +1,8 @@
 //! Checks a spec and plans its targets. Nothing has started when this fails.
 
-use std::ffi::OsString;
-
-use brownout_cluster::{Blueprint, Manifests, local};
+use brownout_cluster::{Blueprint, Ledger, Manifests, local};
+use brownout_host::access::{APISERVER, ClusterAccess};
 use brownout_host::profiles::Found;
-use brownout_host::resolver::DNS;
-use brownout_host::targets::{self, APISERVER};
 use brownout_profiles::{LoadedProfile, TargetShape};
 use brownout_server::{Error, TargetPlan};
 use tokio::runtime::Handle;
@@ -13,11 +10,11 @@ use tokio::runtime::Handle;
 use crate::isolate::IsolationNeed;
 use crate::launch::Launch;
 use crate::work::Work;
-use crate::{Isolation, Narration, Setting};
+use crate::{Isolation, Narration, Setting, check_stages};
 
 pub(crate) struct Preparation {
     /// The user's cluster, where there is no local one.
-    pub kubeconfig: Option<OsString>,
+    pub access: Option<ClusterAccess>,
     pub local: Option<Blueprint>,
     pub work: Work,
     pub isolation: Option<Isolation>,
@@ -36,10 +33,9 @@ pub(crate) async fn prepare(
     let profiles: Vec<_> = found.iter().map(|found| found.loaded.clone()).collect();
     let mut plans = setting.targets.plan()?;
     let need = IsolationNeed::new(setting, &profiles, &mut plans, narration)?;
-    let kubeconfig = choose_kubeconfig(setting, &profiles, &plans, narration)?;
-    if let Some(kubeconfig) = &kubeconfig {
-        let context = setting.targets.context.as_deref();
-        plans.push(targets::plan_cluster(kubeconfig, context, None).await?);
+    let access = choose_cluster(setting, &profiles, &plans, narration)?;
+    if let Some(access) = &access {
+        plans.push(access.plan(None).await?);
     }
     let local_shapes = local::shapes().into_iter().filter(|_| setting.local_cluster);
     let shapes: Vec<_> = plans.iter().map(TargetPlan::shape).chain(local_shapes).collect();
@@ -55,15 +51,20 @@ pub(crate) async fn prepare(
             setting.controllers,
         )?);
     }
-    if !setting.work.is_empty() && local.is_none() && kubeconfig.is_none() {
+    if !setting.work.is_empty() && local.is_none() && access.is_none() {
         return Err(Error::invalid(
             "--work needs a cluster to put it in",
             "pass --local-cluster, or --kubeconfig FILE",
         ));
     }
     let work = Work::read(setting, local.as_ref().map(Blueprint::manifests), &profiles).await?;
-    if let Some(cluster) = plans.last().filter(|_| kubeconfig.is_some()) {
+    if let Some((access, cluster)) = access.as_ref().zip(plans.last()) {
         cluster.check_reachable().await?;
+        for stages in profiles.iter().map(|it| &it.profile().stages).filter(|it| !it.is_empty()) {
+            let ledger =
+                Ledger::open(access).await?.in_namespace(setting.rendering.namespace.as_deref());
+            check_stages(stages, &work.to_create, &setting.rendering, &ledger).await?;
+        }
     }
     let isolation = need
         .as_ref()
@@ -72,40 +73,34 @@ pub(crate) async fn prepare(
         .flatten();
     let indirect = [
         setting.local_cluster.then_some(local::ETCD),
-        need.is_some_and(|need| need.dns_is_incidental).then_some(DNS),
+        need.filter(|need| need.is_nameserver_incidental).map(|need| need.nameserver),
     ];
     let indirect = indirect.into_iter().flatten().map(String::from).collect();
-    Ok((Preparation { kubeconfig, local, work, isolation, indirect }, plans))
+    Ok((Preparation { access, local, work, isolation, indirect }, plans))
 }
 
-/// The ambient kubeconfig is used only when a profile needs `apiserver` and nothing else names it.
-fn choose_kubeconfig(
+/// kubectl's own cluster is used only when the run needs one and nothing names it, and then only to be read.
+fn choose_cluster(
     setting: &Setting,
     profiles: &[LoadedProfile],
     plans: &[TargetPlan],
     narration: Narration,
-) -> Result<Option<OsString>, Error> {
-    let is_needed = setting.targets.context.is_some()
-        || profiles.iter().any(|loaded| loaded.profile().target_names().contains(&APISERVER));
-    let is_named = setting.local_cluster || plans.iter().any(|plan| plan.shape().name == APISERVER);
-    if setting.targets.kubeconfig.is_some() || is_named || !is_needed {
-        return Ok(setting.targets.kubeconfig.clone());
+) -> Result<Option<ClusterAccess>, Error> {
+    let choice = &setting.targets.cluster;
+    if choice.is_named() {
+        return choice.resolve().map(Some);
     }
-    let in_home = || {
-        std::env::home_dir()
-            .map(|home| home.join(".kube/config"))
-            .filter(|path| path.exists())
-            .map(Into::into)
-    };
-    let ambient = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()).or_else(in_home);
-    let ambient = ambient.ok_or_else(|| {
-        Error::invalid(
-            "the profile needs the target `apiserver`, and there is no kubeconfig",
-            "pass --kubeconfig FILE, or --local-cluster",
-        )
-    })?;
-    narration.note(format!("using the kubeconfig {}", ambient.display()));
-    Ok(Some(ambient))
+    let is_needed = profiles.iter().any(|it| it.profile().target_names().contains(&APISERVER));
+    let is_given = setting.local_cluster || plans.iter().any(|plan| plan.shape().name == APISERVER);
+    if is_given || !is_needed {
+        return Ok(None);
+    }
+    let access = choice.resolve()?;
+    if !setting.work.is_empty() || profiles.iter().any(|it| !it.profile().stages.is_empty()) {
+        access.check_writable()?;
+    }
+    narration.note(format!("using {}", access.title()));
+    Ok(Some(access))
 }
 
 fn check(

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use brownout_cluster::{Packaging, Rendering};
+use brownout_host::process::Environment;
 use brownout_host::project::Project;
 use brownout_host::targets::Targets;
 use brownout_report::terminal;
@@ -28,16 +29,19 @@ impl Setting {
         let stand_in = project.stand_in.as_deref().map(str::parse).transpose();
         let publish =
             project.publish.iter().flat_map(|ports| ports.iter()).map(|port| port.parse());
+        let allow = project.allow.iter().flat_map(|hosts| hosts.iter()).map(|host| {
+            host.parse()
+                .map_err(|hint| project.error("allow", &format!("`{host}` is no host"), hint))
+        });
         let setting = Self {
+            allow: allow.collect::<Result<_, _>>()?,
+            env: project.env.clone(),
+            cleanup_timeout: project.cleanup_timeout.map(|timeout| timeout.0),
             command: command.into_iter().map(Into::into).collect(),
             folder: project.folder().into(),
             build: project.build.clone(),
             targets: Targets {
-                kubeconfig: project
-                    .kubeconfig
-                    .as_ref()
-                    .map(|path| project.folder().join(path).into()),
-                context: project.context.clone(),
+                cluster: project.cluster(),
                 endpoints: Vec::new(),
                 config: Some(path.into()),
             },
@@ -61,7 +65,7 @@ impl Setting {
                 .map_err(|hint| project.error("publish", "this is no port", hint))?,
             of_project: None,
         };
-        if setting.local_cluster && (project.kubeconfig.is_some() || project.context.is_some()) {
+        if setting.local_cluster && setting.targets.cluster.is_named() {
             return Err(project.error(
                 "local-cluster",
                 "the file names another cluster too",
@@ -83,6 +87,7 @@ impl Setting {
             ("--apply", !self.apply.is_empty()),
             ("--as", self.stand_in.is_some()),
             ("--controllers", self.controllers),
+            ("--allow", !self.allow.is_empty()),
         ];
         if let Some((flag, _)) =
             local_only.iter().find(|(_, is_given)| *is_given && !self.local_cluster)
@@ -92,6 +97,7 @@ impl Setting {
                 "add it, or `local-cluster: true` to the project file",
             ));
         }
+        self.variables()?;
         let is_chart = |path: &PathBuf| matches!(Packaging::of(path), Packaging::Chart(_));
         let mut paths = self.apply.iter().chain(&self.work);
         // A path that is missing has a better message of its own.
@@ -104,6 +110,27 @@ impl Setting {
             ));
         }
         Ok(())
+    }
+
+    /// Those of `--env`, with their values.
+    pub(crate) fn variables(&self) -> Result<Environment, Error> {
+        let variable = |(name, value): (&String, &Option<String>)| {
+            if name.is_empty() || name.contains(['=', '\0']) {
+                return Err(Error::invalid(
+                    format!("`{name}` cannot name a variable"),
+                    "write NAME=VALUE",
+                ));
+            }
+            let value = value.clone().map(Into::into).or_else(|| std::env::var_os(name));
+            let unset = || {
+                Error::invalid(
+                    format!("the subject is to get the variable {name}, which is not set"),
+                    format!("export it, or give its value as in --env {name}=VALUE"),
+                )
+            };
+            Ok((name.clone(), value.ok_or_else(unset)?))
+        };
+        self.env.iter().map(variable).collect()
     }
 
     /// The files and folders that a run reads.

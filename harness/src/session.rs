@@ -54,6 +54,7 @@ impl Session {
                 stop,
                 narration,
                 notices: Notices::new(narration),
+                leftovers: Default::default(),
             },
             profiles,
             cluster: None,
@@ -77,10 +78,13 @@ impl Session {
         self.run_armed(profile, timeout, Arming::default()).await
     }
 
-    /// Fails if the journal's file is incomplete.
+    /// Fails if work was left in the user's cluster, or if the journal's file is incomplete.
     pub async fn close(self) -> Result<(), Error> {
         if let Some(cluster) = self.cluster {
             cluster.stop(&self.stage.server).await;
+        }
+        if let Some(leftovers) = brownout_engine::lock(&self.stage.leftovers).take() {
+            return Err(leftovers);
         }
         let failure = self.stage.server.journal().failure();
         failure.map_or(Ok(()), |failure| Err(Error::environment(failure, "make room on the disk")))
@@ -153,6 +157,7 @@ impl Session {
         if let Some(reason) = unfit {
             let (run, _) = stage.server.arm(loaded, stage.arming(arming))?;
             stage.server.engine().record(Event::Unfit { run, reason });
+            stage.record_egress(run);
             stage.server.end(run, EndReason::Finished);
             return stage.judge(run, Judge::report).map(Some);
         }

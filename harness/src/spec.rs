@@ -16,7 +16,11 @@ use brownout_host::project::Isolate;
 use brownout_host::targets::Targets;
 use brownout_profiles::Pattern;
 use brownout_server::Error;
-use serde::Serialize;
+
+use crate::Allowed;
+
+/// An operator's finalizer may wait for a cloud.
+pub const CLEANUP_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, Default)]
 pub struct RunSpec {
@@ -39,7 +43,7 @@ pub struct RunSpec {
 }
 
 /// The subject, and what it runs against.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Setting {
     pub command: Vec<OsString>,
     /// Where the command runs. Empty for the current folder.
@@ -58,9 +62,23 @@ pub struct Setting {
     pub start_when: Option<Pattern>,
     pub isolate: Isolate,
     pub publish: Vec<Publish>,
+    pub allow: Vec<Allowed>,
+    /// For the subject. One with no value is taken from Brownout's own environment.
+    pub env: BTreeMap<String, Option<String>>,
+    pub cleanup_timeout: Option<Duration>,
     /// What the project file says, and a command that repeats the run need not.
-    #[serde(skip)]
     pub of_project: Option<Box<Setting>>,
+}
+
+impl Setting {
+    /// Whether the subject's dials are to be kept from other hosts.
+    pub(crate) fn is_confined(&self) -> bool {
+        self.local_cluster && !self.allow.iter().any(Allowed::is_everything)
+    }
+
+    pub fn cleanup_timeout(&self) -> Duration {
+        self.cleanup_timeout.unwrap_or(CLEANUP_TIMEOUT)
+    }
 }
 
 /// An error loses none of the verdicts that came before it.
@@ -69,7 +87,7 @@ pub struct RunOutcome {
     pub error: Option<Error>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Publish {
     pub outside: SocketAddr,
     pub port: u16,

@@ -1,19 +1,21 @@
 //! What the runs of one spec share: the server, the private network and the cluster's programs.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use brownout_cluster::{Blueprint, Client, LocalCluster, programs};
-use brownout_engine::RunId;
+use brownout_cluster::local::ETCD;
+use brownout_cluster::{Blueprint, Ledger, LocalCluster, programs};
 use brownout_engine::verdict::Judge;
-use brownout_host::process::{Scratch, find_program};
-use brownout_host::targets::{self, APISERVER, Environment};
+use brownout_engine::{Egress, Event, RunId};
+use brownout_host::access::APISERVER;
+use brownout_host::process::{Environment, Scratch, find_program};
+use brownout_host::targets;
 use brownout_net::Network;
-use brownout_server::{Arming, Error, Server};
+use brownout_server::{Arming, Error, Server, is_secret_param};
 use tokio_util::sync::CancellationToken;
 
+use crate::environment::{home_with, past_web_proxies};
 use crate::feed::Notices;
 use crate::launch::Launch;
-use crate::other_clusters::{home_with, past_web_proxies};
 use crate::pod::Pod;
 use crate::preparation::Preparation;
 use crate::{Isolation, Narration, RunSpec};
@@ -25,6 +27,8 @@ pub(crate) struct Stage {
     pub stop: CancellationToken,
     pub narration: Narration,
     pub notices: Notices,
+    /// Names the work that could not be removed. No run follows then.
+    pub leftovers: Mutex<Option<Error>>,
 }
 
 impl Stage {
@@ -61,17 +65,25 @@ impl Stage {
         self.prepared.isolation.as_ref().map(Isolation::network).cloned().unwrap_or_default()
     }
 
-    /// For the real API server, if the run has one.
-    pub async fn client(&self, cluster: Option<&LocalCluster>) -> Result<Option<Client>, Error> {
-        let setting = &self.spec.setting;
-        let client = match (cluster, &self.prepared.kubeconfig) {
-            (Some(cluster), _) => cluster.client().await?,
-            (None, Some(kubeconfig)) => {
-                Client::new(Some(kubeconfig), setting.targets.context.as_deref()).await?
-            }
+    /// A new one, if the run has a cluster.
+    pub async fn ledger(&self, cluster: Option<&LocalCluster>) -> Result<Option<Ledger>, Error> {
+        let ledger = match (cluster, &self.prepared.access) {
+            (Some(cluster), _) => Ledger::of_throwaway(cluster.admin().await?),
+            (None, Some(access)) => Ledger::open(access).await?,
             (None, None) => return Ok(None),
         };
-        Ok(Some(client.in_namespace(setting.rendering.namespace.as_deref())))
+        Ok(Some(ledger.in_namespace(self.spec.setting.rendering.namespace.as_deref())))
+    }
+
+    /// Records what the subject has failed to reach since its last run began.
+    pub fn record_egress(&self, run: RunId) {
+        let egress = match &self.prepared.isolation {
+            Some(isolation) => isolation.egress(),
+            None => Vec::from_iter(self.spec.setting.is_confined().then_some(Egress::Unconfined)),
+        };
+        egress
+            .into_iter()
+            .for_each(|what| self.server.engine().record(Event::Egress { run, what }));
     }
 
     pub async fn launch(&self, cluster: Option<&LocalCluster>) -> Result<Arc<Launch>, Error> {
@@ -81,9 +93,8 @@ impl Stage {
         let apiserver = targets.iter().find(|target| target.name == APISERVER);
         let mut pod = None;
         if let (Some(stand_in), Some(cluster), Some(apiserver)) = (stand_in, cluster, apiserver) {
-            let made =
-                Pod::new(stand_in, &cluster.client().await?, apiserver, &self.server, &files)
-                    .await?;
+            let made = Pod::new(stand_in, &cluster.admin().await?, apiserver, &self.server, &files)
+                .await?;
             for program in
                 made.liveness.programs().filter(|name| find_program(name.as_ref(), None).is_none())
             {
@@ -92,7 +103,16 @@ impl Stage {
             }
             pod = Some(made);
         }
+        let secrets =
+            self.spec.setting.variables()?.into_iter().filter(|(name, _)| is_secret_param(name));
+        self.server
+            .learn_secrets(&Vec::from_iter(secrets.map(|(_, it)| it.to_string_lossy().into())));
         let _on_traffic_runtime = self.server.traffic().enter();
+        if let Some(isolation) = &self.prepared.isolation {
+            // A local cluster's etcd is dialed by its API server, and so listens outside.
+            let inside = targets.iter().filter(|target| cluster.is_none() || target.name != ETCD);
+            isolation.reserve(inside.flat_map(|it| &it.endpoints).map(|it| it.listen).collect())?;
+        }
         Launch::new(&self.spec.setting, &targets, self.prepared.isolation.as_ref(), pod, files)
             .map(Arc::new)
     }
@@ -103,11 +123,9 @@ impl Stage {
         cluster: Option<&LocalCluster>,
         scratch: &Scratch,
     ) -> Result<Environment, Error> {
-        let kubeconfig =
-            cluster.map(|cluster| &*cluster.kubeconfig).or(self.prepared.kubeconfig.as_deref());
-        let context = self.spec.setting.targets.context.as_deref();
-        let mut environment =
-            targets::real_servers(&self.server.targets(), kubeconfig, context, scratch)?;
+        let local = cluster.map(LocalCluster::access).transpose()?;
+        let access = local.as_ref().or(self.prepared.access.as_ref());
+        let mut environment = targets::real_servers(&self.server.targets(), access, scratch)?;
         // kubectl often lies beside the cluster's own binaries.
         let path = std::env::var_os("PATH").unwrap_or_default();
         let folders = std::env::split_paths(&path)
@@ -115,7 +133,7 @@ impl Stage {
         environment.extend(std::env::join_paths(folders).map(|path| ("PATH".into(), path)));
         if let Some(cluster) = cluster {
             environment.extend(past_web_proxies([std::net::Ipv4Addr::LOCALHOST.into()]));
-            let home = home_with(Some(cluster.kubeconfig.as_ref()), scratch);
+            let home = home_with(&cluster.kubeconfig, scratch);
             environment.extend(
                 home.map_err(|error| brownout_host::files::unwritten(scratch.path(), error))?,
             );

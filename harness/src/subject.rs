@@ -76,6 +76,10 @@ impl Subject {
         Ok(Self { stop, kill, life: AbortOnDropHandle::new(life) })
     }
 
+    pub fn has_exited(&self) -> bool {
+        self.life.is_finished()
+    }
+
     /// With no warning.
     pub async fn crash(self) {
         self.kill.cancel();

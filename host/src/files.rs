@@ -11,11 +11,19 @@ use serde::{Deserialize, Serialize};
 
 /// Replaces `path` in one step. Only its owner can read it, unless `shared`.
 pub fn write_whole(path: &Path, content: impl AsRef<[u8]>, shared: bool) -> std::io::Result<()> {
+    if is_irreplaceable(path) {
+        return Err(std::io::Error::other("it is not a regular file"));
+    }
     let permissions = std::fs::Permissions::from_mode(if shared { 0o666 } else { 0o600 });
     let mut file =
         tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path))?;
     file.write_all(content.as_ref())?;
     file.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+/// Root could otherwise put a file in the place of /dev/null.
+fn is_irreplaceable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
 pub fn folder_of(path: &Path) -> &Path {

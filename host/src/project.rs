@@ -1,13 +1,15 @@
 //! The project file, `brownout.yaml`. It is also the format of `--config`, and a stored one: add to it, never rename.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use brownout_profiles::document::{Document, Format};
-use brownout_profiles::{Matcher, OneOrMany, Pattern};
+use brownout_profiles::{Matcher, OneOrMany, Pattern, TimeSpan};
 use brownout_server::{Error, TargetSpec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::access::ClusterChoice;
 use crate::files;
 
 pub const FILE_NAME: &str = "brownout.yaml";
@@ -55,6 +57,13 @@ pub struct Project {
     pub isolate: Option<Isolate>,
     /// TCP ports of an isolated subject for the host to reach: PORT, HOST_PORT:PORT or IP:HOST_PORT:PORT.
     pub publish: Option<OneOrMany<String>>,
+    /// What the subject of a local cluster may dial beyond this machine: HOST, HOST:PORT, *.DOMAIN, or * for anything.
+    pub allow: Option<OneOrMany<String>>,
+    /// Variables for the subject. One with no value is taken from Brownout's own environment.
+    #[serde(default)]
+    pub env: BTreeMap<String, Option<String>>,
+    /// How long the subject may take over each finalizer of the work, on your own cluster.
+    pub cleanup_timeout: Option<TimeSpan>,
     /// Further dependencies to stand in front of.
     #[serde(default)]
     pub targets: Vec<TargetSpec>,
@@ -109,6 +118,17 @@ impl Project {
 
     pub fn json_schema() -> serde_json::Value {
         schemars::schema_for!(Self).into()
+    }
+
+    /// The one in the current folder, or an empty one.
+    pub fn of_current_folder() -> Result<Self, Error> {
+        let path = Path::new(FILE_NAME);
+        if path.exists() { Self::read(path) } else { Ok(Self::default()) }
+    }
+
+    pub fn cluster(&self) -> ClusterChoice {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| self.folder.join(path).into());
+        ClusterChoice::new(kubeconfig, self.context.clone())
     }
 
     /// Empty for the current folder.

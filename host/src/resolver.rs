@@ -19,10 +19,12 @@ impl ResolvConf {
         )
     }
 
-    /// The target `dns`, in front of these nameservers.
-    pub fn plan(&self) -> Result<TargetPlan, Error> {
+    /// A target in front of these nameservers.
+    pub fn plan(&self, name: &str) -> Result<TargetPlan, Error> {
         let spec = |nameserver: &String| {
-            format!("name={DNS},protocol=dns,upstream={nameserver}").parse().map_err(Error::Invalid)
+            format!("name={name},protocol=dns,upstream={nameserver}")
+                .parse()
+                .map_err(Error::Invalid)
         };
         Ok(TargetSpec::plan_all(
             &self.nameservers().iter().map(spec).collect::<Result<Vec<_>, _>>()?,

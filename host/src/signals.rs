@@ -34,3 +34,12 @@ pub fn stop_when_stdin_closes(stop: CancellationToken) {
         stop.cancel();
     });
 }
+
+/// Waits for a request to stop that comes after `stop` has been cancelled.
+pub async fn insistence(stop: &CancellationToken) {
+    stop.cancelled().await;
+    match stop_requests() {
+        Ok(again) => again.cancelled().await,
+        Err(_) => std::future::pending().await,
+    }
+}

@@ -1,25 +1,17 @@
 //! The targets that flags and config files describe.
 
-use std::ffi::{OsStr, OsString};
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use brownout_server::{Error, Kubeconfig, TargetInfo, TargetPlan, TargetSpec};
-use serde::Serialize;
+use brownout_server::{Error, TargetInfo, TargetPlan, TargetSpec};
 
-use crate::process::Scratch;
+use crate::access::{ClusterAccess, ClusterChoice};
+use crate::process::{Environment, Scratch};
 use crate::project::Project;
 
-pub const APISERVER: &str = "apiserver";
-
-pub type Environment = Vec<(String, OsString)>;
-
 /// What Brownout stands in front of.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Targets {
-    /// A path, or a list of them.
-    pub kubeconfig: Option<OsString>,
-    pub context: Option<String>,
+    pub cluster: ClusterChoice,
     /// Each in the syntax of `--target`.
     pub endpoints: Vec<String>,
     pub config: Option<PathBuf>,
@@ -27,7 +19,7 @@ pub struct Targets {
 
 impl Targets {
     pub fn files(&self) -> Vec<PathBuf> {
-        self.kubeconfig.iter().flat_map(std::env::split_paths).chain(self.config.clone()).collect()
+        self.cluster.files().into_iter().chain(self.config.clone()).collect()
     }
 
     /// All but the kubeconfig's.
@@ -39,14 +31,6 @@ impl Targets {
         }
         TargetSpec::plan_all(&specs)
     }
-}
-
-pub async fn plan_cluster(
-    kubeconfig: &OsStr,
-    context: Option<&str>,
-    listen: Option<SocketAddr>,
-) -> Result<TargetPlan, Error> {
-    Kubeconfig::read(kubeconfig)?.plan(APISERVER, context, listen).await
 }
 
 pub fn variable_name(prefix: &str, target: &str) -> String {
@@ -69,22 +53,13 @@ pub fn address_variables(
 /// What a profile's commands need in order to reach the real servers, past Brownout.
 pub fn real_servers(
     targets: &[TargetInfo],
-    kubeconfig: Option<&OsStr>,
-    context: Option<&str>,
+    cluster: Option<&ClusterAccess>,
     scratch: &Scratch,
 ) -> Result<Environment, Error> {
     let mut environment =
         address_variables("BROWNOUT_UPSTREAM", targets, |endpoint| endpoint.upstream.to_string());
-    let Some(kubeconfig) = kubeconfig else { return Ok(environment) };
-    let mut list = OsString::new();
-    if let Some(context) = context {
-        // The first file of a list chooses the context.
-        let chooser =
-            serde_json::json!({"apiVersion": "v1", "kind": "Config", "current-context": context});
-        list.push(scratch.write("context", &chooser.to_string())?);
-        list.push(":");
+    if let Some(cluster) = cluster {
+        environment.extend(cluster.environment(scratch)?);
     }
-    list.push(kubeconfig);
-    environment.push(("KUBECONFIG".into(), list));
     Ok(environment)
 }

@@ -12,6 +12,9 @@ type Maker = dyn Fn(Domain, Type, Option<Protocol>) -> io::Result<Socket> + Send
 
 static DIAL_MARK: AtomicU32 = AtomicU32::new(0);
 
+/// Keeps Brownout's dials into a private network from being led out of it again.
+const INWARD_MARK: u32 = 1;
+
 /// By default, the one that this process is in.
 #[derive(Clone, Default)]
 pub struct Network(pub(crate) Option<Arc<Maker>>);
@@ -53,7 +56,7 @@ impl Network {
     /// A socket that can dial `address`, past a capture.
     pub(crate) fn dialer(&self, address: SocketAddr, kind: Type) -> io::Result<Socket> {
         let socket = self.socket(Domain::for_address(address), kind, None)?;
-        match DIAL_MARK.load(Ordering::Relaxed) {
+        match if self.is_private() { INWARD_MARK } else { DIAL_MARK.load(Ordering::Relaxed) } {
             0 => {}
             #[cfg(target_os = "linux")]
             mark => socket.set_mark(mark)?,

@@ -105,7 +105,7 @@ pub async fn verify_finished(selection: &PodSelection) -> Result<Option<Report>,
     if selection.selectors.is_empty() {
         return Ok(None);
     }
-    let client = Client::new(selection.kubeconfig.as_deref(), selection.context.as_deref()).await?;
+    let client = Client::new(&selection.cluster.resolve()?).await?;
     let mut pods = Vec::new();
     for selector in &selection.selectors {
         pods.extend(Selected::new(&client, selector).get(&client).await?);

@@ -17,4 +17,4 @@ pub use lives::follow_own_pod;
 pub use pod::PodSelection;
 pub use poll::poll;
 pub use verify::{VerifySpec, verify};
-pub use workload::{WorkloadPath, WorkloadSpec, restore_workload, run_workload};
+pub use workload::{WorkloadPath, WorkloadSpec, run_workload};

@@ -1,11 +1,12 @@
 //! Finds the sidecars of pods, and reaches their control services.
 
-use std::ffi::OsString;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use brownout_cluster::sidecar::{CONTAINER, CONTROL_PORT, subject_of};
 use brownout_cluster::{Client, Collection, Fields};
+use brownout_host::access::ClusterChoice;
+use brownout_host::process::{Environment, Scratch};
 use brownout_report::terminal;
 use brownout_server::Error;
 use futures_util::StreamExt;
@@ -21,8 +22,7 @@ pub(crate) const START_TIME: Duration = Duration::from_secs(300);
 pub struct PodSelection {
     /// Each as NS/NAME, or a label selector as NS/KEY=VALUE.
     pub selectors: Vec<String>,
-    pub kubeconfig: Option<OsString>,
-    pub context: Option<String>,
+    pub cluster: ClusterChoice,
 }
 
 pub(crate) struct Pod {
@@ -41,9 +41,18 @@ pub(crate) struct Forward {
 }
 
 impl PodSelection {
+    /// For a profile's commands, so that they meet the pods' cluster. It lasts as long as the folder.
+    pub fn environment(&self) -> Result<(Environment, Option<Scratch>), Error> {
+        if self.selectors.is_empty() {
+            return Ok((Environment::new(), None));
+        }
+        let scratch = Scratch::new()?;
+        Ok((self.cluster.resolve()?.environment(&scratch)?, Some(scratch)))
+    }
+
     /// Waits for their sidecars to start.
     pub(crate) async fn find(&self) -> Result<Vec<Pod>, Error> {
-        let client = Client::new(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let client = Client::new(&self.cluster.resolve()?).await?;
         let deadline = Instant::now() + START_TIME;
         let mut pods = Vec::new();
         for selector in &self.selectors {

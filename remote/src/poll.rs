@@ -2,6 +2,7 @@
 
 use brownout_engine::Task;
 use brownout_harness::{Attended, Commands, Finished};
+use brownout_host::process::Environment;
 use brownout_profiles::Profile;
 use brownout_proto::v1::RunState;
 use brownout_server::Error;
@@ -10,8 +11,13 @@ use brownout_server::control::convert::from_task;
 use crate::Instance;
 
 /// Returns once the run has been judged.
-pub async fn poll(instance: &Instance, id: u64, profile: &Profile) -> Result<(), Error> {
-    Commands::new(profile, Vec::new()).attend(&mut Held { instance, id }).await
+pub async fn poll(
+    instance: &Instance,
+    id: u64,
+    profile: &Profile,
+    environment: Environment,
+) -> Result<(), Error> {
+    Commands::new(profile, environment).attend(&mut Held { instance, id }).await
 }
 
 struct Held<'a> {

@@ -120,6 +120,30 @@ fn on_a_local_cluster_crashes_with_one_cause_are_one_finding() {
 }
 
 #[test]
+fn findings_stay_until_new_results_replace_them() {
+    let ground = Ground::new();
+    let explore = |flags: &str| {
+        ground
+            .explore(&format!("--faults status --within 1s {flags}"), "--flaw exit-at-startup")
+            .run()
+    };
+    ground.folder.write("base.yaml", "expect: [survives]\nsettle: 2s");
+    let stored = || {
+        words("sh -c")
+            .arg("tail -n +1 *.yaml exploration/*")
+            .current_dir(ground.folder.path("brownout-findings"))
+            .run()
+            .ok()
+    };
+    explore("").exits(1, "the subject dies");
+    let before = stored();
+    let mut broken = ground.explore("--faults status --within 1s", "--flaw exit-at-startup");
+    broken.env("PATH", "/nonexistent").run().exits(2, "no such program");
+    explore("--budget 1ms").exits(3, "untried");
+    assert_eq!(stored(), before);
+}
+
+#[test]
 fn a_field_that_a_validation_rule_requires_is_never_removed() {
     let folder = Folder::new();
     let rule =

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod bystanders;
 mod capture;
 mod capture_ending;
 mod capture_programs;
@@ -10,6 +11,7 @@ mod capture_scope;
 mod client_incidents;
 mod clients;
 mod compatibility;
+mod confinement;
 mod control;
 mod control_load;
 mod dependability;
@@ -25,6 +27,7 @@ mod incidents;
 mod inject;
 mod isolate;
 mod kubernetes_faults;
+mod ledger;
 mod operators;
 mod other_clusters;
 mod outputs;

@@ -13,13 +13,16 @@ fn on_a_real_kubelet() {
         let node = Node::start();
         node.import("localhost/operator:test", sh("command -v controller-runtime").trim());
         node.kubectl("apply -f").arg(subject_file("widgets.yaml")).run().ok();
-        let parts: [fn(&Node); 8] = [
+        let parts: [fn(&Node); 11] = [
             operators,
             a_pod_from_inside,
             time_zero_waits_for_the_subject,
             workload::a_sound_operator_passes_on_work,
             workload::a_fragile_operator_fails,
-            workload::it_is_put_back_whatever_happens,
+            workload::a_deployment_keeps_its_history_its_owners_and_what_others_change,
+            workload::a_daemonset_keeps_its_history,
+            workload::a_pod_that_cannot_start_is_explained,
+            crate::bystanders::no_ending_harms_a_bystander,
             workload::a_finished_job_is_verified,
             workload::every_life_is_kept,
         ];

@@ -24,24 +24,28 @@ impl Trial {
         )
     }
 
-    /// The sixth poll fails.
     fn judge(&self, reconciles: &str, traits: &str) -> Verdict {
-        let fault = "match: {verb: list, resource: widgets}, inject: {status: {code: 500}}, skip: 5, times: 1";
-        let profile = format!(
-            "{}\nsettle: 0s\nexpect: [recovers, {{reconciles: {{{reconciles}}}}}]",
-            rule("apiserver", fault)
-        );
-        let script = subject_file("poller.py");
-        let subject: Vec<_> = ["python3", &script, &self.namespace]
-            .into_iter()
-            .chain(traits.split_whitespace())
-            .collect();
-        judge(&profile, &self.flags(), &subject)
+        judge_poller(&self.flags(), &self.namespace, reconciles, traits)
     }
 
     fn widgets(&self) -> String {
         self.cluster.kubectl(&format!("get widgets -n {} -o name", self.namespace)).run().ok()
     }
+}
+
+/// The sixth poll fails.
+fn judge_poller(flags: &str, namespace: &str, reconciles: &str, traits: &str) -> Verdict {
+    let fault =
+        "match: {verb: list, resource: widgets}, inject: {status: {code: 500}}, skip: 5, times: 1";
+    let profile = format!(
+        "{}\nsettle: 0s\nexpect: [recovers, {{reconciles: {{{reconciles}}}}}]",
+        rule("apiserver", fault)
+    );
+    let script = subject_file("poller.py");
+    let subject = Vec::from_iter(
+        ["python3", &script, namespace].into_iter().chain(traits.split_whitespace()),
+    );
+    judge(&profile, flags, &subject)
 }
 
 #[test]
@@ -56,9 +60,17 @@ fn a_copy_tells_a_live_worker_from_a_dead_one_with_a_heartbeat() {
 
 #[test]
 fn a_singleton_is_tried_with_a_removal_or_a_change() {
-    Trial::new().judge("within: 12s", "singleton").is("pass", "the removal of configmaps a");
+    // What the subject has made is removed only from a local cluster.
+    let local = format!(
+        "--local-cluster --apply {} --work {}",
+        subject_file("widgets.yaml"),
+        subject_file("widget.yaml")
+    );
+    judge_poller(&local, "default", "within: 12s", "singleton")
+        .is("pass", "the removal of configmaps a");
+    judge_poller(&local, "default", "within: 9s", "singleton dies")
+        .is("fail", "the removal of configmaps a");
     Trial::new().judge("within: 12s", "singleton content").is("pass", "a change to Widget a");
-    Trial::new().judge("within: 9s", "singleton dies").is("fail", "the removal of configmaps a");
 }
 
 #[test]
@@ -82,13 +94,13 @@ fn an_interrupted_run_removes_its_own_work_and_no_other() {
     trial.cluster.kubectl(&create).feed(widget("theirs")).ok();
     let more = folder.write("more.yaml", widget("theirs") + &widget("ours"));
     let profile = folder.write("profile.yaml", "expect: [reconciles]\nsettle: 1h");
-    let subject = format!("python3 {} {} finalizer", subject_file("poller.py"), trial.namespace);
+    let subject = format!("python3 {} {}", subject_file("poller.py"), trial.namespace);
     let mut run = brownout(&format!(
         "run {profile} --no-control {} --work {more} -- {subject}",
         trial.flags()
     ))
     .start();
-    run.expect("the Widget `theirs` is there already");
+    run.expect("/theirs is there already");
     run.expect("acted on it");
     assert_eq!(trial.widgets().lines().count(), 4);
     run.signal(Signal::INT);

@@ -1,93 +1,184 @@
 //! Deployed operators and Jobs. These are parts of the test on a real kubelet.
 
+use std::process::Command;
+
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// The controller-runtime subject, deployed in a namespace of its own.
-struct Operator<'a> {
+const LONG: &str = "run apiserver-refused --set outage=10m";
+
+/// The controller-runtime subject, deployed by server-side apply in a namespace of its own.
+pub struct Operator<'a> {
     node: &'a Node,
     namespace: &'static str,
-    kind: &'static str,
-    spec: String,
+    manifest: Value,
 }
 
 impl<'a> Operator<'a> {
-    fn deploy(node: &'a Node, namespace: &'static str, kind: &'static str, flaw: &str) -> Self {
+    /// `spec` is what it has beside its selector and its template.
+    pub fn deploy(
+        node: &'a Node,
+        namespace: &'static str,
+        kind: &str,
+        flags: &[&str],
+        mut spec: Value,
+    ) -> Self {
         node.kubectl(&format!("create namespace {namespace}")).run().ok();
         let account = format!("--serviceaccount {namespace}:default --clusterrole cluster-admin");
         node.kubectl(&format!("create clusterrolebinding {namespace} {account}")).run().ok();
-        let arguments = [format!("--namespace={namespace}"), format!("--flaw={flaw}")];
+        let arguments = [&["--namespace", namespace], flags].concat();
         let container =
             json!({"name": "it", "image": "localhost/operator:test", "args": arguments});
         let labels = json!({"app": "it"});
-        let workload = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "it"}, "spec": {
-            "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
-        }});
-        node.kubectl(&format!("-n {namespace} create -f -")).feed(workload.to_string()).ok();
-        let operator = Self { node, namespace, kind, spec: String::new() };
-        Self { spec: operator.get("{.spec}"), ..operator }
+        spec["selector"] = json!({"matchLabels": labels});
+        spec["template"] =
+            json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+        let manifest = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "it"}, "spec": spec});
+        let operator = Self { node, namespace, manifest };
+        operator.apply();
+        operator
     }
 
-    fn get(&self, path: &str) -> String {
-        let get = format!("-n {} get {} it -o jsonpath={path}", self.namespace, self.kind);
-        self.node.kubectl(&get).run().ok()
+    fn apply(&self) {
+        self.kubectl("apply --server-side -f -").feed(self.manifest.to_string()).ok();
+        self.await_rollout();
     }
 
-    fn brownout(&self, arguments: &str) -> std::process::Command {
-        let Self { namespace, kind, node, .. } = self;
-        let kubeconfig = &node.cluster.kubeconfig;
-        brownout(&format!("{arguments} --workload {namespace}/{kind}/it --kubeconfig {kubeconfig}"))
+    pub fn await_rollout(&self) {
+        self.kubectl("rollout status IT --timeout 100s").run().ok();
     }
 
-    #[track_caller]
-    fn assert_as_it_was(&self) {
-        assert_eq!(self.get("{.spec}"), self.spec);
-        assert!(!self.get("{.metadata.annotations}").contains("brownout"));
+    /// `IT` stands for the workload.
+    fn kubectl(&self, arguments: &str) -> Command {
+        let it = format!("{}/it", self.manifest["kind"].as_str().unwrap());
+        self.node.kubectl(&format!("-n {} {}", self.namespace, arguments.replace("IT", &it)))
+    }
+
+    fn brownout(&self, arguments: &str) -> Command {
+        let (kind, kubeconfig) =
+            (self.manifest["kind"].as_str().unwrap(), &self.node.cluster.kubeconfig);
+        brownout(&format!(
+            "{arguments} --workload {}/{kind}/it --kubeconfig {kubeconfig}",
+            self.namespace
+        ))
+    }
+
+    /// Its spec, its history, who owns which field, and all else that a run could leave in its namespace.
+    fn state(&self) -> [String; 4] {
+        let owners = "get IT --show-managed-fields -o jsonpath={.metadata.managedFields[?(@.operation==\"Apply\")]}{..manager}";
+        let others = "get deployments,statefulsets,daemonsets,replicasets,controllerrevisions,configmaps,widgets,pvc -o jsonpath={.items[*].metadata.uid}";
+        ["get IT -o jsonpath={.spec}", "rollout history IT", owners, others]
+            .map(|it| self.kubectl(it).run().ok())
+    }
+
+    /// Starts a long run, and waits until the workload's pods have given way to Brownout's.
+    fn start_long_run(&self) -> Running {
+        let running = self.brownout(LONG).start();
+        until("only Brownout's pod runs", || {
+            let pods =
+                |selector| self.kubectl(&format!("get pods -o name -l {selector}")).run().ok();
+            !pods("brownout.example/run").is_empty() && pods("!brownout.example/run").is_empty()
+        });
+        running
     }
 }
 
 pub fn a_sound_operator_passes_on_work(node: &Node) {
-    let operator = Operator::deploy(node, "sound", "Deployment", "");
+    let operator = Operator::deploy(node, "sound", "Deployment", &[], json!({}));
+    let before = operator.state();
     let report = node.folder.path("sound.json");
     let run = format!("run suite:smoke --work {} --report {report}", subject_file("widget.yaml"));
     operator.brownout(&run).run().exits(0, "PASS overall");
     let report: Value = serde_json::from_str(&node.folder.read("sound.json")).unwrap();
     assert!(report["runs"].as_array().unwrap().iter().all(|run| run["judgedOn"] == "work"));
-    operator.assert_as_it_was();
-    assert_eq!(node.kubectl("-n sound get widgets -o name").run().ok(), "");
+    until("the garbage of the work is collected", || operator.state() == before);
 }
 
+/// It is a StatefulSet that deletes the volumes of the pods that it is scaled down by.
 pub fn a_fragile_operator_fails(node: &Node) {
-    let operator = Operator::deploy(node, "fragile", "StatefulSet", "exit-at-startup");
-    let ran = operator.brownout("run suite:smoke").run().exits(1, "FAIL overall");
+    let size = json!({"storage": "1Mi"});
+    for name in ["one", "two"] {
+        let spec = json!({"capacity": size, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": node.folder.path(name)}});
+        let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec});
+        node.kubectl("create -f -").feed(volume.to_string()).ok();
+    }
+    let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": size}}});
+    let spec = json!({"replicas": 2, "volumeClaimTemplates": [claim], "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
+    let operator =
+        Operator::deploy(node, "fragile", "StatefulSet", &["--flaw=exit-at-startup"], spec);
+    let before = operator.state();
+    let ran = operator
+        .brownout("run apiserver-refused-at-startup watch-expired")
+        .run()
+        .exits(1, "FAIL overall");
     ran.exits(1, "survives  the subject exited with code 1").exits(1, "PASS  watch-expired");
-    operator.assert_as_it_was();
+    operator.await_rollout();
+    assert_eq!(operator.state(), before);
 }
 
-pub fn it_is_put_back_whatever_happens(node: &Node) {
-    let operator = Operator::deploy(node, "stopped", "Deployment", "");
-    let long = "run apiserver-refused --set outage=10m";
-    let stop_with = |signal: &str| {
-        let mut running = operator.brownout(long).start();
-        running.expect("rolling a fresh pod");
-        assert_has(operator.get("{.spec}"), "brownout");
-        sh(&format!("kill -{signal} {}", running.child.id()));
-        running.finish()
-    };
-    stop_with("INT").exits(3, "is as it was");
-    operator.assert_as_it_was();
-    stop_with("KILL");
-    operator.brownout(long).run().exits(4, "brownout cleanup --workload stopped/deployment/it");
-    operator.brownout("cleanup").run().exits(0, "back as it was");
-    operator.assert_as_it_was();
+pub fn a_deployment_keeps_its_history_its_owners_and_what_others_change(node: &Node) {
+    let mut operator = Operator::deploy(node, "stopped", "Deployment", &[], json!({"replicas": 2}));
+    let before = operator.state();
+    let mut running = operator.start_long_run();
+    operator.brownout(LONG).run().exits(4, "brownout cleanup --workload stopped/deployment/it");
+    running.signal(Signal::INT);
+    assert_eq!(running.finish().code, Some(3));
+    assert_eq!(operator.state(), before);
+    operator.manifest["spec"]["replicas"] = 1.into();
+    operator.apply();
 
-    operator.brownout(&format!("{long} --image localhost:1/none")).run().exits(4, "ErrImagePull");
-    let restrict = "label namespace stopped pod-security.kubernetes.io/enforce=restricted";
-    node.kubectl(restrict).run().ok();
-    operator.brownout(long).run().exits(4, "violates PodSecurity");
-    operator.assert_as_it_was();
+    let mut running = operator.start_long_run();
+    operator.kubectl("set env IT CHANGED=meanwhile").run().ok();
+    running.signal(Signal::KILL);
+    running.finish();
+    operator.brownout("cleanup -n stopped").run().exits(0, "back as it was");
+    assert_eq!(
+        operator.kubectl("get IT -o jsonpath={.spec.replicas}{..env[0].value}").run().ok(),
+        "1meanwhile"
+    );
+
+    let mut running = operator.start_long_run();
+    operator.kubectl("scale IT --replicas 3").run().ok();
+    running.finish().exits(4, "someone has started stopped/deployment/it again");
+    assert_eq!(operator.kubectl("get IT -o jsonpath={.spec.replicas}").run().ok(), "3");
+}
+
+pub fn a_daemonset_keeps_its_history(node: &Node) {
+    let mut operator =
+        Operator::deploy(node, "daemon", "DaemonSet", &[], json!({"revisionHistoryLimit": 1}));
+    operator.manifest["spec"]["template"]["spec"]["nodeSelector"] =
+        json!({"kubernetes.io/os": "linux"});
+    operator.apply();
+    let before = operator.state();
+    let mut running = operator.start_long_run();
+    running.signal(Signal::INT);
+    running.finish();
+    operator.await_rollout();
+    assert_eq!(operator.state(), before);
+}
+
+pub fn a_pod_that_cannot_start_is_explained(node: &Node) {
+    let operator = Operator::deploy(node, "refused", "Deployment", &[], json!({}));
+    let before = operator.state();
+    operator.brownout(&format!("{LONG} --image localhost:1/none")).run().exits(4, "ErrImagePull");
+    operator.await_rollout();
+    node.kubectl("label namespace refused pod-security.kubernetes.io/enforce=restricted")
+        .run()
+        .ok();
+    operator.brownout(LONG).run().exits(4, "violates PodSecurity");
+    assert_eq!(operator.state(), before);
+
+    let spec = &before[0];
+    operator.kubectl("scale IT --replicas 0").run().ok();
+    operator
+        .kubectl("annotate IT")
+        .arg(format!("brownout.example/original-spec={spec}"))
+        .run()
+        .ok();
+    operator.brownout("cleanup -n refused").run().exits(0, "back as it was");
+    assert_eq!(&operator.state()[0], spec, "the spec that release 0.1 stored is put back");
 }
 
 fn start_job(node: &Node, name: &str, flags: &str, restarts: &str, script: &str) {

@@ -5,7 +5,6 @@ Usage: poller.py NAMESPACE [TRAIT]...
   singleton   only the Widget `a` is its business
   content     it never looks at a ConfigMap again, and acts only on a changed spec
   heartbeat   it stamps the status of every Widget in each round
-  finalizer   it puts one on each Widget, and never takes it off
   idle        it only polls
   dies        after one failed call, only its polling and its heartbeat go on
 """
@@ -30,9 +29,6 @@ def reconcile(widget: dict[str, Any]) -> None:
     name, uid = metadata["name"], metadata["uid"]
     if "content" in traits and generations.get(uid) == metadata["generation"]:
         return
-    if "finalizer" in traits and not metadata.get("finalizers"):
-        patch = {"metadata": {"finalizers": ["brownout.example/hold"]}}
-        custom.patch_namespaced_custom_object(*WIDGETS, name, patch)
     # The name says nothing of its owner.
     settings = f"settings-{uid[:8]}-{metadata['generation']}" if "singleton" not in traits else "a"
     owner = {"apiVersion": widget["apiVersion"], "kind": "Widget", "name": name, "uid": uid}

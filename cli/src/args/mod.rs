@@ -13,6 +13,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use brownout_host::access::ClusterChoice;
+use brownout_host::project::Project;
 use brownout_profiles::parse_duration;
 use brownout_report::ReportFiles;
 use brownout_server::{Error, TargetSpec, parse_listen};
@@ -71,7 +73,7 @@ pub enum Command {
     Report(Report),
     /// Say what works on this host, and how to get the rest
     Doctor(Host),
-    /// Remove what an earlier capture or `run --workload` left behind
+    /// Remove what a run or a capture left behind when it was killed
     Cleanup(Cleanup),
     #[command(subcommand, hide = true)]
     Internal(Internal),
@@ -222,8 +224,7 @@ pub struct Targets {
 impl Targets {
     pub fn spec(&self) -> brownout_host::targets::Targets {
         brownout_host::targets::Targets {
-            kubeconfig: self.kubeconfig.clone(),
-            context: self.context.clone(),
+            cluster: ClusterChoice::new(self.kubeconfig.clone(), self.context.clone()),
             endpoints: self.target.clone(),
             config: self.config.clone(),
         }
@@ -274,6 +275,18 @@ impl Reports {
     pub fn files(&self) -> Result<ReportFiles, Error> {
         ReportFiles::new(&self.report)
     }
+}
+
+/// For a command that reads nothing else of the project file.
+fn cluster_of(
+    kubeconfig: &Option<OsString>,
+    context: &Option<String>,
+) -> Result<ClusterChoice, Error> {
+    let of_flags = ClusterChoice::new(kubeconfig.clone(), context.clone());
+    if kubeconfig.is_some() {
+        return Ok(of_flags);
+    }
+    Ok(of_flags.or(&Project::of_current_folder()?.cluster()))
 }
 
 fn check_target(text: &str) -> Result<String, String> {

@@ -2,12 +2,15 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use brownout_remote::WorkloadPath;
-use brownout_server::TargetSpec;
+use brownout_host::access::ClusterChoice;
+use brownout_profiles::parse_duration;
+use brownout_remote::{PodSelection, WorkloadPath};
+use brownout_server::{Error, TargetSpec};
 use clap::Args;
 
-use super::{Host, Tuning};
+use super::{Host, Tuning, cluster_of};
 
 const IMAGE: &str = concat!("localhost/brownout:", env!("CARGO_PKG_VERSION"));
 
@@ -44,9 +47,9 @@ pub struct Inject {
 #[derive(Args)]
 #[command(next_help_heading = "A deployed operator")]
 pub struct Deployed {
-    /// Judge this Deployment, StatefulSet or DaemonSet in place of a CMD, and then put it back as it was
+    /// Judge this Deployment, StatefulSet or DaemonSet in place of a CMD. It is paused while a twin with the sidecar runs
     #[arg(long, value_name = "NS/KIND/NAME", conflicts_with_all = [
-        "command", "local_cluster", "controllers", "apply", "stand_in", "job", "start_when", "isolate", "publish", "config", "journal",
+        "command", "local_cluster", "controllers", "apply", "stand_in", "job", "start_when", "isolate", "publish", "config", "journal", "allow", "env",
     ])]
     pub workload: Option<WorkloadPath>,
     /// Its container to judge [default: the only one, or kubectl's default container]
@@ -64,15 +67,34 @@ pub struct Deployed {
 pub struct Cleanup {
     #[command(flatten)]
     pub host: Host,
-    /// Put back this workload, after a `run --workload` that was killed
+    /// Search this cluster for what killed runs left, and resume what they paused
+    #[arg(long, value_name = "F")]
+    pub kubeconfig: Option<OsString>,
+    /// Search this context's cluster
+    #[arg(long, value_name = "C")]
+    pub context: Option<String>,
+    /// Search only this namespace
+    #[arg(long, short, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// Also put back this workload, if a killed run has wired it in place
     #[arg(long, value_name = "NS/KIND/NAME")]
     pub workload: Option<WorkloadPath>,
-    /// For --workload [default: kubectl's own]
-    #[arg(long, value_name = "F", requires = "workload")]
-    pub kubeconfig: Option<OsString>,
-    /// For --workload [default: kubectl's own]
-    #[arg(long, value_name = "C", requires = "workload")]
-    pub context: Option<String>,
+    /// How long to wait for each finalizer [default: 2m]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub cleanup_timeout: Option<Duration>,
+}
+
+impl Cleanup {
+    pub fn cluster(&self) -> Result<ClusterChoice, Error> {
+        cluster_of(&self.kubeconfig, &self.context)
+    }
+
+    pub fn is_about_a_cluster(&self) -> bool {
+        self.kubeconfig.is_some()
+            || self.context.is_some()
+            || self.namespace.is_some()
+            || self.workload.is_some()
+    }
 }
 
 #[derive(Args)]
@@ -94,10 +116,21 @@ pub struct Pods {
     /// Reach this pod's sidecar: NS/NAME, or a label selector as NS/KEY=VALUE
     #[arg(long, global = true, value_name = "NS/NAME")]
     pub pod: Vec<String>,
-    /// For --pod [default: kubectl's own]
+    /// For --pod [default: the project file's, or kubectl's own]
     #[arg(long, global = true, value_name = "F", requires = "pod")]
-    pub kubeconfig: Option<String>,
-    /// For --pod [default: kubectl's own]
+    pub kubeconfig: Option<OsString>,
+    /// For --pod [default: the project file's, or kubectl's own]
     #[arg(long, global = true, value_name = "C", requires = "pod")]
     pub context: Option<String>,
+}
+
+impl Pods {
+    pub fn selection(&self) -> Result<PodSelection, Error> {
+        let cluster = if self.pod.is_empty() {
+            ClusterChoice::default()
+        } else {
+            cluster_of(&self.kubeconfig, &self.context)?
+        };
+        Ok(PodSelection { selectors: self.pod.clone(), cluster })
+    }
 }

@@ -2,17 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use brownout_cluster::stand_in::WorkloadName;
-use brownout_harness::{self as harness, Publish};
+use brownout_harness::{self as harness, Allowed, Publish};
 use brownout_host::project::FILE_NAME;
-use brownout_profiles::Pattern;
 use brownout_profiles::document::read_text;
+use brownout_profiles::{Pattern, parse_duration};
 use brownout_report::terminal;
 use brownout_server::Error;
 use clap::{Args, ValueEnum};
 
-use super::Targets;
+use super::{Targets, cluster_of};
 
 const MAX_STDIN_BYTES: usize = 64 << 20;
 
@@ -48,12 +49,21 @@ pub struct Setting {
     /// Time zero is when the subject prints a matching line
     #[arg(long, value_name = "REGEX")]
     pub start_when: Option<Pattern>,
-    /// Give the subject a private network [default: auto, which does for --as, the system's DNS and counted dials]
+    /// Give the subject a private network [default: auto, which does for --local-cluster, the system's DNS and counted dials]
     #[arg(long, value_enum, value_name = "WHEN")]
     pub isolate: Option<Isolate>,
     /// Let the host reach a TCP port of an isolated subject: PORT, HOST_PORT:PORT or IP:HOST_PORT:PORT
     #[arg(long, value_name = "PORT")]
     pub publish: Vec<Publish>,
+    /// Let the subject of a local cluster dial this beyond the machine: HOST, HOST:PORT, *.DOMAIN, or * for anything
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
+    pub allow: Vec<Allowed>,
+    /// Give the subject a variable. NAME alone passes on your own
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub env: Vec<String>,
+    /// On your own cluster: how long to wait for each finalizer of the work [default: 2m]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub cleanup_timeout: Option<Duration>,
     /// The subject. {kubeconfig} and {target:NAME} are replaced [default: as brownout.yaml says]
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<OsString>,
@@ -86,6 +96,12 @@ impl Setting {
         override_list(&mut setting.work, &self.work);
         override_list(&mut setting.rendering.values, &self.values);
         override_list(&mut setting.publish, &self.publish);
+        override_list(&mut setting.allow, &self.allow);
+        setting.env.extend(self.env.iter().map(|variable| match variable.split_once('=') {
+            Some((name, value)) => (name.into(), Some(value.into())),
+            None => (variable.clone(), None),
+        }));
+        setting.cleanup_timeout = self.cleanup_timeout.or(setting.cleanup_timeout);
         setting.rendering.namespace = self.namespace.clone().or(setting.rendering.namespace);
         setting.stand_in = self.stand_in.clone().or(setting.stand_in);
         setting.start_when = self.start_when.clone().or(setting.start_when);
@@ -99,13 +115,15 @@ impl Setting {
         Self::with_stdin(setting)
     }
 
-    /// The flags that `--workload` takes. The project file describes a subject that runs here.
+    /// The flags that `--workload` takes. Of the project file, which describes a subject that runs here, only the cluster counts.
     pub fn of_deployed(&self) -> Result<harness::Setting, Error> {
         let mut setting = harness::Setting {
             targets: self.targets.spec(),
             work: self.work.clone(),
+            cleanup_timeout: self.cleanup_timeout,
             ..harness::Setting::default()
         };
+        setting.targets.cluster = cluster_of(&self.targets.kubeconfig, &self.targets.context)?;
         setting.rendering.values = self.values.clone();
         setting.rendering.namespace = self.namespace.clone();
         Self::with_stdin(setting)
@@ -136,25 +154,20 @@ impl Setting {
 
     /// What a project file asks of a throwaway cluster is never done to a real one.
     fn choose_cluster(&self, setting: &mut harness::Setting) {
-        let names_own = self.targets.kubeconfig.is_some() || self.targets.context.is_some();
-        if names_own && std::mem::take(&mut setting.local_cluster) {
+        let of_flags = self.targets.spec().cluster;
+        if of_flags.is_named() && std::mem::take(&mut setting.local_cluster) {
             terminal::note(
                 "on your own cluster, the project file's `apply`, `as`, `controllers` and `work` are left out",
             );
             setting.apply.clear();
             setting.work.clear();
+            setting.allow.clear();
             setting.rendering.values.clear();
             setting.stand_in = None;
             setting.controllers = false;
         }
-        let targets = &mut setting.targets;
-        targets.kubeconfig = self
-            .targets
-            .kubeconfig
-            .clone()
-            .or(targets.kubeconfig.take().filter(|_| !self.local_cluster));
-        targets.context =
-            self.targets.context.clone().or(targets.context.take().filter(|_| !self.local_cluster));
+        let cluster = &mut setting.targets.cluster;
+        *cluster = if self.local_cluster { of_flags } else { of_flags.or(cluster) };
         setting.local_cluster |= self.local_cluster;
     }
 }

@@ -15,19 +15,18 @@ pub(super) async fn that_may_be_missing(
     fields: BTreeSet<String>,
 ) -> Result<BTreeSet<String>, ApiError> {
     let collection = client.collection_of(object).await?;
-    let path = format!("{}?dryRun=All", collection.path());
     let mut copy = object.clone();
     copy["metadata"] = json!({
         "name": "brownout-dry-run",
         "labels": object["metadata"]["labels"],
         "annotations": object["metadata"]["annotations"],
     });
-    if client.post(&path, &copy).await.is_err() {
+    if client.dry_run(&collection, &copy).await.is_err() {
         return Ok(fields);
     }
     let mut kept = BTreeSet::new();
     for field in fields {
-        let may_be_missing = match client.post(&path, &without(&copy, &field)).await {
+        let may_be_missing = match client.dry_run(&collection, &without(&copy, &field)).await {
             Ok(admitted) => admitted.pointer(&field).is_none(),
             Err(error) => !matches!(error.code(), Some(400 | 403 | 422)),
         };

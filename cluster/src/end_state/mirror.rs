@@ -12,7 +12,7 @@ use super::admission::that_may_be_missing;
 use super::baseline::Schemas;
 use super::schema::{Schema, Size};
 use super::{Place, Snapshot, StageState};
-use crate::client::WATCH_PAUSE;
+use crate::api::WATCH_PAUSE;
 use crate::{ApiError, Change, Client, Collection, Fields};
 
 /// What cannot be listed, such as a review, is never stored.

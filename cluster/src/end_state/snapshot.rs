@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::{Collection, Fields};
+use crate::{Collection, Fields, RUN_LABEL};
 
 /// Bookkeeping, which a retry changes.
 const DROPPED_METADATA: [&str; 5] =
@@ -108,7 +108,8 @@ fn steady(value: &mut Value) {
         Value::Object(fields) => {
             fields.retain(|name, value| {
                 let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
-                !is_empty && !["uid", "observedGeneration"].contains(&name.as_str())
+                let is_empty = is_empty || holds_only_the_run_label(value);
+                !is_empty && !["uid", "observedGeneration", RUN_LABEL].contains(&name.as_str())
             });
             if let Some(Value::Array(conditions)) = fields.get_mut("conditions") {
                 // They say how it came about, and may outlive their cause.
@@ -120,6 +121,11 @@ fn steady(value: &mut Value) {
         Value::String(text) if is_time(text) => *value = "(a time)".into(),
         _ => {}
     }
+}
+
+/// Operators copy the labels of their work to what they make, so it may stand anywhere.
+fn holds_only_the_run_label(value: &Value) -> bool {
+    value.as_object().is_some_and(|labels| labels.len() == 1 && labels.contains_key(RUN_LABEL))
 }
 
 pub(super) fn is_time(text: &str) -> bool {

@@ -1,7 +1,8 @@
 //! Wires one pod template. An earlier wiring is undone first, so doing it twice changes nothing more.
 
+use brownout_host::access::APISERVER;
 use brownout_host::profiles::Found;
-use brownout_host::targets::{APISERVER, variable_name};
+use brownout_host::targets::variable_name;
 use brownout_profiles::suggest;
 use brownout_server::{Error, TargetSpec};
 use serde_json::{Value, json};

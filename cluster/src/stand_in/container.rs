@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::StandIn;
-use crate::{ApiError, Client, Collection, Fields};
+use crate::{Admin, ApiError, Collection, Fields};
 
 /// Longer than any run.
 const TOKEN_SECONDS: u64 = 30 * 24 * 3600;
@@ -27,7 +27,7 @@ pub enum Shortfall {
 
 #[derive(Clone)]
 pub struct Container {
-    pub(super) client: Client,
+    pub(super) client: Admin,
     pub(super) stand_in: StandIn,
 }
 
@@ -59,7 +59,7 @@ impl Store {
 }
 
 impl Container {
-    pub async fn find(client: &Client, stand_in: &StandIn) -> Result<Self, Shortfall> {
+    pub async fn find(client: &Admin, stand_in: &StandIn) -> Result<Self, Shortfall> {
         let pod = client.get(&stand_in.path()).await?.unwrap_or_else(|| stand_in.pod.clone());
         Ok(Self { client: client.clone(), stand_in: StandIn { pod, ..stand_in.clone() } })
     }

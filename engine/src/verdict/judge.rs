@@ -15,7 +15,7 @@ use super::timeline::Recorder;
 use super::trail::Trail;
 use super::unfit::Control;
 use super::{Evidence, ExpectationReport, FaultReport, JudgedOn, RunReport, Verdict};
-use crate::{EndReason, Event, RunId, RunSetup, WorkStage};
+use crate::{Egress, EndReason, Event, RunId, RunSetup, WorkStage};
 
 /// How long after a real outage a subject may still die of it, by a lost Lease for one.
 const AFTERMATH: Duration = Duration::from_secs(15);
@@ -30,6 +30,7 @@ pub struct Judge {
     /// Unlike the fact of that name, it is also set after the end.
     pub(super) cleared: Option<Duration>,
     pub(super) control: Option<Control>,
+    egress: Vec<Egress>,
     /// When the last event that was reported late had happened.
     last_late: Duration,
 }
@@ -129,6 +130,7 @@ impl Judge {
             ended: None,
             cleared: None,
             control: None,
+            egress: Vec::new(),
             last_late: Duration::ZERO,
         }
     }
@@ -187,6 +189,7 @@ impl Judge {
             Event::Work { stage: WorkStage::Control { expectation, reacted }, .. } => {
                 self.facts.work_controls.insert(*expectation, *reacted);
             }
+            Event::Egress { what, .. } => self.egress.push(what.clone()),
             _ if self.ended.is_some() => {}
             Event::Ended { reason, .. } => {
                 self.tell_programs(event, traffic, ledger);
@@ -328,7 +331,8 @@ impl Judge {
                     },
                 }
             };
-        let mut notes = self.diagnoses.notes(facts);
+        let mut notes = Egress::notes(&self.egress);
+        notes.extend(self.diagnoses.notes(facts));
         notes.extend(self.control_note());
         notes.extend(self.slots.iter().filter_map(|slot| match slot.reviewed(facts) {
             Standing::Waived(note) => note,
@@ -347,6 +351,7 @@ impl Judge {
             expectations,
             programs: facts.programs.reports(),
             notes,
+            egress: self.egress.clone(),
             subject_broken: broken.is_some(),
             panicked_in: self
                 .diagnoses

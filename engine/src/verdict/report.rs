@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Timeline;
+use crate::Egress;
 
 /// Ordered so that the worst is the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -82,6 +83,9 @@ pub struct RunReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub programs: Vec<ProgramReport>,
     pub notes: Vec<String>,
+    /// On a local cluster: what the subject tried to reach beyond this machine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub egress: Vec<Egress>,
     /// The subject fails with no faults too, so nothing was learned about them.
     pub subject_broken: bool,
     /// The function in which the subject first panicked, if its stack was seen.

@@ -176,14 +176,14 @@ impl<'a> Campaign<'a> {
             finding.iter().for_each(|finding| terminal::note(finding.announcement()));
         } else if progress.saved.elapsed() >= SAVE_EVERY {
             progress.saved = Instant::now();
-            Folder(&self.spec.out).save(self.exploration)?;
+            self.write_findings()?;
         }
         Ok(())
     }
 
     pub fn write_findings(&mut self) -> Result<(), Error> {
         let run = RunSpec { setting: self.spec.setting.clone(), ..RunSpec::default() };
-        Folder(&self.spec.out).write_findings(self.exploration, &run)
+        Folder(&self.spec.out).write_findings(self.exploration, &self.profiles.end_states, &run)
     }
 
     /// Takes from each crash's profile what it does not need. With fewer steps, an end state would differ anyway.

@@ -1,8 +1,10 @@
 //! The clean runs, which show the subject's calls and what it leaves in the cluster after each stage.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use brownout_cluster::end_state::Baseline;
+use brownout_engine::Egress;
 use brownout_engine::verdict::{Verdict, count};
 use brownout_host::files;
 use brownout_host::process::Scratch;
@@ -26,6 +28,7 @@ const PROBE_QUIET: Duration = Duration::from_secs(1);
 struct Recorded {
     traces: Vec<Trace>,
     baseline: Baseline,
+    egress: BTreeSet<Egress>,
 }
 
 /// Plans a new exploration, and writes its end states.
@@ -36,8 +39,9 @@ pub(super) async fn begin(
     workers: &mut [Worker<'_>],
 ) -> Result<Exploration, Error> {
     let mut exploration = Exploration { origin, ..Exploration::default() };
-    let Recorded { traces, mut baseline } =
+    let Recorded { traces, mut baseline, egress } =
         record_life(spec, profiles, workers, &mut exploration).await?;
+    exploration.notes.extend(Egress::notes(&Vec::from_iter(egress)));
     let calls = learn::calls(&traces, &spec.skip);
     if traces.iter().all(|trace| trace.exchanges.is_empty()) {
         return Err(Error::environment(
@@ -88,7 +92,7 @@ async fn record_life(
     let quiet = profiles.base.settle();
     let given = life::given_changes(&spec.changes);
     profiles.life = if spec.has_cluster() { life::only_start() } else { Vec::new() };
-    if spec.setting.work.is_empty() || spec.setting.job || !spec.can_renew_cluster() {
+    if !spec.leads_whole_life() {
         profiles.life.extend(given);
         return record(profiles, workers, CLEAN_RUNS, quiet).await;
     }
@@ -151,6 +155,7 @@ async fn record(
                     "make the subject work with no faults first",
                 ));
             }
+            recorded.egress.extend(ran.report.egress);
             recorded.traces.push(ran.trace);
         }
     }

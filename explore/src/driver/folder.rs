@@ -9,7 +9,7 @@ use brownout_profiles::document::to_yaml;
 use brownout_server::Error;
 
 use crate::judge::Outcome;
-use crate::merge::{Exploration, version1};
+use crate::merge::{Entry, Exploration, version1};
 
 /// A folder of its own, so that `--out` holds nothing but profiles.
 const INNER: &str = "exploration";
@@ -52,14 +52,19 @@ impl Folder<'_> {
         files::read_stored(&self.file(RECORD), WHAT)
     }
 
-    pub fn save(&self, exploration: &Exploration) -> Result<(), Error> {
+    /// Replaces what the folder holds, and so waits for a first result if that would cost an earlier one.
+    pub fn save(&self, exploration: &Exploration, end_states: &Path) -> Result<(), Error> {
+        let is_decided =
+            |entry: &Entry| !matches!(entry.outcome, Outcome::Untried | Outcome::OtherShard);
+        let has_results = exploration.is_finished() || exploration.entries.iter().any(is_decided);
+        if !has_results && !exploration.earlier_findings.is_empty() {
+            return Ok(());
+        }
+        let kept = self.end_states();
+        let copied =
+            std::fs::read(end_states).and_then(|states| files::write_whole(&kept, states, true));
+        copied.map_err(|error| files::unwritten(&kept, error))?;
         files::write_stored(&self.file(RECORD), exploration)
-    }
-
-    /// So that nothing of it is taken for the next one's.
-    pub fn clear(&self, earlier: &Exploration) {
-        let findings = earlier.entries.iter().map(|entry| self.profile_of(&entry.case.name()));
-        findings.chain([self.file(RECORD)]).for_each(|path| _ = std::fs::remove_file(path));
     }
 
     fn profile_of(&self, name: &str) -> PathBuf {
@@ -70,11 +75,20 @@ impl Folder<'_> {
     pub fn write_findings(
         &self,
         exploration: &mut Exploration,
+        end_states: &Path,
         run: &RunSpec,
     ) -> Result<(), Error> {
         let leaders: Vec<_> = exploration.groups().iter().map(|group| group.cases[0]).collect();
+        if exploration.is_finished() {
+            for case in std::mem::take(&mut exploration.earlier_findings) {
+                let _ = std::fs::remove_file(self.profile_of(&case.name()));
+            }
+        }
         for (index, entry) in exploration.entries.iter_mut().enumerate() {
             let path = self.profile_of(&entry.case.name());
+            if let Outcome::Found(failure) = &mut entry.outcome {
+                self.point_at_end_states(&mut failure.profile);
+            }
             match &mut entry.outcome {
                 Outcome::Found(failure) if leaders.contains(&index) => {
                     let command =
@@ -93,9 +107,20 @@ impl Folder<'_> {
                     failure.file = None;
                     let _ = std::fs::remove_file(path);
                 }
+                Outcome::Untried | Outcome::OtherShard => {}
                 _ => _ = std::fs::remove_file(path),
             }
         }
-        self.save(exploration)
+        self.save(exploration, end_states)
+    }
+
+    /// Cases run on a copy of the end states, and a finding's profile must outlast that.
+    fn point_at_end_states(&self, profile: &mut serde_json::Value) {
+        let expectations = profile.get_mut("expect").and_then(|list| list.as_array_mut());
+        for expectation in expectations.into_iter().flatten() {
+            if let Some(file) = expectation.pointer_mut("/endState/file") {
+                *file = self.end_states().to_string_lossy().into();
+            }
+        }
     }
 }

@@ -9,7 +9,9 @@ mod worker;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use brownout_host::signals;
+use brownout_cluster::{Ledger, Manifests};
+use brownout_host::process::Scratch;
+use brownout_host::{files, signals};
 use brownout_report::exploration::ExplorationReport;
 use brownout_report::terminal;
 use brownout_server::Error;
@@ -17,7 +19,7 @@ use futures_util::future::join_all;
 use tokio::runtime::Handle;
 
 use crate::merge::{Exploration, Origin};
-use crate::plan::Profiles;
+use crate::plan::{Case, Profiles, life};
 use crate::{ExploreSpec, Policy};
 use cases::Campaign;
 use folder::Folder;
@@ -38,7 +40,9 @@ pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcom
     folder.create()?;
     spec.setting.build_subject().await?;
     let origin = origin::origin(&spec, &base).await?;
-    let earlier = resumable(&spec, &origin)?;
+    let earlier = earlier(&spec, &origin)?;
+    check_bystanders(&spec).await?;
+    let scratch = Scratch::new()?;
 
     let stop = signals::stop_requests()?;
     let mut workers: Vec<_> =
@@ -46,13 +50,18 @@ pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcom
     let mut profiles = Profiles {
         base,
         life: Vec::new(),
-        end_states: folder.end_states(),
+        end_states: scratch.path().join("end-states.json"),
         within: spec.within,
         busy: Duration::ZERO,
     };
     let begun = match earlier {
-        Some(earlier) => Ok(earlier),
-        None => clean_runs::begin(&spec, origin, &mut profiles, &mut workers).await,
+        Earlier::Resumed(earlier) => std::fs::copy(folder.end_states(), &profiles.end_states)
+            .map(|_| *earlier)
+            .map_err(|error| files::unwritten(&folder.end_states(), error)),
+        Earlier::Replaced(earlier_findings) => {
+            let begun = clean_runs::begin(&spec, origin, &mut profiles, &mut workers).await;
+            begun.map(|new| Exploration { earlier_findings, ..new })
+        }
     };
     let mut exploration = match begun {
         Err(_) if stop.is_cancelled() => Exploration::default(),
@@ -63,7 +72,7 @@ pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcom
         exploration.notes.iter().for_each(terminal::note);
         profiles.life.clone_from(&exploration.life);
         profiles.busy = exploration.busy;
-        folder.save(&exploration)?;
+        folder.save(&exploration, &profiles.end_states)?;
         let mut campaign = Campaign {
             spec: &spec,
             profiles: &profiles,
@@ -77,17 +86,37 @@ pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcom
         }
         error = tried.and(campaign.write_findings()).err();
     }
-    join_all(workers.iter_mut().map(Worker::close)).await;
+    let closed = join_all(workers.into_iter().map(Worker::close)).await;
+    let error = closed.into_iter().find_map(Result::err).or(error);
     if !exploration.is_finished() {
         terminal::note("the same command goes on with the untried cases");
     }
     Ok(ExploreOutcome { report: exploration.report(&spec.policy), error })
 }
 
+/// Before `--reset` has run, and before the first clean run.
+async fn check_bystanders(spec: &ExploreSpec) -> Result<(), Error> {
+    let Some(access) = spec.access()? else { return Ok(()) };
+    let rendering = &spec.setting.rendering;
+    let changes = life::given_changes(&spec.changes);
+    let stages = if spec.leads_whole_life() { life::whole(changes) } else { changes };
+    let work =
+        Vec::from_iter(Manifests::read(&spec.setting.work, rendering).await?.objects().cloned());
+    let ledger = Ledger::open(&access).await?.in_namespace(rendering.namespace.as_deref());
+    brownout_harness::check_stages(&stages, &work, rendering, &ledger).await
+}
+
+/// What becomes of the exploration that is in the folder.
+enum Earlier {
+    Resumed(Box<Exploration>),
+    /// With the cases of its findings.
+    Replaced(Vec<Case>),
+}
+
 /// A finished one is made anew, since the subject may have changed in a file that its command does not name.
-fn resumable(spec: &ExploreSpec, origin: &Origin) -> Result<Option<Exploration>, Error> {
+fn earlier(spec: &ExploreSpec, origin: &Origin) -> Result<Earlier, Error> {
     let folder = Folder(&spec.out);
-    let Some(earlier) = folder.earlier()? else { return Ok(None) };
+    let Some(earlier) = folder.earlier()? else { return Ok(Earlier::Replaced(Vec::new())) };
     let out = spec.out.display();
     let option = earlier
         .origin
@@ -105,11 +134,11 @@ fn resumable(spec: &ExploreSpec, origin: &Origin) -> Result<Option<Exploration>,
         "it was finished"
     } else {
         terminal::note(format!("resuming the exploration in {out}"));
-        return Ok(Some(earlier));
+        return Ok(Earlier::Resumed(Box::new(earlier)));
     };
     terminal::note(format!("replacing the exploration in {out}, since {why_not}"));
-    folder.clear(&earlier);
-    Ok(None)
+    let found = earlier.entries.into_iter().filter(|entry| entry.failure().is_some());
+    Ok(Earlier::Replaced(found.map(|entry| entry.case).chain(earlier.earlier_findings).collect()))
 }
 
 /// On the `--out` folders of one exploration's shards.

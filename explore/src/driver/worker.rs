@@ -6,7 +6,6 @@ use std::time::Duration;
 use brownout_harness::{Narration, RunSpec, Session, set_environment};
 use brownout_host::process::{Group, Scratch, cannot_start};
 use brownout_host::profiles::Source;
-use brownout_host::targets;
 use brownout_profiles::LoadedProfile;
 use brownout_server::Error;
 use serde_json::Value;
@@ -29,11 +28,12 @@ pub(super) struct Worker<'a> {
     stop: CancellationToken,
     /// It is opened when it is first needed, and anew after an error.
     session: Option<Session>,
+    failure: Option<Error>,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(spec: &'a ExploreSpec, traffic: Handle, stop: CancellationToken) -> Self {
-        Self { spec, traffic, stop, session: None }
+        Self { spec, traffic, stop, session: None, failure: None }
     }
 
     pub async fn run(&mut self, profile: &Value, timeout: Option<Duration>) -> Result<Ran, Error> {
@@ -47,15 +47,20 @@ impl<'a> Worker<'a> {
         let ran = run_traced(&mut session, &loaded, timeout).await;
         self.session = Some(session);
         if ran.is_err() {
-            self.close().await;
+            self.close_session().await;
         }
         ran
     }
 
-    pub async fn close(&mut self) {
+    /// Fails if work was left in the user's cluster.
+    pub async fn close(mut self) -> Result<(), Error> {
+        self.close_session().await;
+        self.failure.map_or(Ok(()), Err)
+    }
+
+    async fn close_session(&mut self) {
         if let Some(session) = self.session.take() {
-            // It can fail only over a journal's file, and has none.
-            let _ = session.close().await;
+            self.failure = session.close().await.err().or(self.failure.take());
         }
     }
 
@@ -105,13 +110,8 @@ fn interrupted() -> Error {
 async fn reset(spec: &ExploreSpec) -> Result<(), Error> {
     let Some(script) = &spec.reset else { return Ok(()) };
     let scratch = Scratch::new()?;
-    let given = &spec.setting.targets;
-    let environment = targets::real_servers(
-        &[],
-        given.kubeconfig.as_deref(),
-        given.context.as_deref(),
-        &scratch,
-    )?;
+    let environment =
+        spec.access()?.map(|it| it.environment(&scratch)).transpose()?.unwrap_or_default();
     let mut shell = Command::new("/bin/sh");
     set_environment(shell.arg("-c").arg(script), &environment);
     let (mut group, lines) = Group::spawn(shell).await.map_err(cannot_start)?;

@@ -24,6 +24,9 @@ pub(crate) struct Exploration {
     pub notes: BTreeSet<String>,
     /// In the order that they are tried.
     pub entries: Vec<Entry>,
+    /// The findings of the exploration that this one replaces. Each profile stays until its case is decided again, or all are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_findings: Vec<Case>,
 }
 
 /// What an exploration was made of.

@@ -1,6 +1,7 @@
 //! Leads the work through a profile's `stages`, and records or compares the cluster after each.
 
 mod activity;
+mod bystanders;
 mod compare;
 mod record;
 
@@ -11,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use brownout_cluster::end_state::{Baseline, Mirror};
-use brownout_cluster::{Client, Fields, LocalCluster, Manifests, Patch, Rendering};
+use brownout_cluster::{Fields, Ledger, Manifests, Patch, Rendering};
 use brownout_engine::{Event, RunId, StageResult};
 use brownout_host::files;
 use brownout_profiles::expectations::DEFAULT_WITHIN;
@@ -21,6 +22,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use activity::Activity;
+pub use bystanders::check_stages;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
@@ -40,7 +42,7 @@ struct Script {
 
 pub(crate) struct Life {
     script: Script,
-    client: Client,
+    ledger: Ledger,
     server: Arc<Server>,
     mirror: Mirror,
     activity: Activity,
@@ -74,8 +76,12 @@ impl Script {
         let file = PathBuf::from(options.file.clone().unwrap_or_default());
         let records = options.record == Some(true);
         let baseline = if records {
-            files::check_writable("the `file` of `endState`", &file)
-                .map(|()| Baseline::default())?
+            // Only earlier states may be replaced.
+            if file.metadata().is_ok_and(|found| found.len() > 0) {
+                files::read_stored::<Baseline>(&file, "a file of end states")?;
+            }
+            files::check_writable("the `file` of `endState`", &file)?;
+            Baseline::default()
         } else {
             files::read_stored(&file, "a file of end states")?
         };
@@ -132,16 +138,17 @@ impl Life {
     pub async fn new(
         profile: &Profile,
         stage: &crate::stage::Stage,
-        cluster: Option<&LocalCluster>,
+        ledger: Option<Ledger>,
         signals: Arc<Signals>,
     ) -> Result<Option<Self>, Error> {
         let prepared = &stage.prepared;
         let script = Script::read(profile, &prepared.work.to_create, &stage.spec.setting.rendering);
         let Some(script) = script.await? else { return Ok(None) };
-        let client = stage.client(cluster).await?.ok_or_else(|| {
+        let ledger = ledger.ok_or_else(|| {
             Error::invalid("`stages` need a cluster", "pass --local-cluster, or --kubeconfig FILE")
         })?;
-        let mut mirror = Mirror::new(client.clone());
+        check_stages(&profile.stages, &script.work, &stage.spec.setting.rendering, &ledger).await?;
+        let mut mirror = Mirror::new(ledger.client().clone());
         for collection in script.baseline.collections() {
             mirror.follow(collection).await?;
         }
@@ -149,7 +156,7 @@ impl Life {
         let mut activity =
             Activity::new(server.clone(), script.profile.clone(), prepared.indirect.clone());
         activity.has_election = script.baseline.has_election;
-        Ok(Some(Self { script, client, server, mirror, activity, signals, lull: Duration::ZERO }))
+        Ok(Some(Self { script, ledger, server, mirror, activity, signals, lull: Duration::ZERO }))
     }
 
     /// Enters the first stage at once. Time zero and the subject's start come next.
@@ -204,32 +211,30 @@ impl Life {
     }
 
     async fn act(&mut self, index: usize, stage: &Stage) -> Result<(), Error> {
-        let client = &self.client;
+        let ledger = &self.ledger;
         let work = &self.script.work;
-        let path_of = async |object: &Value| {
-            client.collection_of(object).await.map(|collection| collection.object(object.name()))
-        };
+        let path_of = |object| ledger.client().path_of(object);
         match &stage.action {
             None => {}
             Some(StageAction::Apply { .. }) => {
                 if let Some(manifests) = &self.script.changes[index] {
-                    manifests.apply(client).await?;
+                    manifests.apply(ledger).await?;
                 }
             }
             Some(StageAction::Set { object, field, to }) => {
                 if let Some(object) = find(work, object) {
                     let patch = json!([{"op": "add", "path": field, "value": to}]);
-                    client.patch(&path_of(object).await?, Patch::Json, &patch).await?;
+                    ledger.patch(&path_of(object).await?, Patch::Json, &patch).await?;
                 }
             }
             Some(StageAction::Delete {}) => {
                 for object in work.iter().rev().filter(|object| is_disposable(object)) {
-                    client.delete(&path_of(object).await?, None).await?;
+                    ledger.delete(&path_of(object).await?).await?;
                 }
             }
             Some(StageAction::Create {}) => {
                 for object in work.iter().filter(|object| is_disposable(object)) {
-                    client.apply(object).await?;
+                    ledger.apply(object).await?;
                 }
             }
             Some(StageAction::Crash {}) => {

@@ -65,10 +65,10 @@ impl Life {
     /// Claims hold data, so they are followed even if only a controller touches them.
     async fn follow_work(&mut self) -> Result<(), Error> {
         for object in &self.script.work {
-            let collection = self.client.collection_of(object).await?;
+            let collection = self.ledger.client().collection_of(object).await?;
             self.mirror.follow(&collection).await?;
             let namespace = match object.namespace() {
-                "" => self.client.default_namespace(),
+                "" => self.ledger.client().default_namespace(),
                 namespace => namespace,
             };
             match self
@@ -119,8 +119,8 @@ impl Life {
             }
         }
         for object in &self.script.work {
-            let path = self.client.collection_of(object).await?.object(object.name());
-            if let Some(live) = self.client.get(&path).await? {
+            let path = self.ledger.client().collection_of(object).await?.object(object.name());
+            if let Some(live) = self.ledger.client().get(&path).await? {
                 baseline.has_finalizers |= !live.items("/metadata/finalizers").is_empty();
                 baseline.sizes.extend(self.mirror.sizes(&live).await?);
             }

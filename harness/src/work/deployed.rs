@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use brownout_cluster::Client;
+use brownout_cluster::Ledger;
 use brownout_engine::{RunId, WorkStage};
 use brownout_profiles::{LoadedProfile, Profile};
 use brownout_server::Error;
 
-use super::placed::Placed;
 use super::{Giver, Habits, Origin, Rehearsal, Rehearsed, Wanted, Witness, Work, wanted_by};
 use crate::Setting;
 use crate::feed::Notices;
@@ -28,10 +27,9 @@ impl DeployedWork {
         Ok(Self { work, rehearsed: RefCell::default(), notices: Notices::default() })
     }
 
-    /// Call its `clean_up` at the end.
-    pub fn giver(&self, client: Client, witness: Arc<dyn Witness>) -> Giver<'_> {
+    pub fn giver(&self, ledger: Ledger, witness: Arc<dyn Witness>) -> Giver<'_> {
         let waiting = self.work.to_create.iter().cloned().collect();
-        Giver::idle(Placed::new(client, false), witness, &self.notices, waiting)
+        Giver::idle(ledger, witness, &self.notices, waiting)
     }
 
     fn wanted(&self, profile: &Profile) -> Vec<Wanted> {

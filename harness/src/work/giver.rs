@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use brownout_cluster::{ApiError, Fields, LocalCluster};
+use brownout_cluster::{ApiError, Fields, Ledger, LocalCluster};
 use brownout_engine::{Call, RunId, Task, WorkStage};
 use brownout_net::Network;
 use brownout_server::Error;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::placed::{Placed, is_passing};
 use super::rehearsal::{Habit, Habits};
 use super::trial::Trial;
 use super::witness::{OwnServer, Witness};
@@ -32,7 +31,7 @@ pub struct Giver<'a> {
     notices: &'a Notices,
     /// The subject's.
     network: Network,
-    pub(super) placed: Placed,
+    pub(super) ledger: Ledger,
     pub(super) writes: Writes,
     /// Work that waits for the subject to serve its webhooks, or to install its CRDs.
     waiting: VecDeque<Value>,
@@ -50,43 +49,37 @@ pub(super) enum Obstacle {
 }
 
 impl<'a> Giver<'a> {
-    /// Creates what can be created before the subject starts. There is no giver where there is nothing to give.
-    pub(crate) async fn new(
+    pub(crate) fn new(
         stage: &'a Stage,
         cluster: Option<&LocalCluster>,
-        work: &[Value],
+        ledger: Ledger,
         signals: Arc<Signals>,
-    ) -> Result<Option<Self>, Error> {
-        if cluster.is_none() && stage.prepared.work.to_create.is_empty() {
-            return Ok(None);
-        }
-        let Some(client) = stage.client(cluster).await? else { return Ok(None) };
+    ) -> Self {
         let installed = cluster.map(|cluster| &cluster.installed);
         let deferred = installed.iter().flat_map(|installed| &installed.deferred);
+        let waiting = deferred.chain(&stage.prepared.work.to_create).cloned().collect();
         let unopened_ports =
             installed.map(|installed| installed.webhook_ports.clone()).unwrap_or_default();
         let witness = Arc::new(OwnServer::from_now(&stage.server));
-        let placed = Placed::new(client, cluster.is_some());
-        let mut giver = Self {
+        let giver = Self {
             network: stage.network(),
             has_webhooks: !unopened_ports.is_empty(),
             unopened_ports,
             signals,
-            ..Self::idle(placed, witness, &stage.notices, deferred.chain(work).cloned().collect())
+            ..Self::idle(ledger, witness, &stage.notices, waiting)
         };
         giver.signals.lacks_work.store(!giver.is_all_placed(), Ordering::SeqCst);
-        if !giver.has_webhooks
-            && let Err(error) = giver.place_waiting().await
-        {
-            giver.clean_up().await;
-            return Err(error);
-        }
-        Ok(Some(giver))
+        giver
+    }
+
+    /// Creates what can be created before the subject starts.
+    pub(crate) async fn place_before_start(&mut self) -> Result<(), Error> {
+        if self.has_webhooks { Ok(()) } else { self.place_waiting().await }
     }
 
     /// It has created nothing yet.
     pub(super) fn idle(
-        placed: Placed,
+        ledger: Ledger,
         witness: Arc<dyn Witness>,
         notices: &'a Notices,
         waiting: VecDeque<Value>,
@@ -96,7 +89,7 @@ impl<'a> Giver<'a> {
             witness,
             notices,
             network: Network::default(),
-            placed,
+            ledger,
             waiting,
             has_webhooks: false,
             unopened_ports: BTreeSet::new(),
@@ -122,12 +115,10 @@ impl<'a> Giver<'a> {
         }
         while let Some(next) = self.waiting.front() {
             let object = format!("{} `{}`", next.kind(), next.name());
-            match self.placed.create(next).await {
-                Ok(Some(_)) => {}
-                Ok(None) => self
-                    .notices
-                    .once(&format!("the {object} is there already, and is left as it is")),
-                Err(error) if is_passing(&error) || error.code().is_none() => {
+            match self.ledger.create(next).await {
+                Ok(_) => {}
+                Err(error @ ApiError::NotOurs(_)) => self.notices.once(&error.to_string()),
+                Err(error) if error.is_passing() || error.code().is_none() => {
                     self.obstacle = Some(Obstacle::Refusal { object, error });
                     return Ok(());
                 }
@@ -222,9 +213,9 @@ impl<'a> Giver<'a> {
         let deadline = Instant::now() + SERVER_PATIENCE;
         loop {
             self.place_waiting().await?;
-            match trial.give(&mut self.placed).await {
+            match trial.give(&self.ledger).await {
                 Err(error)
-                    if (is_passing(&error) || !self.is_all_placed())
+                    if (error.is_passing() || !self.is_all_placed())
                         && (self.has_webhooks || Instant::now() < deadline) =>
                 {
                     sleep(RETRY_PAUSE).await
@@ -238,13 +229,8 @@ impl<'a> Giver<'a> {
         if trial.is_named_by(call) {
             return true;
         }
-        let written = self.placed.client.get(&written_path(call)).await.ok().flatten();
+        let written = self.ledger.client().get(&written_path(call)).await.ok().flatten();
         written.is_some_and(|written| trial.is_mentioned_in(&written.to_string()))
-    }
-
-    /// Removes the work from a user's own cluster. The subject should still be running, for its finalizers.
-    pub async fn clean_up(&mut self) {
-        self.placed.remove_all().await.iter().for_each(|failure| self.notices.once(failure));
     }
 }
 

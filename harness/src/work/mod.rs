@@ -4,7 +4,6 @@
 
 mod deployed;
 mod giver;
-mod placed;
 mod rehearsal;
 mod trial;
 mod witness;

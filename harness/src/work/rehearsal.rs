@@ -92,19 +92,21 @@ impl Giver<'_> {
         for round in (0..3).take_while(|_| !models.is_empty()) {
             let recipes = match round {
                 0 => models.iter().cloned().map(Recipe::Copy).collect(),
+                // What the subject has made is in no ledger.
+                1 if self.ledger.run_id().is_some() => Vec::new(),
                 1 => self.removals(),
                 _ => {
                     if let Some(removal) = tried.pop_if(|last: &mut Tried| last.round == 1) {
                         ignored.push(removal.trial.what.clone());
                         // If the server refuses, the subject has made it again after all.
-                        let _ = removal.trial.take_back(&self.placed.client).await;
+                        let _ = removal.trial.take_back(&self.ledger).await;
                     }
                     models.iter().cloned().map(Recipe::Change).collect()
                 }
             };
             for mut trial in recipes.into_iter().map(Trial::new) {
                 let heartbeats = self.writes.heartbeats();
-                match trial.give(&mut self.placed).await {
+                match trial.give(&self.ledger).await {
                     Ok(()) => {
                         tried.push(Tried { trial, round, heartbeats, reactions: BTreeSet::new() })
                     }
@@ -144,7 +146,7 @@ impl Giver<'_> {
         for each in tried.iter_mut().filter(|each| !each.reactions.is_empty()) {
             each.reactions.clear();
             // A change that is refused gets no reaction, and so is no habit.
-            let _ = each.trial.give(&mut self.placed).await;
+            let _ = each.trial.give(&self.ledger).await;
         }
     }
 

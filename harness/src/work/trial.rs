@@ -1,10 +1,8 @@
 //! One piece of new work, and what counts as acting on it.
 
-use brownout_cluster::{ApiError, Client, Fields, Patch};
+use brownout_cluster::{ApiError, Fields, Ledger, Patch};
 use brownout_engine::Call;
 use serde_json::{Value, json};
-
-use super::placed::{Placed, is_passing};
 
 /// Operators make longer names from it, and many names end at 63 characters or sooner.
 const STEM_LENGTH: usize = 16;
@@ -61,36 +59,35 @@ impl Trial {
         Self { recipe, what, mark, object }
     }
 
-    pub async fn give(&mut self, placed: &mut Placed) -> Result<(), ApiError> {
+    pub async fn give(&mut self, ledger: &Ledger) -> Result<(), ApiError> {
+        let client = ledger.client();
         match &self.recipe {
-            Recipe::Copy(_) => {
-                let stored = placed.create(&self.object).await?;
-                self.object = stored.ok_or_else(|| not_ours(self.object.name()))?;
+            Recipe::Copy(model) => {
+                // A copy may name the same thing outside the cluster, and take it along when it goes.
+                ledger.check_name(model).await?;
+                self.object = ledger.create(&self.object).await?;
                 Ok(())
             }
             Recipe::Removal { path, .. } => {
-                let made = placed.client.get(path).await?.unwrap_or_default();
-                if made.is_null() || placed.is_throwaway || placed.owns(&made) {
-                    self.object = made;
-                    return placed.client.delete(path, None).await;
-                }
-                Err(not_ours(made.name()))
+                self.object = client.get(path).await?.unwrap_or_default();
+                ledger.delete(path).await
             }
             Recipe::Change(original) => {
-                let path = placed.path_of(original).await?;
-                let stored = placed.client.get(&path).await?.filter(|_| placed.is_ours(&path));
-                self.object = stored.ok_or_else(|| not_ours(original.name()))?;
-                change(&placed.client, &path, &self.object).await
+                let path = client.path_of(original).await?;
+                self.object = client.get(&path).await?.unwrap_or_default();
+                change(ledger, &path, &self.object).await
             }
         }
     }
 
     /// Puts back what a removal took, so that making it again is not taken for a reaction to later work.
-    pub async fn take_back(mut self, client: &Client) -> Result<(), ApiError> {
+    pub async fn take_back(mut self, ledger: &Ledger) -> Result<(), ApiError> {
         let Some(metadata) = self.object["metadata"].as_object_mut() else { return Ok(()) };
         metadata.retain(|key, _| !matches!(&**key, "uid" | "resourceVersion" | "managedFields"));
-        let collection = client.collection_of(&self.object).await?;
-        client.post(collection.path(), &self.object).await.map(drop)
+        if ledger.client().get(&ledger.client().path_of(&self.object).await?).await?.is_none() {
+            ledger.create(&self.object).await?;
+        }
+        Ok(())
     }
 
     /// Whether a write is to the new work itself, or to something named after it.
@@ -119,10 +116,6 @@ impl Trial {
     }
 }
 
-fn not_ours(name: &str) -> ApiError {
-    ApiError::Refused { code: 409, message: format!("`{name}` is not Brownout's to change") }
-}
-
 fn copy_of(model: &Value, mark: &str) -> Value {
     let stem: String = model.name().chars().take(STEM_LENGTH).collect();
     let mut copy = model.clone();
@@ -138,15 +131,15 @@ fn copy_of(model: &Value, mark: &str) -> Value {
 }
 
 /// Makes the first change that the server accepts.
-async fn change(client: &Client, path: &str, object: &Value) -> Result<(), ApiError> {
+async fn change(ledger: &Ledger, path: &str, object: &Value) -> Result<(), ApiError> {
     for patch in changes_to(object) {
-        match client.patch(path, Patch::Merge, &patch).await {
-            Err(error) if !is_passing(&error) => {}
+        match ledger.patch(path, Patch::Merge, &patch).await {
+            Err(error) if !error.is_passing() => {}
             done => return done.map(drop),
         }
     }
     let touch = json!({"metadata": {"annotations": {"brownout.example/changed": fastrand::u32(..).to_string()}}});
-    client.patch(path, Patch::Merge, &touch).await.map(drop)
+    ledger.patch(path, Patch::Merge, &touch).await.map(drop)
 }
 
 /// Merge patches that each change one value: sizes first, then other numbers, then text.

@@ -16,6 +16,9 @@ pub use group::Group;
 pub use lines::Lines;
 pub use scratch::Scratch;
 
+/// Variables to set for a child.
+pub type Environment = Vec<(String, std::ffi::OsString)>;
+
 /// `script` runs in a process group of its own, with the pipe as its standard input.
 fn watchdog(script: &str, argument: &OsStr) -> std::io::Result<tokio::process::Child> {
     let mut shell = tokio::process::Command::new("/bin/sh");

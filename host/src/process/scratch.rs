@@ -20,11 +20,17 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Result<Self, Error> {
-        let folder = tempfile::Builder::new()
-            .prefix("brownout-")
-            .permissions(PermissionsExt::from_mode(0o700))
-            .tempdir()
-            .map_err(failed)?;
+        Self::make(tempfile::Builder::new().prefix("brownout-"))
+    }
+
+    /// For one that another process must be able to find.
+    pub fn named(name: &str) -> Result<Self, Error> {
+        Self::make(tempfile::Builder::new().prefix(name).rand_bytes(0))
+    }
+
+    fn make(builder: &mut tempfile::Builder<'_, '_>) -> Result<Self, Error> {
+        let folder =
+            builder.permissions(PermissionsExt::from_mode(0o700)).tempdir().map_err(failed)?;
         Ok(Self { _watchdog: watchdog(REMOVE, folder.path().as_os_str()).map_err(failed)?, folder })
     }
 

@@ -31,20 +31,37 @@ pub(super) struct TcpSocket {
 }
 
 pub(super) fn list(states: u32) -> io::Result<Vec<TcpSocket>> {
-    let netlink = Netlink::open(&Network::default(), libc::NETLINK_SOCK_DIAG)?;
-    let dump = |family: i32| {
-        netlink.ask(&request(SOCK_DIAG_BY_FAMILY, libc::NLM_F_DUMP, family as u8, states, &[0; 48]))
-    };
-    let replies = [dump(libc::AF_INET)?, dump(libc::AF_INET6).unwrap_or_default()].concat();
-    Ok(replies.iter().filter_map(|reply| TcpSocket::parse(reply)).collect())
+    SocketTable::open()?.list(states)
 }
 
-/// Looks up single sockets.
+/// That of one network namespace.
 pub struct SocketTable(Netlink);
 
 impl SocketTable {
     pub fn open() -> io::Result<Self> {
-        Netlink::open(&Network::default(), libc::NETLINK_SOCK_DIAG).map(Self)
+        Self::of(&Network::default())
+    }
+
+    pub(super) fn of(network: &Network) -> io::Result<Self> {
+        Netlink::open(network, libc::NETLINK_SOCK_DIAG).map(Self)
+    }
+
+    pub(super) fn listeners(&self) -> io::Result<Vec<SocketAddr>> {
+        Ok(self.list(LISTENING)?.iter().map(|socket| socket.local).collect())
+    }
+
+    fn list(&self, states: u32) -> io::Result<Vec<TcpSocket>> {
+        let dump = |family: i32| {
+            self.0.ask(&request(
+                SOCK_DIAG_BY_FAMILY,
+                libc::NLM_F_DUMP,
+                family as u8,
+                states,
+                &[0; 48],
+            ))
+        };
+        let replies = [dump(libc::AF_INET)?, dump(libc::AF_INET6).unwrap_or_default()].concat();
+        Ok(replies.iter().filter_map(|reply| TcpSocket::parse(reply)).collect())
     }
 
     /// The inode of the socket at `own` that talks to `peer`, or that listens there if `peer` has port 0.

@@ -1,28 +1,31 @@
-//! `run --workload`: each profile against a fresh pod of an operator that is already deployed.
+//! `run --workload`: each profile against a fresh twin of an operator that is already deployed.
 
-mod deployed;
+mod original;
+mod path;
 mod start;
+mod twin;
 mod witness;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brownout_cluster::Client;
 use brownout_cluster::inject::InjectSpec;
-use brownout_engine::verdict::{Report, RunReport, printable, shell_words};
-use brownout_harness::{CommandLine, DeployedWork, Giver, RunOutcome, RunSpec};
-use brownout_host::process::Scratch;
+use brownout_cluster::{Ledger, Patience};
+use brownout_engine::verdict::{Report, RunReport, Verdict, printable, shell_words};
+use brownout_harness::{CommandLine, DeployedWork, Giver, RunOutcome, RunSpec, waiting_for};
+use brownout_host::access::ClusterAccess;
+use brownout_host::process::{Environment, Scratch};
 use brownout_host::profiles::{self, Found};
 use brownout_host::signals;
-use brownout_host::targets::{self, Environment, Targets};
 use brownout_report::terminal;
 use brownout_server::Error;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{ApplySpec, Instance, VerifySpec, apply, verify};
-use deployed::Deployed;
-pub use deployed::WorkloadPath;
+use original::Original;
+pub use path::WorkloadPath;
+use twin::Twin;
 use witness::SidecarWitness;
 
 pub struct WorkloadSpec {
@@ -37,8 +40,9 @@ pub struct WorkloadSpec {
 
 struct Tester<'a> {
     spec: &'a WorkloadSpec,
-    workload: Deployed<'a>,
-    original: Value,
+    access: &'a ClusterAccess,
+    /// The workload as it was at the start.
+    model: Value,
     may_count_dials: bool,
     work: DeployedWork,
     environment: Environment,
@@ -51,10 +55,6 @@ enum Purpose {
     Verdict,
 }
 
-async fn connect(targets: &Targets) -> Result<Client, Error> {
-    Client::new(targets.kubeconfig.as_deref(), targets.context.as_deref()).await
-}
-
 /// It fails only before the workload has been touched.
 pub async fn run_workload(spec: &WorkloadSpec) -> Result<RunOutcome, Error> {
     let RunSpec { setting, profiles, params, .. } = &spec.run;
@@ -64,62 +64,62 @@ pub async fn run_workload(spec: &WorkloadSpec) -> Result<RunOutcome, Error> {
         profile.check_no_restarts()?;
         profile.check_ends_by_itself()?;
     }
-    let namespace = setting.rendering.namespace.as_ref().unwrap_or(&spec.workload.namespace);
-    let client = connect(&setting.targets).await?.in_namespace(Some(namespace));
-    let workload = Deployed { client: &client, path: &spec.workload };
+    let access = setting.targets.cluster.resolve()?;
+    let mut original = Original::open(&spec.workload, &access).await?;
     let scratch = Scratch::new()?;
-    let Targets { kubeconfig, context, .. } = &setting.targets;
     let tester = Tester {
         spec,
-        original: workload.original().await?,
-        may_count_dials: !spec.unprivileged && workload.may_be_privileged().await,
-        workload,
+        access: &access,
         work: DeployedWork::read(setting, &loaded).await?,
-        environment: targets::real_servers(
-            &[],
-            kubeconfig.as_deref(),
-            context.as_deref(),
-            &scratch,
-        )?,
+        model: original.await_rest().await?,
+        may_count_dials: !spec.unprivileged && original.may_be_privileged().await,
+        environment: access.environment(&scratch)?,
         stop: signals::stop_requests()?,
     };
     for found in &found {
-        tester.wired(found, Purpose::Verdict, "")?;
+        tester.twin(found, Purpose::Verdict, "")?;
     }
     let mut runs = Vec::new();
-    let ran = tester.run_all(&found, &mut runs).await;
-    let restored = tester.workload.restore().await.map_err(|error| {
-        Error::environment(
-            format!("{} may still have the sidecar: {error}", spec.workload),
-            format!("run `brownout cleanup --workload {}`", spec.workload),
-        )
-    });
-    if let Ok(true) = restored {
-        terminal::note(printable(&format!("{} is as it was", spec.workload)));
+    let ran = tester.run_all(&mut original, &found, &mut runs).await;
+    let resumed = original.resume(&tester.patience()).await;
+    if resumed.is_ok() && original.was_paused {
+        terminal::note(printable(&format!("{} is resumed", spec.workload)));
     }
     Ok(RunOutcome {
         report: Report::new(runs).of_planned(found.len()),
-        error: restored.and(ran).err(),
+        error: resumed.and(ran).err(),
     })
 }
 
-/// Puts back a workload whose run was killed. Returns whether there was any need.
-pub async fn restore_workload(path: &WorkloadPath, cluster: &Targets) -> Result<bool, Error> {
-    Deployed { client: &connect(cluster).await?, path }.restore().await
+/// What came of one twin. Its report stands even if its removal has failed.
+struct Trial {
+    report: Option<RunReport>,
+    ending: Result<(), Error>,
 }
 
 impl Tester<'_> {
-    async fn run_all(&self, all: &[Found], runs: &mut Vec<RunReport>) -> Result<(), Error> {
+    fn patience(&self) -> Patience<'_> {
+        let timeout = self.spec.run.setting.cleanup_timeout();
+        Patience { timeout, stop: &self.stop, on_wait: &|it| terminal::note(waiting_for(it)) }
+    }
+
+    async fn run_all(
+        &self,
+        original: &mut Original<'_>,
+        all: &[Found],
+        runs: &mut Vec<RunReport>,
+    ) -> Result<(), Error> {
         for found in all {
             if !self.spec.run.no_control && self.work.needs_rehearsal(found.loaded.profile()) {
                 terminal::note("trying the operator with no faults first");
-                self.on_fresh_pod(found, Purpose::Rehearsal).await?;
+                self.on_fresh_twin(original, found, Purpose::Rehearsal).await?.ending?;
             }
-            let Some(report) = self.on_fresh_pod(found, Purpose::Verdict).await? else { break };
-            terminal::verdict(&report);
-            runs.push(report);
-            if runs.iter().any(|run| run.subject_broken) {
-                break;
+            let Trial { report, ending } =
+                self.on_fresh_twin(original, found, Purpose::Verdict).await?;
+            let is_last = report.as_ref().is_none_or(|report| report.subject_broken);
+            runs.extend(report.inspect(terminal::verdict));
+            if is_last || ending.is_err() {
+                return ending;
             }
         }
         Ok(())
@@ -130,7 +130,7 @@ impl Tester<'_> {
         purpose == Purpose::Verdict && found.loaded.profile().steps.is_empty()
     }
 
-    fn wired(&self, found: &Found, purpose: Purpose, run: &str) -> Result<Value, Error> {
+    fn twin(&self, found: &Found, purpose: Purpose, run: &str) -> Result<Twin, Error> {
         let closes_ports =
             found.loaded.profile().faults.iter().any(|it| it.inject.closes_endpoint());
         let sidecar = InjectSpec {
@@ -146,44 +146,87 @@ impl Tester<'_> {
             count_dials: self.may_count_dials && closes_ports,
             grant_logs: false,
         };
-        self.workload.wired(&self.original, &sidecar, run)
+        Twin::of(&self.spec.workload, &self.model, &sidecar, run)
     }
 
     /// There is no report of a rehearsal, or after a request to stop.
-    async fn on_fresh_pod(
+    async fn on_fresh_twin(
+        &self,
+        original: &mut Original<'_>,
+        found: &Found,
+        purpose: Purpose,
+    ) -> Result<Trial, Error> {
+        if self.stop.is_cancelled() {
+            return Ok(Trial { report: None, ending: Ok(()) });
+        }
+        let namespace = self.spec.run.setting.rendering.namespace.as_ref();
+        let namespace = namespace.unwrap_or(&self.spec.workload.namespace);
+        let work = Ledger::open(self.access).await?.in_namespace(Some(namespace));
+        let twins = Ledger::open(self.access).await?;
+        original.pause().await?;
+        let trying = async {
+            original.await_stop().await?;
+            let report = tokio::select! {
+                report = self.try_twin(found, purpose, &twins, &work) => report?,
+                Err(error) = original.watch_pause() => return Err(error),
+            };
+            original.check_paused().await.map(|()| report)
+        };
+        let tried = self.stop.run_until_cancelled(trying).await;
+
+        // Only a twin that has shown that it works is trusted with the finalizers.
+        let patience = self.patience();
+        let works =
+            |report: &Option<RunReport>| report.iter().all(|it| it.verdict == Verdict::Pass);
+        let removed = if matches!(&tried, Some(Ok(report)) if works(report)) {
+            [work.remove_all(&patience).await, twins.remove_all(&patience).await, Ok(())]
+        } else {
+            [
+                twins.remove_all(&patience).await,
+                original.resume(&patience).await,
+                work.remove_all(&patience).await,
+            ]
+        };
+        let (report, failure) = match tried.unwrap_or(Ok(None)) {
+            Ok(report) => (report, None),
+            Err(error) => (None, Some(error)),
+        };
+        let mut failures =
+            Vec::from_iter(failure.into_iter().chain(removed.into_iter().filter_map(Result::err)));
+        let ending = failures.pop().map_or(Ok(()), Err);
+        failures.iter().for_each(terminal::error);
+        Ok(Trial { report, ending })
+    }
+
+    async fn try_twin(
         &self,
         found: &Found,
         purpose: Purpose,
+        twins: &Ledger,
+        work: &Ledger,
     ) -> Result<Option<RunReport>, Error> {
-        if self.stop.is_cancelled() {
-            return Ok(None);
-        }
-        let run = format!("{:08x}", fastrand::u32(..));
-        let refusals = start::refusals(&self.workload).await;
-        // A write that is cut short could still arrive after the one that puts the workload back.
-        self.workload.replace_spec(&self.wired(found, purpose, &run)?, &self.original).await?;
+        let profile = found.loaded.profile();
+        let mut twin = self.twin(found, purpose, twins.run_id().unwrap_or_default())?;
+        twin.mount_claims(&self.model, twins.client()).await?;
         let witness = Arc::<SidecarWitness>::default();
-        let mut giver = self.work.giver(self.workload.client.clone(), witness.clone());
-        let trial = async {
-            let profile = found.loaded.profile();
-            if purpose == Purpose::Verdict {
-                terminal::note(printable(&format!("{}: rolling a fresh pod", profile.name)));
-            }
-            self.workload.retire_other_pods(&run).await?;
-            giver.place_waiting().await?;
-            let pod = start::await_pod(&self.workload, &run, &refusals).await?;
-            let instance = Instance::in_pod(pod, false).await?;
-            if purpose == Purpose::Verdict {
-                return self.judge(found, instance, &witness, &mut giver).await;
-            }
-            tokio::select! {
-                Err(error) = witness.follow(&instance, None) => Err(error),
-                rehearsed = self.work.rehearse(&mut giver, profile) => rehearsed.map(|()| None),
-            }
-        };
-        let report = self.stop.run_until_cancelled(trial).await;
-        giver.clean_up().await;
-        report.unwrap_or(Ok(None))
+        let mut giver = self.work.giver(work.clone(), witness.clone());
+        giver.place_waiting().await?;
+        twins.create(&twin.manifest).await?;
+        if purpose == Purpose::Verdict {
+            terminal::note(printable(&format!(
+                "{}: starting the twin {}",
+                profile.name, twin.path
+            )));
+        }
+        let instance =
+            Instance::in_pod(start::await_pod(twins.client(), &twin).await?, false).await?;
+        if purpose == Purpose::Verdict {
+            return self.judge(found, instance, &witness, &mut giver).await;
+        }
+        tokio::select! {
+            Err(error) = witness.follow(&instance, None) => Err(error),
+            rehearsed = self.work.rehearse(&mut giver, profile) => rehearsed.map(|()| None),
+        }
     }
 
     async fn judge(

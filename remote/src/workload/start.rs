@@ -1,16 +1,17 @@
 //! Waits for a run's pod to start, and says at once why one cannot.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use brownout_cluster::sidecar::CONTAINER;
-use brownout_cluster::{Collection, Fields};
+use brownout_cluster::{Client, Collection, Fields};
 use brownout_report::terminal;
 use brownout_server::Error;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::deployed::{Deployed, LOOK_EVERY, RUN_LABEL};
+use super::original::LOOK_EVERY;
+use super::path::WorkloadPath;
+use super::twin::Twin;
 use crate::pod::{Pod, START_TIME};
 
 /// A node may be on its way, or an old pod's room not free yet.
@@ -25,54 +26,41 @@ const HOPELESS: [&str; 7] = [
     "RunContainerError",
 ];
 
-/// The events that tell of pods which its controller could not create.
-pub(super) async fn refusals(workload: &Deployed<'_>) -> Vec<Value> {
-    let events = Collection::new("v1", "events", &workload.path.namespace);
+/// Why its controller could not create a pod, if an event tells.
+async fn refusal(client: &Client, workload: &WorkloadPath) -> Option<String> {
+    let events = Collection::new("v1", "events", &workload.namespace);
     let path = format!("{}?fieldSelector=reason%3DFailedCreate", events.path());
     // The user may have no right to read them.
-    let list = workload.client.get(&path).await.ok().flatten().unwrap_or_default();
+    let list = client.get(&path).await.ok()??;
     let is_own = |event: &&Value| {
         workload.is_named_by(event.text("/involvedObject/kind"), event.text("/involvedObject/name"))
     };
-    list.items("/items").iter().filter(is_own).cloned().collect()
+    Some(list.items("/items").iter().find(is_own)?.text("/message").into())
 }
 
-/// `earlier` are the [`refusals`] from before the run.
-pub(super) async fn await_pod(
-    workload: &Deployed<'_>,
-    run: &str,
-    earlier: &[Value],
-) -> Result<Pod, Error> {
-    let earlier: HashSet<_> =
-        earlier.iter().map(|event| event.text("/metadata/resourceVersion")).collect();
+pub(super) async fn await_pod(client: &Client, twin: &Twin) -> Result<Pod, Error> {
     let began = Instant::now();
     let cannot_start = |why: String| {
         Error::environment(
-            format!("the pod of {} cannot start: {why}", workload.path),
+            format!("the pod of {} cannot start: {why}", twin.path),
             "its nodes need Brownout's image, which --image names, and its namespace must admit the pod, perhaps with --unprivileged",
         )
     };
     loop {
-        let selector = format!("{RUN_LABEL}={run}");
         let pods =
-            workload.client.get(&workload.pods().labelled(&selector)).await?.unwrap_or_default();
+            client.get(&twin.path.pods().labelled(&twin.selector)).await?.unwrap_or_default();
         let pod =
             pods.items("/items").iter().find(|pod| pod["metadata"]["deletionTimestamp"].is_null());
         if let Some(pod) = pod {
             if let Some(why) = obstacle(pod, began.elapsed()) {
                 return Err(cannot_start(why));
             }
-            if let Some(started) = Pod::if_started(pod, workload.client)? {
+            if let Some(started) = Pod::if_started(pod, client)? {
                 terminal::clear_progress();
                 return Ok(started);
             }
-        } else {
-            let refusals = refusals(workload).await;
-            let is_new =
-                |event: &&Value| !earlier.contains(event.text("/metadata/resourceVersion"));
-            if let Some(event) = refusals.iter().find(is_new) {
-                return Err(cannot_start(event.text("/message").into()));
-            }
+        } else if let Some(why) = refusal(client, &twin.path).await {
+            return Err(cannot_start(why));
         }
         if began.elapsed() > START_TIME {
             return Err(cannot_start(format!(

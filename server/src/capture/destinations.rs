@@ -53,7 +53,9 @@ pub(super) fn serve(
             tasks.spawn(sort_connections(handle, inlet.tcp, diversion, |_| Some(TcpPlane)))
         }
         (None, Protocol::Dns) => {
-            tasks.spawn(sort_connections(handle, inlet.tcp, diversion, |_| Some(DnsPlane)))
+            tasks.spawn(sort_connections(handle, inlet.tcp, diversion, |_| {
+                Some(DnsPlane::default())
+            }))
         }
         (None, _) => tasks.spawn(sort_connections(handle, inlet.tcp, diversion, |server| {
             HttpRoute::transparent(server).map(HttpPlane::new)
@@ -187,6 +189,7 @@ async fn sort_datagrams(handle: TargetHandle, inlet: Arc<UdpInlet>, diversion: A
                     Arc::new(clients),
                     address_of(server),
                     Upstream::Fixed(server),
+                    Default::default(),
                 ),
             ))
         };

@@ -158,6 +158,7 @@ pub(super) fn kind(event: &Event) -> EventKind {
         | Event::LivenessFailed { .. }
         | Event::Unfit { .. }
         | Event::Work { .. }
+        | Event::Egress { .. }
         | Event::Command { .. }
         | Event::StageStarted { .. }
         | Event::StageEnded { .. }

@@ -1,7 +1,7 @@
 //! A record in one line, for people.
 
 use brownout_engine::verdict::printable;
-use brownout_engine::{Event, Task, WorkStage};
+use brownout_engine::{Egress, Event, Task, WorkStage};
 
 use super::Entry;
 
@@ -50,6 +50,11 @@ impl Entry {
             }
             Event::LivenessFailed { detail, .. } => format!("liveness probe failed: {detail}"),
             Event::Unfit { reason, .. } => format!("the subject cannot work: {reason}"),
+            Event::Egress { what, .. } => match what {
+                Egress::Barred { host } => format!("a dial to {host} was not let out"),
+                Egress::Unresolved { host } => format!("{host} had no address"),
+                Egress::Unconfined => "dials were not confined".into(),
+            },
             Event::Work { stage, .. } => match stage {
                 WorkStage::Available => "there is work to give".into(),
                 WorkStage::Given { what, .. } => format!("new work: {what}"),

@@ -53,7 +53,7 @@ impl ClientConfig {
     }
 }
 
-fn without_blanks(mut fields: Value) -> Value {
+pub(super) fn without_blanks(mut fields: Value) -> Value {
     if let Some(fields) = fields.as_object_mut() {
         fields.retain(|_, value| ![Value::Null, json!(""), json!([]), json!({})].contains(value));
     }

@@ -23,7 +23,7 @@ pub(super) struct Named {
     pub context: Context,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub(super) struct Cluster {
     pub server: String,
@@ -36,7 +36,7 @@ pub(super) struct Cluster {
     pub extensions: Vec<serde_json::Value>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct Context {
     pub cluster: String,

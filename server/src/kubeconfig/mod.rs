@@ -3,6 +3,7 @@
 mod client;
 mod exec;
 mod file;
+mod narrow;
 mod target;
 
 use std::ffi::OsStr;
@@ -66,6 +67,10 @@ impl Kubeconfig {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let document = Document::read("kubeconfig", bytes, FORMAT)?;
         Ok(Self(vec![Source { file: document.deserialize()?, document, folder: None }]))
+    }
+
+    pub fn has_users(&self) -> bool {
+        self.0.iter().any(|source| !source.file.users.is_empty())
     }
 
     fn context(&self, wanted: Option<&str>) -> Result<Entry<'_>, Error> {

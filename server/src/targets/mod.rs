@@ -8,7 +8,7 @@ mod token_copy;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use brownout_dns::{StreamEnd, serve_datagrams, serve_stream};
+use brownout_dns::{AnswerListener, StreamEnd, serve_datagrams, serve_stream};
 use brownout_engine::{DialSwitch, Endpoint, Engine};
 use brownout_profiles::{Protocol, TargetShape};
 use brownout_proxy::{
@@ -58,6 +58,7 @@ impl Target {
             secrets,
             renewal,
             network,
+            answers,
             ..
         } = plan;
         let sockets = plans
@@ -90,15 +91,20 @@ impl Target {
                     udp.clone(),
                     address.clone(),
                     upstream.clone(),
+                    answers.clone(),
                 ));
             }
             match protocol {
                 Protocol::Tcp => {
                     tasks.spawn(serve_endpoint(target, listener, address, upstream, TcpPlane))
                 }
-                Protocol::Dns => {
-                    tasks.spawn(serve_endpoint(target, listener, address, upstream, DnsPlane))
-                }
+                Protocol::Dns => tasks.spawn(serve_endpoint(
+                    target,
+                    listener,
+                    address,
+                    upstream,
+                    DnsPlane(answers.clone()),
+                )),
                 _ => {
                     let plane = HttpPlane::new(HttpRoute {
                         listen: listener.address(),
@@ -139,11 +145,13 @@ fn reachable(listen: SocketAddr) -> SocketAddr {
 }
 
 /// DNS over TCP runs on the proxy's connections, and so has their faults too.
-pub(crate) struct DnsPlane;
+#[derive(Default)]
+pub(crate) struct DnsPlane(AnswerListener);
 
 impl Plane for DnsPlane {
     async fn serve(&self, client: Arc<Link>, upstream: TcpStream) -> Ending {
-        match serve_stream(client.flow().clone(), Wire::new(client), upstream).await {
+        match serve_stream(client.flow().clone(), Wire::new(client), upstream, self.0.clone()).await
+        {
             StreamEnd::Close(reply) => Ending::Close(reply),
             StreamEnd::Reset(reply) => Ending::Reset(reply),
         }

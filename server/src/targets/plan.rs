@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use brownout_dns::AnswerListener;
 use brownout_net::{Network, Upstream};
 use brownout_profiles::{Address, Certificates as Serving, Protocol, TargetShape, is_valid_name};
 use brownout_proxy::HttpRoute;
@@ -36,6 +37,7 @@ pub struct TargetPlan {
     /// For Brownout's own requests, never for a caller's.
     pub(crate) token: String,
     pub(crate) network: Network,
+    pub(crate) answers: AnswerListener,
     /// Keeps a client certificate from an exec plugin fresh.
     pub(crate) renewal: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
 }
@@ -83,6 +85,7 @@ impl TargetPlan {
             renewal: None,
             token: String::new(),
             network: Network::default(),
+            answers: AnswerListener::default(),
         })
     }
 
@@ -157,6 +160,11 @@ impl TargetPlan {
     /// Has it listen in another network namespace. It still dials from this one.
     pub fn move_into(&mut self, network: &Network) {
         self.network = network.clone();
+    }
+
+    /// For a `dns` target: `listener` learns the addresses of each name before the client does.
+    pub fn on_answers(&mut self, listener: impl Fn(&str, &[IpAddr]) + Send + Sync + 'static) {
+        self.answers = AnswerListener::new(listener);
     }
 
     /// Has the copy of a `tokenFile` made where the clients can read it.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use brownout_cluster::programs::Programs;
-use brownout_harness::Isolation;
+use brownout_harness::{Isolation, Setting};
 use brownout_host::process::find_program;
 use brownout_net::DialCounter;
 use brownout_net::capture::{self, Cgroup, Claim, Port, Ruleset, Scope, can_reset, has_privilege};
@@ -54,10 +54,14 @@ pub fn diagnose(host_root: &Path, traffic: &Handle) -> Diagnosis {
             })
         })
     };
+    let confined = Setting { local_cluster: true, ..Setting::default() };
     let abilities = vec![
         ("run --local-cluster", Programs::find(false).map(drop)),
         ("run --controllers", Programs::find(true).map(drop)),
-        ("run --isolate and --as", Isolation::start("", false, traffic).map(drop)),
+        (
+            "run --isolate and --as, and confined dials",
+            Isolation::start("", &confined, traffic).map(drop),
+        ),
         (
             "counted dials, without --isolate",
             need(

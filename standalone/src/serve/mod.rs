@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use brownout_engine::EndReason;
 use brownout_engine::verdict::Report;
-use brownout_host::{files, signals, targets};
+use brownout_host::{files, signals};
 use brownout_report::terminal;
-use brownout_server::{Error, Server, TargetPlan, control, serve_metrics};
+use brownout_server::{Error, Kubeconfig, Server, TargetPlan, control, serve_metrics};
 use futures_util::future::OptionFuture;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use crate::linux::{PlannedCapture, RunningCapture};
@@ -101,14 +101,15 @@ pub async fn serve(spec: &ServeSpec, traffic: Handle) -> Result<Option<Report>, 
 
 async fn plan_targets(spec: &ServeSpec) -> Result<Vec<TargetPlan>, Error> {
     let mut plans = spec.targets.plan()?;
-    let Some(kubeconfig) = &spec.targets.kubeconfig else {
-        return spec.targets.context.as_ref().map_or(Ok(plans), |_| {
+    let choice = &spec.targets.cluster;
+    if choice.kubeconfig().is_none() {
+        return choice.context().map_or(Ok(plans), |_| {
             Err(Error::invalid(
                 "--context has no kubeconfig to choose from",
                 "add --kubeconfig FILE",
             ))
         });
-    };
+    }
     let Some(out) = &spec.write_kubeconfig else {
         return Err(Error::invalid(
             "clients need a kubeconfig of their own to trust Brownout",
@@ -116,23 +117,31 @@ async fn plan_targets(spec: &ServeSpec) -> Result<Vec<TargetPlan>, Error> {
         ));
     };
     files::check_writable("--write-kubeconfig", out)?;
-    let is_out = |path: std::path::PathBuf| {
-        path.canonicalize().is_ok_and(|path| out.canonicalize().is_ok_and(|out| out == path))
-    };
-    if std::env::split_paths(kubeconfig).any(is_out) {
-        return Err(Error::invalid(
-            "--write-kubeconfig would overwrite the kubeconfig itself",
-            "name another file",
-        ));
-    }
-    let mut cluster =
-        targets::plan_cluster(kubeconfig, spec.targets.context.as_deref(), spec.kubeconfig_listen)
-            .await?;
+    check_replaceable(out)?;
+    let mut cluster = choice.resolve()?.plan(spec.kubeconfig_listen).await?;
     cluster.check_reachable().await?;
     // Whoever can read the kubeconfig can read its folder.
     cluster.copy_token_into(files::folder_of(out));
     plans.push(cluster);
     Ok(plans)
+}
+
+/// Brownout writes JSON with one context. Any other kubeconfig is the user's, and may hold their only credentials.
+fn check_replaceable(out: &std::path::Path) -> Result<(), Error> {
+    let is_kubeconfig = Kubeconfig::read(out.as_os_str()).is_ok_and(|found| found.has_users());
+    let json = std::fs::read(out).ok().and_then(|text| serde_json::from_slice::<Value>(&text).ok());
+    let is_own =
+        json.is_some_and(|json| json["contexts"].as_array().is_some_and(|all| all.len() == 1));
+    if is_kubeconfig && !is_own {
+        return Err(Error::invalid(
+            format!(
+                "--write-kubeconfig {}: it would overwrite a kubeconfig that Brownout did not write",
+                out.display()
+            ),
+            "name another file",
+        ));
+    }
+    Ok(())
 }
 
 fn write_kubeconfig(spec: &ServeSpec, server: &Server) -> Result<(), Error> {

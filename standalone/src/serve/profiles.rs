@@ -46,12 +46,10 @@ impl Applied {
                     Some(scratch) => scratch,
                     None => applied.scratch.insert(Scratch::new()?),
                 };
-                let real_servers = targets::real_servers(
-                    &server.targets(),
-                    spec.targets.kubeconfig.as_deref(),
-                    spec.targets.context.as_deref(),
-                    scratch,
-                )?;
+                let choice = &spec.targets.cluster;
+                let access = choice.is_named().then(|| choice.resolve()).transpose()?;
+                let real_servers =
+                    targets::real_servers(&server.targets(), access.as_ref(), scratch)?;
                 let mut commands = Commands::new(loaded.profile(), real_servers);
                 commands.group = linux::exempt_group().filter(|_| spec.capture.is_some());
                 let mut served = ServedRun { server: server.clone(), run };

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brownout_cluster::sidecar::{ACCOUNT, ACCOUNT_COPY, APISERVER_PORT, PRIVATE, SHARED};
+use brownout_host::access::APISERVER;
 use brownout_host::files;
-use brownout_host::targets::APISERVER;
 use brownout_proxy::tls::{Authority, signing_key_pair};
 use brownout_server::{Error, TargetPlan};
 

@@ -11,8 +11,8 @@ use brownout_cluster::sidecar::{
     CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, RESOLV_CONF_COPY, SHARED,
 };
 use brownout_engine::EndReason;
+use brownout_host::access::APISERVER;
 use brownout_host::resolver::ResolvConf;
-use brownout_host::targets::APISERVER;
 use brownout_host::{files, signals};
 use brownout_profiles::LoadedProfile;
 use brownout_report::terminal;
@@ -120,7 +120,7 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle) -> Result<(), Error> {
 /// Stands before the pod's own nameservers, and writes the resolv.conf that leads there.
 fn nameservers() -> Result<TargetPlan, Error> {
     let real = ResolvConf::of_system();
-    let mut plan = real.plan()?;
+    let mut plan = real.plan(brownout_host::resolver::DNS)?;
     plan.listen_as_nameservers();
     let copy = Path::new(SHARED).join(RESOLV_CONF_COPY);
     // After a restart, the subject has the first one mounted.

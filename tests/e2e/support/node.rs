@@ -34,7 +34,7 @@ impl Node {
             etcd.address
         );
         let cluster = Cluster::start_at(([127, 0, 0, 1], 443).into(), Pki::new(), &flags);
-        let controllers = "serviceaccount,root-ca-cert-publisher,deployment,replicaset,statefulset,daemonset,job,garbagecollector,namespace";
+        let controllers = "serviceaccount,root-ca-cert-publisher,deployment,replicaset,statefulset,daemonset,job,garbagecollector,namespace,persistentvolume-binder,pvc-protection";
         let manager = format!(
             "kube-controller-manager --root-ca-file @ca.crt --controllers {controllers} --kubeconfig {0} --leader-elect=false --secure-port 0 & exec kube-scheduler --kubeconfig {0} --leader-elect=false --secure-port 0",
             cluster.kubeconfig

@@ -35,7 +35,7 @@ pub struct HeldPacket {
     pub(super) header_length: usize,
 }
 
-pub(super) struct DialLog {
+pub(in crate::linux) struct DialLog {
     pub group: u16,
     netlink: Netlink,
     buffer: Vec<u8>,
@@ -44,8 +44,8 @@ pub(super) struct DialLog {
 }
 
 impl DialLog {
-    pub fn open() -> io::Result<Self> {
-        let netlink = Netlink::open(&Network::default(), libc::NETLINK_NETFILTER)?;
+    pub fn open(network: &Network) -> io::Result<Self> {
+        let netlink = Netlink::open(network, libc::NETLINK_NETFILTER)?;
         let bind = |group| {
             let command = attribute(libc::NFULA_CFG_CMD as u16, &[libc::NFULNL_CFG_CMD_BIND as u8]);
             let whole_packets = attribute(

@@ -22,7 +22,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 pub use dial_log::Dial;
-use dial_log::DialLog;
+pub(super) use dial_log::DialLog;
 pub use existing::{Connection, can_reset};
 pub use guard::guard;
 pub use inlet::{Inlet, Sender, UdpInlet};
@@ -50,7 +50,7 @@ impl Diversion {
         mut ruleset: Ruleset,
         closed: &[SocketAddr],
     ) -> io::Result<Self> {
-        let log = DialLog::open()?;
+        let log = DialLog::open(&crate::Network::default())?;
         ruleset.log_group = log.group;
         let resender = Resender::open().ok().map(Mutex::new);
         ruleset.holds_dials = resender.is_some();

@@ -3,6 +3,7 @@
 //! Brownout stays outside. A small process holds the namespaces and makes sockets in them on request.
 
 mod bridge;
+mod firewall;
 mod holder;
 mod root;
 mod routes;
@@ -16,6 +17,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 pub use bridge::{Bridge, Reach};
+pub use firewall::Gate;
 pub use holder::{enter, hold};
 pub use root::Root;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};

@@ -1,26 +1,27 @@
-//! Brownout's own calls to an API server. They meet no fault, and are not journaled.
+//! Reads a cluster. Its writes are private to this folder, where each is guarded.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brownout_engine::lock;
+use brownout_host::access::ClusterAccess;
 use brownout_server::Error;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use http::Method;
 use kube::api::WatchEvent;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::collection::{Collection, api_path, escaped};
 use crate::Fields;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// The name under which the server records what Brownout has written.
+pub(super) const FIELD_MANAGER: &str = "brownout";
 pub(crate) const WATCH_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
@@ -45,11 +46,23 @@ pub enum ApiError {
     UnknownKind { api_version: String, kind: String },
     #[error("{0}")]
     Unanswered(String),
+    /// The ledger's own refusal. It names the object.
+    #[error("{0} is there already, and is left as it is")]
+    NotOurs(String),
 }
 
 impl ApiError {
     pub fn code(&self) -> Option<u16> {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// Whether the same call may succeed later: a webhook is not up yet, or the server is getting over a fault.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Refused { code, .. } => *code >= 500 || *code == 429,
+            Self::Unanswered(_) => true,
+            Self::UnknownKind { .. } | Self::NotOurs(_) => false,
+        }
     }
 }
 
@@ -71,48 +84,6 @@ impl From<ApiError> for Error {
             "check the cluster, and the kubeconfig's rights",
         )
     }
-}
-
-/// The objects of one resource, in one namespace or in all.
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
-)]
-pub struct Collection(String);
-
-impl Collection {
-    /// An empty `namespace` means all of them, or that the resource has none.
-    pub fn new(api_version: &str, plural: &str, namespace: &str) -> Self {
-        let scope = match namespace {
-            "" => String::new(),
-            namespace => format!("/namespaces/{}", escaped(namespace)),
-        };
-        Self(format!("{}{scope}/{}", api_path(api_version), escaped(plural)))
-    }
-
-    pub fn path(&self) -> &str {
-        &self.0
-    }
-
-    pub fn object(&self, name: &str) -> String {
-        format!("{}/{}", self.0, escaped(name))
-    }
-
-    /// The path that lists those with such labels.
-    pub fn labelled(&self, selector: &str) -> String {
-        format!("{}?labelSelector={}", self.0, escaped(selector))
-    }
-}
-
-fn api_path(api_version: &str) -> String {
-    match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", escaped(group), escaped(version)),
-        None => format!("/api/{}", escaped(api_version)),
-    }
-}
-
-fn escaped(step: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-');
-    utf8_percent_encode(step, ESCAPED).to_string()
 }
 
 #[derive(Clone, Copy)]
@@ -139,18 +110,17 @@ impl Change {
 }
 
 impl Client {
-    /// `kubeconfig` is a path or a list of them. Without one, it is kubectl's own.
-    pub async fn new(kubeconfig: Option<&OsStr>, context: Option<&str>) -> Result<Self, Error> {
+    pub async fn new(access: &ClusterAccess) -> Result<Self, Error> {
         let unusable = |error: &dyn std::fmt::Display| {
             Error::environment(
                 format!("cannot use the kubeconfig: {error}"),
                 "check that `kubectl get pods` works; --kubeconfig and --context choose the cluster",
             )
         };
-        let read = kubeconfig.map_or_else(Kubeconfig::read, read_kubeconfigs);
-        let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+        let kubeconfig =
+            Kubeconfig::from_yaml(access.kubeconfig()).map_err(|error| unusable(&error))?;
         let mut config =
-            kube::Config::from_custom_kubeconfig(read.map_err(|error| unusable(&error))?, &options)
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
                 .await
                 .map_err(|error| unusable(&error))?;
         // As in kubectl, HTTPS_PROXY is not for loopback.
@@ -184,30 +154,25 @@ impl Client {
         &self.namespace
     }
 
-    /// Makes the namespace that `object` belongs in, unless it is there or none is needed.
-    pub async fn make_room_for(&self, object: &Value) -> Result<(), ApiError> {
-        if !self.discover(object.text("/apiVersion"), object.kind()).await?.is_namespaced {
-            return Ok(());
-        }
-        let name = Some(object.namespace()).filter(|name| !name.is_empty());
-        let name = name.unwrap_or(self.default_namespace());
-        let namespaces = Collection::new("v1", "namespaces", "");
-        if self.get(&namespaces.object(name)).await?.is_none() {
-            self.post(namespaces.path(), &json!({"metadata": {"name": name}})).await?;
-        }
-        Ok(())
+    /// The namespace that an object belongs in, which is empty if its kind has none.
+    pub async fn namespace_of<'a>(&'a self, object: &'a Value) -> Result<&'a str, ApiError> {
+        let resource = self.discover(object.text("/apiVersion"), object.kind()).await?;
+        Ok(match object.namespace() {
+            _ if !resource.is_namespaced => "",
+            "" => self.default_namespace(),
+            namespace => namespace,
+        })
     }
 
     /// Where an object belongs. One that needs a namespace and names none goes to the context's.
     pub async fn collection_of(&self, object: &Value) -> Result<Collection, ApiError> {
         let api_version = object.text("/apiVersion");
         let resource = self.discover(api_version, object.kind()).await?;
-        let namespace = match object.namespace() {
-            _ if !resource.is_namespaced => "",
-            "" => self.default_namespace(),
-            namespace => namespace,
-        };
-        Ok(Collection::new(api_version, &resource.plural, namespace))
+        Ok(Collection::new(api_version, &resource.plural, self.namespace_of(object).await?))
+    }
+
+    pub async fn path_of(&self, object: &Value) -> Result<String, ApiError> {
+        Ok(self.collection_of(object).await?.object(object.name()))
     }
 
     async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource, ApiError> {
@@ -249,18 +214,36 @@ impl Client {
         Ok(String::from_utf8_lossy(&reply.await?).into_owned())
     }
 
-    pub async fn post(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
-        self.send(Method::POST, path, JSON, object).await
+    /// What the server would store. It stores nothing, and calls no webhook that has side effects.
+    pub(crate) async fn dry_run(
+        &self,
+        collection: &Collection,
+        object: &Value,
+    ) -> Result<Value, ApiError> {
+        self.send(Method::POST, &format!("{}?dryRun=All", collection.path()), JSON, object).await
+    }
+
+    pub(super) async fn unguarded_post(
+        &self,
+        path: &str,
+        object: &Value,
+    ) -> Result<Value, ApiError> {
+        self.send(Method::POST, &format!("{path}?fieldManager={FIELD_MANAGER}"), JSON, object).await
     }
 
     /// Server-side apply, which takes over the fields of other managers.
-    pub async fn apply(&self, object: &Value) -> Result<Value, ApiError> {
-        let path = self.collection_of(object).await?.object(object.name());
-        let path = format!("{path}?fieldManager=brownout&force=true");
+    pub(super) async fn unguarded_apply(&self, object: &Value) -> Result<Value, ApiError> {
+        let path =
+            format!("{}?fieldManager={FIELD_MANAGER}&force=true", self.path_of(object).await?);
         self.send(Method::PATCH, &path, "application/apply-patch+yaml", object).await
     }
 
-    pub async fn patch(&self, path: &str, how: Patch, patch: &Value) -> Result<Value, ApiError> {
+    pub(super) async fn unguarded_patch(
+        &self,
+        path: &str,
+        how: Patch,
+        patch: &Value,
+    ) -> Result<Value, ApiError> {
         let content_type = match how {
             Patch::Json => "application/json-patch+json",
             Patch::Merge => "application/merge-patch+json",
@@ -270,9 +253,26 @@ impl Client {
     }
 
     /// What is gone already is no error. `options` are DeleteOptions.
-    pub async fn delete(&self, path: &str, options: Option<Value>) -> Result<(), ApiError> {
-        let options = options.unwrap_or_else(|| json!({"propagationPolicy": "Background"}));
-        if_found(self.send(Method::DELETE, path, JSON, &options).await).map(drop)
+    pub(super) async fn unguarded_delete(
+        &self,
+        path: &str,
+        options: &Value,
+    ) -> Result<(), ApiError> {
+        if_found(self.send(Method::DELETE, path, JSON, options).await).map(drop)
+    }
+
+    /// Deletes the object of that uid, and no namesake that has taken its place.
+    pub(super) async fn delete_exactly(
+        &self,
+        path: &str,
+        uid: &str,
+        propagation: &str,
+    ) -> Result<(), ApiError> {
+        let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": uid}});
+        match self.unguarded_delete(path, &options).await {
+            Err(error) if error.code() == Some(409) => Ok(()),
+            deleted => deleted,
+        }
     }
 
     /// Each object, and then each change, for ever. After a break it gives each object again.
@@ -374,15 +374,4 @@ fn if_found(reply: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
         Err(error) if error.code() == Some(404) => Ok(None),
         reply => reply.map(Some),
     }
-}
-
-/// In a list, missing files are passed over.
-fn read_kubeconfigs(list: &OsStr) -> Result<Kubeconfig, kube::config::KubeconfigError> {
-    let present: Vec<PathBuf> = std::env::split_paths(list).filter(|path| path.exists()).collect();
-    if present.is_empty() || Path::new(list).exists() {
-        return Kubeconfig::read_from(list);
-    }
-    present
-        .iter()
-        .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
 }

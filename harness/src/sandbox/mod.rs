@@ -1,32 +1,39 @@
-//! The subject's private network under `--isolate` and `--as`.
+//! The subject's private network under `--isolate`, `--as` and `--local-cluster`.
+
+mod confinement;
+mod lookups;
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
 use brownout_cluster::stand_in::is_cluster_address;
+use brownout_engine::Egress;
 use brownout_host::process::Scratch;
 use brownout_net::Network;
 use brownout_net::sandbox::{Bridge, Reach, Sandbox};
-use brownout_server::Error;
+use brownout_server::{Error, TargetPlan};
 use tokio::runtime::Handle;
 
-use crate::Publish;
 use crate::pod::Pod;
+use crate::{Isolate, Publish, Setting};
+use confinement::Confinement;
 
 const NEEDS_NAMESPACES: &str = "allow user namespaces: raise the sysctl user.max_user_namespaces, or on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0; in a container, allow `unshare`";
 
 pub struct Isolation {
     bridge: Arc<Bridge>,
+    confinement: Option<Arc<Confinement>>,
     sandbox: Sandbox,
     files: Scratch,
 }
 
 impl Isolation {
     /// `resolv_conf` is the text that the subject finds in /etc/resolv.conf.
-    pub fn start(resolv_conf: &str, is_pod: bool, traffic: &Handle) -> Result<Self, Error> {
+    pub fn start(resolv_conf: &str, setting: &Setting, traffic: &Handle) -> Result<Self, Error> {
         let files = Scratch::new()?;
         let mut holder = Command::new("/proc/self/exe");
         holder.arg0("brownout").args(["internal", "hold"]);
@@ -52,14 +59,40 @@ impl Isolation {
             Error::environment(format!("there is no private network: {error}"), NEEDS_NAMESPACES)
         })?;
         let _on_traffic_runtime = traffic.enter();
-        let reach = if is_pod { Reach::Pod(is_cluster_address) } else { Reach::Host };
-        let bridge = Bridge::start(sandbox.network(), reach).map_err(|error| {
-            Error::environment(
-                format!("the private network cannot be wired: {error}"),
-                "it needs a kernel with nftables NAT; try `modprobe nft_chain_nat nft_redir`",
-            )
-        })?;
-        Ok(Self { bridge, sandbox, files })
+        let is_pod = setting.stand_in.is_some();
+        let reach = match setting.is_confined() {
+            true => Reach::OnlyOpened,
+            false if is_pod => Reach::AllBut(is_cluster_address),
+            false => Reach::AllBut(|_| false),
+        };
+        // A subject that did not ask for a network of its own is expected to listen on the host.
+        let shares_ports = setting.isolate == Isolate::Auto && !is_pod;
+        let bridge = Bridge::start(sandbox.network(), reach, shares_ports).map_err(unwired)?;
+        let confinement =
+            setting.is_confined().then(|| Confinement::new(bridge.clone(), &setting.allow));
+        let confinement = confinement.transpose().map_err(unwired)?.map(Arc::new);
+        Ok(Self { bridge, confinement, sandbox, files })
+    }
+
+    /// Has the answers of a nameserver open the way to the allowed hosts.
+    pub(crate) fn learn_from(&self, nameserver: &mut TargetPlan) {
+        if let Some(confinement) = self.confinement.clone() {
+            nameserver.on_answers(move |name, addresses| confinement.learn(name, addresses));
+        }
+    }
+
+    pub(crate) fn begin_run(&self) {
+        self.confinement.iter().for_each(|confinement| confinement.begin_run());
+    }
+
+    /// What the subject has failed to reach in this run.
+    pub(crate) fn egress(&self) -> Vec<Egress> {
+        self.confinement.iter().flat_map(|confinement| confinement.egress()).collect()
+    }
+
+    /// Names the targets' addresses inside, and opens the host's loopback ports as of now.
+    pub(crate) fn reserve(&self, targets: Vec<SocketAddr>) -> Result<(), Error> {
+        self.bridge.reserve(targets).map_err(unwired)
     }
 
     pub(crate) fn network(&self) -> &Network {
@@ -77,10 +110,9 @@ impl Isolation {
             .map_err(|error| Error::cannot_listen("--publish", outside, &error))
     }
 
-    /// The words that run a program inside, where the host's loopback ports are open as of now.
+    /// The words that run a program inside.
     /// A pod's volumes hide neither `needed` nor the programs on PATH.
     pub(crate) fn command_prefix(&self, pod: Option<&Pod>, needed: &[PathBuf]) -> Vec<OsString> {
-        self.bridge.mirror_host();
         let own = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("/proc/self/exe"));
         let mut words = vec![own.into(), "internal".into(), "enter".into()];
         if let Some(pod) = pod {
@@ -111,6 +143,13 @@ impl Isolation {
         words.extend([self.sandbox.holder().to_string().into(), "--".into()]);
         words
     }
+}
+
+fn unwired(error: std::io::Error) -> Error {
+    Error::environment(
+        format!("the private network cannot be wired: {error}"),
+        "it needs a kernel with nftables; try `modprobe -a nft_chain_nat nft_redir nft_log nfnetlink_log nft_reject_inet`",
+    )
 }
 
 /// systemd-resolved and mDNS answer over sockets of their own, past any nameserver.

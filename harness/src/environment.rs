@@ -5,9 +5,11 @@ use std::net::IpAddr;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
+use brownout_host::process::Environment;
 use brownout_host::process::Scratch;
-use brownout_host::targets::Environment;
 use tokio::process::Command;
+
+use crate::inheritance::WEB_PROXIES;
 
 /// Beginnings of the variables that client libraries, kubectl, Helm, Terraform and Ansible put before KUBECONFIG.
 const POINTERS: [&str; 13] = [
@@ -50,8 +52,7 @@ pub(crate) fn past_web_proxies(addresses: impl IntoIterator<Item = IpAddr>) -> E
             .filter_map(std::env::var_os)
             .find(|value| !value.is_empty())
     };
-    if ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"].into_iter().all(|name| inherited(name).is_none())
-    {
+    if WEB_PROXIES.into_iter().all(|name| inherited(name).is_none()) {
         return Environment::new();
     }
     let earlier = inherited("NO_PROXY");
@@ -68,11 +69,8 @@ pub(crate) fn past_web_proxies(addresses: impl IntoIterator<Item = IpAddr>) -> E
 }
 
 /// Many programs read ~/.kube/config whatever KUBECONFIG says. If the user has one, this gives a
-/// home folder of links to the real one, with `kubeconfig` or nothing in that place.
-pub(crate) fn home_with(
-    kubeconfig: Option<&Path>,
-    scratch: &Scratch,
-) -> std::io::Result<Environment> {
+/// home folder of links to the real one, with `kubeconfig` in that place.
+pub(crate) fn home_with(kubeconfig: &Path, scratch: &Scratch) -> std::io::Result<Environment> {
     let Some(home) = std::env::home_dir().filter(|home| home.join(".kube/config").exists()) else {
         return Ok(Environment::new());
     };
@@ -85,8 +83,6 @@ pub(crate) fn home_with(
             symlink(entry.path(), shadow.join(folder).join(entry.file_name()))?;
         }
     }
-    kubeconfig
-        .into_iter()
-        .try_for_each(|kubeconfig| symlink(kubeconfig, shadow.join(".kube/config")))?;
+    symlink(kubeconfig, shadow.join(".kube/config"))?;
     Ok(vec![("HOME".into(), shadow.into())])
 }

@@ -1,0 +1,45 @@
+//! The paths of the Kubernetes API.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// The objects of one resource, in one namespace or in all.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+pub struct Collection(String);
+
+impl Collection {
+    /// An empty `namespace` means all of them, or that the resource has none.
+    pub fn new(api_version: &str, plural: &str, namespace: &str) -> Self {
+        let scope = match namespace {
+            "" => String::new(),
+            namespace => format!("/namespaces/{}", escaped(namespace)),
+        };
+        Self(format!("{}{scope}/{}", api_path(api_version), escaped(plural)))
+    }
+
+    pub fn path(&self) -> &str {
+        &self.0
+    }
+
+    pub fn object(&self, name: &str) -> String {
+        format!("{}/{}", self.0, escaped(name))
+    }
+
+    /// The path that lists those with such labels.
+    pub fn labelled(&self, selector: &str) -> String {
+        format!("{}?labelSelector={}", self.0, escaped(selector))
+    }
+}
+
+pub(super) fn api_path(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", escaped(group), escaped(version)),
+        None => format!("/api/{}", escaped(api_version)),
+    }
+}
+
+pub(super) fn escaped(step: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-');
+    utf8_percent_encode(step, ESCAPED).to_string()
+}
