@@ -7,9 +7,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::globs::GlobSet;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+
+use crate::globs::GlobSet;
 
 const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_GLOBS: usize = 256;

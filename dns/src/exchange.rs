@@ -2,9 +2,10 @@
 
 use std::cell::LazyCell;
 
-use brownout_engine::{Flow, Hit, Offer, Reply, delay};
+use brownout_journal::Reply;
 use brownout_profiles::Fault;
 use brownout_profiles::faults::{Direction, Hang, HangAt};
+use brownout_rules::{Flow, Hit, Offer, delay};
 use tokio::time::Instant;
 
 use crate::{faults, message};

@@ -1,6 +1,6 @@
 //! A way in to the private handling of messages, for fuzzing. It panics only on a bug.
 
-use brownout_engine::{Call, Kind};
+use brownout_journal::{Call, Kind};
 use brownout_profiles::{Fault, Protocol};
 
 use crate::{faults, message};

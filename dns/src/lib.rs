@@ -9,11 +9,11 @@ mod message;
 mod tcp;
 mod udp;
 
+use std::time::Duration;
+
 pub use answers::AnswerListener;
 pub use tcp::{StreamEnd, serve_stream};
 pub use udp::serve_datagrams;
-
-use std::time::Duration;
 
 /// After this, a query that the upstream has not answered is recorded as failed.
 const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(10);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brownout_engine::{Call, Reply};
+use brownout_journal::{Call, Reply};
 use hickory_proto::op::{
     Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode,
 };

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use brownout_engine::{Flow, Kind, Reply, lock};
+use brownout_base::lock;
+use brownout_journal::{Kind, Reply};
+use brownout_rules::Flow;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, stream};

@@ -7,9 +7,11 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_engine::{Event, Kind, Reply, TargetHandle, lock};
+use brownout_base::lock;
+use brownout_journal::{Event, Kind, Reply};
 use brownout_net::{Inbox, UdpClients, Upstream, send_all};
 use brownout_profiles::Address;
+use brownout_rules::TargetHandle;
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::{Name, RecordType};
 use tokio::io::Interest;

@@ -6,7 +6,8 @@ use tonic::Streaming;
 
 use crate::poller::Poller;
 use crate::subject::Subjects;
-use crate::v1::{self, clear_request::Which};
+use crate::v1::clear_request::Which;
+use crate::v1::{self};
 use crate::work::Supply;
 use crate::{Brownout, Error};
 

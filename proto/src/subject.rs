@@ -14,7 +14,9 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tonic::{Code, Status};
 
-use crate::v1::{self, exit::How, subject_event::Event};
+use crate::v1::exit::How;
+use crate::v1::subject_event::Event;
+use crate::v1::{self};
 use crate::{Control, Error};
 
 const MAX_LINE_BYTES: u64 = 64 << 10;

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::subject::Subjects;
-use crate::v1::{self, subject_event::Event, task::Which, work::Stage};
+use crate::v1::subject_event::Event;
+use crate::v1::task::Which;
+use crate::v1::work::Stage;
+use crate::v1::{self};
 use crate::{Control, Error};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);

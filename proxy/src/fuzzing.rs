@@ -1,6 +1,6 @@
 //! Ways in to the private parsers, for fuzzing. Each panics only on a bug.
 
-use brownout_engine::{Call, Kind};
+use brownout_journal::{Call, Kind};
 use brownout_profiles::Protocol;
 
 use crate::framing::{Framer, Framing};

@@ -18,9 +18,10 @@ mod offload;
 mod planes;
 pub mod tls;
 
-pub use crate::http::{HttpRoute, fetch, is_distrust};
 pub use connection::{
     Ending, Link, Plane, Route, Wire, interrupts, serve_connections, serve_endpoint,
 };
 pub use memory::Memory;
 pub use planes::{AuthoritySource, HttpPlane, NodePlane, TcpPlane};
+
+pub use crate::http::{HttpRoute, fetch, is_distrust};

@@ -11,11 +11,10 @@ mod write;
 use std::io::Read;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-
 pub use decode::read_text;
 pub use error::DocumentError;
 use error::Problem;
+use serde::de::DeserializeOwned;
 use tree::Node;
 pub use write::to_yaml;
 

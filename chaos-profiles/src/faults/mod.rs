@@ -6,14 +6,13 @@ mod grpc;
 mod http;
 mod kubernetes;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 pub use connection::*;
 pub use dns::*;
 pub use grpc::*;
 pub use http::*;
 pub use kubernetes::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::table::{ALL, DNS, ETCD, HTTP, KUBERNETES, Reach, Row, WITH_HTTP};
 use crate::{Matcher, Protocol};

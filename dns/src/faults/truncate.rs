@@ -1,8 +1,9 @@
 //! `truncate` with `keep`: the real answer, cut short as by a server that sends what fits.
 
-use brownout_engine::{Flow, Reply};
+use brownout_journal::Reply;
 use brownout_profiles::Fault;
 use brownout_profiles::faults::Truncate;
+use brownout_rules::Flow;
 use hickory_proto::op::Message;
 
 use crate::message;

@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_engine::{Flow, Hit, Offer, delay, lock};
+use brownout_base::lock;
 use brownout_profiles::{Fault, Protocol};
+use brownout_rules::{Flow, Hit, Offer, delay};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 

@@ -10,17 +10,17 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_engine::{Kind, Reply, TargetHandle};
+use brownout_journal::{Kind, Reply};
 use brownout_net::{Listener, Upstream, next_worker, reset_on_close};
 use brownout_profiles::Address;
+use brownout_rules::TargetHandle;
 use futures_util::FutureExt;
-use tokio::net::TcpStream;
-use tokio::task::JoinSet;
-
 pub use link::Link;
 pub use owner::interrupts;
 pub(crate) use pacer::Pacer;
 pub use route::Route;
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 pub use wire::Wire;
 
 const MAX_CONNECTIONS: usize = 30_000;

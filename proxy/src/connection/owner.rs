@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use brownout_engine::{Hit, Offer, Reply};
+use brownout_journal::Reply;
 use brownout_net::{reset_on_close, set_silent};
 use brownout_profiles::faults::{Connections, Existing, HangAt};
 use brownout_profiles::{Fault, Protocol};
-
+use brownout_rules::{Hit, Offer};
 use futures_util::future::OptionFuture;
 
 use super::{Ending, Link, Plane, Route};

@@ -3,9 +3,9 @@
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use brownout_engine::{Hit, delay};
 use brownout_profiles::Fault;
 use brownout_profiles::faults::Direction;
+use brownout_rules::{Hit, delay};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;

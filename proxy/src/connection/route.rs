@@ -5,9 +5,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_engine::{Event, TargetHandle};
+use brownout_journal::Event;
 use brownout_net::Upstream;
 use brownout_profiles::Address;
+use brownout_rules::TargetHandle;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 

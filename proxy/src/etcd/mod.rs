@@ -3,7 +3,7 @@
 pub(crate) mod gateway;
 pub(crate) mod messages;
 
-use brownout_engine::{Call, Kind};
+use brownout_journal::{Call, Kind};
 
 use crate::framing::{Framer, Framing};
 use crate::http::body::{MAX_INSPECTED_BYTES, Outgoing};

@@ -1,7 +1,8 @@
 //! `cut`: a close in mid-stream. It is decided at the byte where it falls, so a shorter reply is no hit.
 
-use brownout_engine::{Flow, Hit, Reply};
+use brownout_journal::Reply;
 use brownout_profiles::Fault;
+use brownout_rules::{Flow, Hit};
 
 use crate::connection::Ending;
 use crate::http::exchange::Exchange;

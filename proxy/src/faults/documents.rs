@@ -1,7 +1,8 @@
 //! Faults that rewrite a JSON document: `patch`, and `hideApi` and `staleApi` in discovery.
 
-use brownout_engine::{Call, Flow};
+use brownout_journal::Call;
 use brownout_profiles::Fault;
+use brownout_rules::Flow;
 use bytes::Bytes;
 use http::Response;
 use http::header::{CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};

@@ -1,7 +1,7 @@
 //! `expireToken`: the subject's bearer token stops working, and its file holds a new one.
 
-use brownout_engine::Hit;
 use brownout_profiles::Fault;
+use brownout_rules::Hit;
 
 use crate::http::exchange::Exchange;
 

@@ -1,7 +1,7 @@
 //! `goaway`: the server is shutting down, with or without patience for open requests.
 
-use brownout_engine::Hit;
 use brownout_profiles::Fault;
+use brownout_rules::Hit;
 
 use crate::connection::Ending;
 use crate::http::exchange::Exchange;

@@ -1,8 +1,8 @@
 //! `grpcStatus` and `etcdError`. etcd's clients know its errors by their exact text.
 
-use brownout_engine::Hit;
 use brownout_profiles::Fault;
 use brownout_profiles::faults::EtcdError;
+use brownout_rules::Hit;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response};

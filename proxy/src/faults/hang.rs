@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use brownout_engine::{Hit, Offer};
 use brownout_profiles::Fault;
 use brownout_profiles::faults::{Hang, HangAt, ResetReason, ResetStream};
+use brownout_rules::{Hit, Offer};
 use futures_util::{StreamExt, TryFutureExt};
 
 use crate::http::body::{BoxError, Frames};

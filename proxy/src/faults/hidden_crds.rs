@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use brownout_engine::{Call, Flow};
+use brownout_journal::Call;
 use brownout_profiles::Fault;
+use brownout_rules::Flow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! `hideApi`: an API group whose CRDs are not installed yet.
 
-use brownout_engine::Call;
+use brownout_journal::Call;
 use brownout_profiles::faults::ApiGroup;
 use bytes::Bytes;
 use http::{Response, StatusCode};

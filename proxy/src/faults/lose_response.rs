@@ -1,7 +1,7 @@
 //! `loseResponse`: the server has answered, so a write is committed, and the client gets something else.
 
-use brownout_engine::Hit;
 use brownout_profiles::Fault;
+use brownout_rules::Hit;
 
 use crate::http::body::Answer;
 use crate::http::exchange::Exchange;

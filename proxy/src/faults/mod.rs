@@ -21,9 +21,10 @@ pub(crate) mod status;
 pub(crate) mod watch_bookmark;
 pub(crate) mod watch_drop;
 
-use brownout_engine::{Flow, Hit, Kind, Offer};
+use brownout_journal::Kind;
 use brownout_profiles::faults::{HangAt, Status};
 use brownout_profiles::{Fault, Protocol};
+use brownout_rules::{Flow, Hit, Offer};
 
 use crate::http::body::{Answer, Piece};
 use crate::http::exchange::Exchange;

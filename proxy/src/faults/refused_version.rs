@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use brownout_engine::{Hit, Reply};
+use brownout_journal::Reply;
 use brownout_profiles::faults::Status;
 use brownout_profiles::{Fault, TimeSpan};
+use brownout_rules::Hit;
 
 use crate::http::exchange::Exchange;
 use crate::kubernetes::status::is_too_large_version;

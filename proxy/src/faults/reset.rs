@@ -1,6 +1,6 @@
 //! `reset`: a TCP RST, which takes the connection's other requests with it.
 
-use brownout_engine::Hit;
+use brownout_rules::Hit;
 
 use crate::connection::Ending;
 use crate::http::exchange::Exchange;

@@ -1,7 +1,7 @@
 //! `resetStream`: RST_STREAM, which hyper sends for an `h2::Error`.
 
-use brownout_engine::Hit;
 use brownout_profiles::faults::{ResetReason, ResetStream};
+use brownout_rules::Hit;
 use h2::Reason;
 
 use crate::http::body::BoxError;

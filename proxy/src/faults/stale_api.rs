@@ -1,6 +1,6 @@
 //! `staleApi`: an aggregated API that is registered, and whose server is down.
 
-use brownout_engine::Call;
+use brownout_journal::Call;
 use brownout_profiles::faults::ApiGroup;
 use bytes::Bytes;
 use http::{Response, StatusCode};

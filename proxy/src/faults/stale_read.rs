@@ -1,7 +1,7 @@
 //! `staleRead`: a list from a cache that is behind. The real server still has that state, and is asked for it.
 
-use brownout_engine::{Hit, Past};
 use brownout_profiles::Fault;
+use brownout_rules::{Hit, Past};
 use http::Uri;
 
 use crate::http::exchange::Exchange;

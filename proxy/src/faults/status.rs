@@ -2,9 +2,10 @@
 
 use std::time::SystemTime;
 
-use brownout_engine::{Hit, Reply};
+use brownout_journal::Reply;
 use brownout_profiles::Protocol;
 use brownout_profiles::faults::Status;
+use brownout_rules::Hit;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, DATE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};

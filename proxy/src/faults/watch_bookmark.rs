@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brownout_engine::{Representation, RequestHead};
+use brownout_journal::{Representation, RequestHead};
 
 use crate::http::body::BoxError;
 use crate::http::exchange::Exchange;

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use brownout_engine::{Call, Flow, Reply};
+use brownout_journal::{Call, Reply};
+use brownout_rules::Flow;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, USER_AGENT};

@@ -6,7 +6,8 @@ use std::io::Cursor;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_engine::{Reply, lock};
+use brownout_base::lock;
+use brownout_journal::Reply;
 use brownout_profiles::{Fault, Protocol};
 use rustls::pki_types::CertificateDer;
 use tokio::io::AsyncReadExt;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use brownout_engine::{Call, Reply, RequestHead};
+use brownout_journal::{Call, Reply, RequestHead};
 use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
 use http::request::Parts;
 use http::uri::{Authority, Scheme};

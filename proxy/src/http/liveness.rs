@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use brownout_engine::{Event, Flow, TargetHandle};
+use brownout_journal::Event;
 use brownout_profiles::{Address, Protocol};
+use brownout_rules::{Flow, TargetHandle};
 use bytes::Bytes;
 use http::Request;
 use http::header::USER_AGENT;

@@ -17,9 +17,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use brownout_net::Upstream;
-use tokio::io::{AsyncRead, AsyncWrite};
-
 pub use fetch::{fetch, is_distrust};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::memory::Memory;
 use crate::tls::{Origination, Termination};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use brownout_engine::Reply;
+use brownout_journal::Reply;
 use brownout_profiles::Protocol;
 use futures_util::future::{BoxFuture, OptionFuture};
 use http::{Request, Response};

@@ -1,6 +1,6 @@
 //! Finds a request's verb and object, by the rules of the API server's `RequestInfoFactory`.
 
-use brownout_engine::{Call, Kind, Representation};
+use brownout_journal::{Call, Kind, Representation};
 use http::header::ACCEPT;
 
 use super::writes;

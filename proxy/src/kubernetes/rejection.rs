@@ -1,6 +1,6 @@
 //! Reads why the real server turned a request down, so that a report can quote it.
 
-use brownout_engine::{Call, Rejection, Reply};
+use brownout_journal::{Call, Rejection, Reply};
 use http::Response;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 

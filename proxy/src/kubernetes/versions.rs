@@ -2,7 +2,7 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use brownout_engine::{Call, Kind, RequestHead};
+use brownout_journal::{Call, Kind, RequestHead};
 use serde_json::Value;
 
 use super::protobuf::{Envelope, List, Object};

@@ -1,6 +1,6 @@
 //! Reads from a write's body what tells it from others, and whether it could conflict.
 
-use brownout_engine::{Call, LeaseClaim};
+use brownout_journal::{Call, LeaseClaim};
 use brownout_profiles::document::{Document, Format};
 use prost::Message;
 use serde::Deserialize;
@@ -92,7 +92,7 @@ fn decode<T: Message + Default + DeserializeOwned>(body: &[u8]) -> Option<T> {
 
 #[cfg(test)]
 mod tests {
-    use brownout_engine::Kind;
+    use brownout_journal::Kind;
     use brownout_profiles::Protocol;
 
     use super::*;

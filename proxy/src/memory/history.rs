@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_engine::{Call, Flow, Hit, Past, lock};
+use brownout_base::lock;
+use brownout_journal::Call;
+use brownout_rules::{Flow, Hit, Past};
 
 use super::{MAX_ENTRIES, Resource, remember};
 

@@ -9,8 +9,7 @@ mod tokens;
 use std::io;
 use std::path::PathBuf;
 
-use brownout_engine::Call;
-
+use brownout_journal::Call;
 use history::History;
 use refused_versions::RefusedVersions;
 use tokens::Tokens;

@@ -2,7 +2,9 @@
 
 use std::sync::Mutex;
 
-use brownout_engine::{Call, Flow, Hit, lock};
+use brownout_base::lock;
+use brownout_journal::Call;
+use brownout_rules::{Flow, Hit};
 
 use super::{Resource, remember};
 

@@ -8,8 +8,9 @@ use std::sync::Mutex;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use brownout_engine::{Flow, Hit, Offer, lock};
+use brownout_base::lock;
 use brownout_profiles::Fault;
+use brownout_rules::{Flow, Hit, Offer};
 use tokio::sync::watch;
 
 use super::remember;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use brownout_engine::RuleChanges;
 use brownout_profiles::Fault;
 use brownout_profiles::faults::EtcdError;
+use brownout_rules::RuleChanges;
 use http_body::Frame;
 use serde_json::{Value, json};
 

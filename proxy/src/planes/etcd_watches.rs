@@ -4,9 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use brownout_engine::{Call, Flow, Kind, Offer, Reply, RuleChanges, delay, lock};
+use brownout_base::lock;
+use brownout_journal::{Call, Kind, Reply};
 use brownout_profiles::Fault;
 use brownout_profiles::faults::{Direction, EtcdError, Hang, HangAt};
+use brownout_rules::{Flow, Offer, RuleChanges, delay};
 use http_body::Frame;
 use prost::Message;
 use tokio::time::Instant;

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use brownout_engine::{Reply, RuleChanges};
+use brownout_journal::Reply;
+use brownout_rules::RuleChanges;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use http_body::Frame;

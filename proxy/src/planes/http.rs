@@ -6,9 +6,8 @@ use tokio::net::TcpStream;
 
 use super::request;
 use crate::connection::{Ending, Link, Plane};
-use crate::http::HttpRoute;
 use crate::http::handshake::Handshakes;
-use crate::http::session;
+use crate::http::{HttpRoute, session};
 
 pub struct HttpPlane {
     handshakes: Handshakes,

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use brownout_engine::{Hit, Kind};
+use brownout_journal::Kind;
 use brownout_profiles::Fault;
+use brownout_rules::Hit;
 use http::header::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, IF_NONE_MATCH,
     SEC_WEBSOCKET_EXTENSIONS,

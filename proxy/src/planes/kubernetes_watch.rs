@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_engine::{Hit, Offer, RuleChanges};
 use brownout_profiles::Fault;
 use brownout_profiles::faults::{AfterStall, WatchStall};
+use brownout_rules::{Hit, Offer, RuleChanges};
 use futures_util::future::{BoxFuture, OptionFuture};
 use http_body::Frame;
 use tokio::sync::watch;

@@ -12,6 +12,7 @@ mod request;
 mod tcp;
 mod tunnel;
 
-pub use self::http::HttpPlane;
 pub use node::{AuthoritySource, NodePlane};
 pub use tcp::TcpPlane;
+
+pub use self::http::HttpPlane;

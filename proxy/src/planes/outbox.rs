@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use brownout_engine::{Hit, delay};
 use brownout_profiles::Fault;
+use brownout_rules::{Hit, delay};
 use bytes::Bytes;
 use http_body::Frame;
 use tokio::time::Instant;

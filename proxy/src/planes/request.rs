@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_engine::{Hit, Kind, RequestHead, delay};
+use brownout_journal::{Kind, RequestHead};
 use brownout_profiles::faults::Direction;
 use brownout_profiles::{Fault, Protocol};
+use brownout_rules::{Hit, delay};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, UPGRADE};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;

@@ -4,10 +4,12 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use brownout_engine::{Hit, Reply, delay, lock};
+use brownout_base::lock;
+use brownout_journal::Reply;
 use brownout_net::{Broken, Relay, close_write, reset_on_close, write_all};
 use brownout_profiles::Fault;
 use brownout_profiles::faults::Direction;
+use brownout_rules::{Hit, delay};
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::time::Instant;

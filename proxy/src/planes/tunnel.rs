@@ -3,7 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use brownout_engine::{Hit, Kind, Reply};
+use brownout_journal::{Kind, Reply};
+use brownout_rules::Hit;
 use futures_util::{StreamExt, TryStreamExt};
 use http_body::Frame;
 use hyper::upgrade::OnUpgrade;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use brownout_engine::lock;
+use brownout_base::lock;
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;
 use rustls::pki_types::PrivateKeyDer;

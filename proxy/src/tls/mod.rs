@@ -8,14 +8,13 @@ mod twins;
 
 use std::sync::{Arc, LazyLock};
 
+pub use authority::{Authority, PemPair, signing_key_pair};
+pub use identity::Identity;
+pub use origination::{Borrowers, Loan, Origination, Trust};
 use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-
-pub use authority::{Authority, PemPair, signing_key_pair};
-pub use identity::Identity;
-pub use origination::{Borrowers, Loan, Origination, Trust};
 pub use termination::{Callers, Termination};
 pub use twins::NodeAuthority;
 

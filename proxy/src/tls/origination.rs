@@ -5,7 +5,6 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 
 use brownout_net::Upstream;
-
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};

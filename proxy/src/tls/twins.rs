@@ -5,13 +5,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use brownout_engine::lock;
+use brownout_base::lock;
 use rcgen::{KeyPair, PublicKeyData};
 use rustls::SignatureScheme;
 use rustls::pki_types::CertificateDer;
 use x509_parser::der_parser::asn1_rs::{Any, FromDer};
-use x509_parser::oid_registry as oids;
-use x509_parser::parse_x509_certificate;
+use x509_parser::{oid_registry as oids, parse_x509_certificate};
 
 use super::{Certificates, Identity, provider};
 

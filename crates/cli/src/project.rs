@@ -1,0 +1,44 @@
+//! `brownout init` and `brownout setup`.
+
+use brownout_base::{Error, printable};
+use brownout_cluster::programs::Programs;
+use brownout_project::{FILE_NAME, Project};
+use brownout_report::terminal;
+use brownout_setup as setup;
+use brownout_setup::Origin;
+
+use crate::args::{self, Source};
+use crate::exit::Status;
+
+pub async fn init(args: args::Init) -> Result<Status, Error> {
+    if args.schema {
+        return terminal::print_whole(&format!("{:#}\n", Project::json_schema()))
+            .map(|()| Status::Pass);
+    }
+    let lines = brownout_init::write().await?;
+    terminal::print(format!("Wrote {FILE_NAME}."));
+    for line in lines {
+        line.doubt.map(|doubt| {
+            terminal::print(format!("  look at `{}`: {}", line.key, printable(&doubt)))
+        });
+    }
+    let setup = if Programs::find(true).is_ok() { "" } else { "brownout setup && " };
+    terminal::print(format!("Next: {setup}brownout run suite:smoke"));
+    Ok(Status::Pass)
+}
+
+pub fn set_up(args: &args::Setup) -> Result<Status, Error> {
+    let origin = args.from.map(|source| match source {
+        Source::Releases => Origin::Releases,
+        Source::CondaForge => Origin::CondaForge,
+    });
+    let folder = setup::set_up(args.version, origin)?;
+    terminal::note(format!("--local-cluster now runs Kubernetes {}, from:", args.version));
+    terminal::print(folder.display());
+    if std::env::var_os("KUBEBUILDER_ASSETS")
+        .is_some_and(|given| !given.is_empty() && given != folder)
+    {
+        terminal::note("KUBEBUILDER_ASSETS is set, and comes first; unset it to use these.");
+    }
+    Ok(Status::Pass)
+}

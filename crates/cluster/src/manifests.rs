@@ -1,0 +1,136 @@
+//! The objects of `--apply` and `--work`, and server-side apply of them with no need for kubectl.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use brownout_base::Error;
+use brownout_profiles::document::{Document, Format};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::{ApiError, Client, Fields, Ledger, Rendering};
+
+/// Manifests may hold Secrets.
+pub const MANIFEST_FORMAT: Format = Format { max_bytes: 64 << 20, secret: true, strict: false };
+/// For a CRD to be served after it has been applied.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
+const CRD: &str = "CustomResourceDefinition";
+
+/// Namespaces and CRDs come first, and otherwise they are in the order given.
+#[derive(Clone, Default)]
+pub struct Manifests(pub(crate) Vec<Manifest>);
+
+#[derive(Clone)]
+pub(crate) struct Manifest {
+    pub object: Value,
+    document: Document,
+}
+
+impl Manifests {
+    pub async fn read(paths: &[PathBuf], rendering: &Rendering) -> Result<Self, Error> {
+        let mut manifests = Vec::new();
+        for path in paths {
+            let earlier = manifests.len();
+            for document in rendering.documents(path).await? {
+                manifests.extend(Manifest::all_in(&document)?);
+            }
+            if manifests.len() == earlier {
+                let name = if path == Path::new("-") { "stdin".as_ref() } else { path.as_path() };
+                return Err(Error::invalid(
+                    format!("{} holds no Kubernetes object", name.display()),
+                    "check that whatever wrote it has succeeded",
+                ));
+            }
+        }
+        manifests.retain(|manifest| is_part_of_install(&manifest.object));
+        manifests.sort_by_key(|manifest| !matches!(manifest.object.kind(), "Namespace" | CRD));
+        Ok(Self(manifests))
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().map(|manifest| &manifest.object)
+    }
+
+    /// Whether one of these is a CRD in the API group.
+    pub(crate) fn defines(&self, group: &str) -> bool {
+        self.objects().any(|object| object.kind() == CRD && object.text("/spec/group") == group)
+    }
+
+    pub fn custom_resources(&self) -> impl Iterator<Item = &Value> {
+        self.objects().filter(|object| self.defines(object.group()))
+    }
+
+    /// On return, the kinds that the manifests define are served.
+    pub async fn apply(&self, ledger: &Ledger) -> Result<(), Error> {
+        for manifest in &self.0 {
+            manifest.apply(ledger).await.map_err(|error| manifest.refusal(error))?;
+        }
+        Ok(())
+    }
+}
+
+/// `helm template` also renders the hooks for upgrades, deletion and tests.
+fn is_part_of_install(object: &Value) -> bool {
+    let hooks = object["metadata"]["annotations"]["helm.sh/hook"].as_str();
+    hooks.is_none_or(|hooks| hooks.contains("-install"))
+}
+
+impl Manifest {
+    fn all_in(document: &Document) -> Result<Vec<Self>, Error> {
+        let root: Value = document.deserialize()?;
+        let listed = root["items"].as_array().filter(|_| root.kind().ends_with("List"));
+        let checked = |object: &Value| {
+            let mut required = ["/apiVersion", "/kind", "/metadata/name"].into_iter();
+            let Some(field) = required.find(|field| object.text(field).is_empty()) else {
+                return Ok(Self { object: object.clone(), document: document.clone() });
+            };
+            let cause = format!("the object has no `{}`", field[1..].replace('/', "."));
+            let hint = "give Kubernetes manifests, or the folder of a kustomization or a chart";
+            Err(document.error_at("", cause, hint).into())
+        };
+        listed.map_or(std::slice::from_ref(&root), Vec::as_slice).iter().map(checked).collect()
+    }
+
+    pub async fn apply(&self, ledger: &Ledger) -> Result<(), ApiError> {
+        ledger.apply(&self.object).await?;
+        if self.object.kind() == CRD { self.await_served(ledger.client()).await } else { Ok(()) }
+    }
+
+    async fn await_served(&self, client: &Client) -> Result<(), ApiError> {
+        let crd = &self.object;
+        let deadline = Instant::now() + DISCOVERY_TIMEOUT;
+        for version in crd.items("/spec/versions").iter().filter(|each| each["served"] == true) {
+            let api_version = format!("{}/{}", crd.text("/spec/group"), version.text("/name"));
+            let sample = json!({"apiVersion": api_version, "kind": crd.text("/spec/names/kind")});
+            // Discovery cannot be watched.
+            while let Err(error) = client.collection_of(&sample).await {
+                if Instant::now() > deadline {
+                    return Err(error);
+                }
+                sleep(Duration::from_millis(20)).await;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn refusal(&self, error: ApiError) -> Error {
+        let Self { object, document } = self;
+        match error {
+            ApiError::Refused { message, .. } => {
+                let cause = format!(
+                    "the API server refused the {} `{}`: {message}",
+                    object.kind(),
+                    object.name()
+                );
+                document.error_at("", cause, "correct the manifest").into()
+            }
+            ApiError::UnknownKind { .. } => document
+                .error_at("kind", error.to_string(), "check the spelling, or --apply its CRD too")
+                .into(),
+            ApiError::NotOurs(_) => {
+                document.error_at("", error.to_string(), "give it a name that is free").into()
+            }
+            ApiError::Unanswered(_) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Asks the API server, by dry runs, which fields an object can really lack.
+//!
+//! A schema leaves optional what a CEL rule or a webhook requires, and what a webhook fills in.
+
+use std::collections::BTreeSet;
+
+use brownout_cluster::{ApiError, Client};
+use serde_json::{Value, json};
+
+/// Where the server would not take a whole copy either, it cannot tell, and all `fields` stay.
+pub(super) async fn that_may_be_missing(
+    client: &Client,
+    object: &Value,
+    fields: BTreeSet<String>,
+) -> Result<BTreeSet<String>, ApiError> {
+    let collection = client.collection_of(object).await?;
+    let mut copy = object.clone();
+    copy["metadata"] = json!({
+        "name": "brownout-dry-run",
+        "labels": object["metadata"]["labels"],
+        "annotations": object["metadata"]["annotations"],
+    });
+    if client.dry_run(&collection, &copy).await.is_err() {
+        return Ok(fields);
+    }
+    let mut kept = BTreeSet::new();
+    for field in fields {
+        let may_be_missing = match client.dry_run(&collection, &without(&copy, &field)).await {
+            Ok(admitted) => admitted.pointer(&field).is_none(),
+            Err(error) => !matches!(error.code(), Some(400 | 403 | 422)),
+        };
+        kept.extend(may_be_missing.then_some(field));
+    }
+    Ok(kept)
+}
+
+fn without(object: &Value, pointer: &str) -> Value {
+    let mut object = object.clone();
+    let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
+    if let Some(Value::Object(fields)) = object.pointer_mut(parent) {
+        fields.remove(&key.replace("~1", "/").replace("~0", "~"));
+    }
+    object
+}

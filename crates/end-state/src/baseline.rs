@@ -1,0 +1,363 @@
+//! What clean runs leave in the cluster after each stage. It is stored: add to it, never rename.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brownout_cluster::Collection;
+use brownout_journal::{Difference, DifferenceKind};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::schema::{Schema, Size};
+use super::shape::{Extras, Shape, common_items, pair_up};
+use super::{IgnoredPath, Snapshot};
+
+/// The name in a difference that is about all objects whose names vary.
+const VARYING_NAMES: &str = "*";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Baseline {
+    pub stages: Vec<StageState>,
+    #[serde(default)]
+    pub ignored: Vec<IgnoredPath>,
+    /// Where further clean runs differed too.
+    #[serde(default)]
+    pub unsteady: BTreeSet<Place>,
+    /// By `PLURAL.GROUP`: the fields of custom resources that the subject reads, and that may be absent.
+    #[serde(default)]
+    pub optional_fields: BTreeMap<String, BTreeSet<String>>,
+    /// Of the work, as it is after the first stage.
+    #[serde(default)]
+    pub sizes: Vec<Size>,
+    /// Some work object has a finalizer after the first stage.
+    #[serde(default)]
+    pub has_finalizers: bool,
+    /// The subject works only once it has won a Lease.
+    #[serde(default)]
+    pub has_election: bool,
+    /// How long each stage had to rest before it was recorded.
+    #[serde(default)]
+    pub quiet_seconds: f64,
+}
+
+/// Where a difference is, whatever its values.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub resource: String,
+    pub object: String,
+    pub path: String,
+}
+
+impl From<&Difference> for Place {
+    fn from(difference: &Difference) -> Self {
+        let Difference { resource, object, path, .. } = difference.clone();
+        Self { resource, object, path }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StageState {
+    pub name: String,
+    collections: BTreeMap<Collection, Objects>,
+    /// What any clean run deleted in this stage.
+    pub deleted: BTreeSet<Place>,
+    /// How many different watches the subject has open at its end.
+    pub watches: usize,
+    /// The subject wrote something in every clean run.
+    pub has_writes: bool,
+    /// From its start to the subject's last doing.
+    pub busy_seconds: f64,
+    /// The longest that the subject rested before it went on.
+    pub pause_seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Objects {
+    named: BTreeMap<String, Vec<Shape>>,
+    /// How many have names that differ between clean runs, if that much is the same.
+    others: Option<usize>,
+}
+
+/// By collection: the OpenAPI document of its group, and its kind.
+pub(super) type Schemas = BTreeMap<Collection, (std::sync::Arc<Value>, String)>;
+
+impl Baseline {
+    /// Keeps only what is true of `other` too.
+    pub fn narrow(&mut self, other: &Self) {
+        self.stages.iter_mut().zip(&other.stages).for_each(|(ours, theirs)| ours.narrow(theirs));
+    }
+
+    pub fn stage(&self, name: &str) -> Option<&StageState> {
+        self.stages.iter().find(|stage| stage.name == name)
+    }
+
+    pub fn collections(&self) -> BTreeSet<&Collection> {
+        self.stages.iter().flat_map(|stage| stage.collections.keys()).collect()
+    }
+
+    pub fn counts(&self, difference: &Difference) -> bool {
+        !self.unsteady.contains(&difference.into())
+            && !self.ignored.iter().any(|path| path.covers(difference))
+    }
+}
+
+impl StageState {
+    pub(super) fn with_schemas(snapshot: &Snapshot, schemas: &Schemas) -> Self {
+        let objects = |collection: &Collection| {
+            let (document, kind) =
+                schemas.get(collection).map_or((&Value::Null, ""), |(it, kind)| (&**it, &**kind));
+            let schema = Schema::of_kind(document, kind);
+            let shapes = |(name, values): (&str, Vec<Value>)| {
+                (name.to_owned(), values.iter().map(|value| Shape::of(value, schema)).collect())
+            };
+            let named = snapshot.by_name(collection).into_iter().map(shapes).collect();
+            (collection.clone(), Objects { named, others: Some(0) })
+        };
+        Self { collections: snapshot.collections.keys().map(objects).collect(), ..Self::default() }
+    }
+
+    pub fn narrow(&mut self, other: &Self) {
+        self.collections.retain(|collection, ours| {
+            other.collections.get(collection).map(|theirs| ours.narrow(theirs)).is_some()
+        });
+        self.deleted.extend(other.deleted.iter().cloned());
+        self.watches = self.watches.min(other.watches);
+        self.has_writes &= other.has_writes;
+        self.busy_seconds = self.busy_seconds.max(other.busy_seconds);
+        self.pause_seconds = self.pause_seconds.max(other.pause_seconds);
+    }
+
+    /// The gravest first: whole objects, then fields, and last a status.
+    pub fn differences(&self, actual: &Snapshot) -> Vec<Difference> {
+        let mut found = self.compare(actual, Extras::OutsideNotes);
+        found.sort_by_key(|it| (!it.path.is_empty(), it.path.starts_with("/status")));
+        found
+    }
+
+    /// Every place that is no longer as it was.
+    pub fn changes(&self, actual: &Snapshot) -> BTreeSet<Place> {
+        self.compare(actual, Extras::Everywhere).iter().map(Place::from).collect()
+    }
+
+    /// Whether clean runs know this object by name. Others come and go as they like.
+    pub fn names(&self, place: &Place) -> bool {
+        self.collections.iter().any(|(collection, objects)| {
+            collection.resource() == place.resource && objects.named.contains_key(&place.object)
+        })
+    }
+
+    fn compare(&self, actual: &Snapshot, extras: Extras) -> Vec<Difference> {
+        let of_collection = |(collection, objects): (&Collection, &Objects)| {
+            let resource = collection.resource();
+            let found = objects.compare(actual.by_name(collection), extras).into_iter();
+            found.map(move |(object, path, kind)| Difference {
+                resource: resource.clone(),
+                object,
+                path,
+                kind,
+            })
+        };
+        self.collections.iter().flat_map(of_collection).collect()
+    }
+}
+
+impl Objects {
+    fn total(&self) -> Option<usize> {
+        Some(self.others? + self.named.values().map(Vec::len).sum::<usize>())
+    }
+
+    fn narrow(&mut self, other: &Self) {
+        let total = self.total().filter(|total| Some(*total) == other.total());
+        self.named.retain(|name, ours| {
+            let twins = other.named.get(name).filter(|twins| twins.len() == ours.len());
+            twins.map(|twins| *ours = common_items(ours, twins, &[])).is_some()
+        });
+        self.others = total.map(|total| total - self.named.values().map(Vec::len).sum::<usize>());
+    }
+
+    /// Each is an object's name, a path and what is wrong there.
+    fn compare(
+        &self,
+        mut actual: BTreeMap<&str, Vec<Value>>,
+        extras: Extras,
+    ) -> Vec<(String, String, DifferenceKind)> {
+        let whole = |name: &str, kind| (name.to_owned(), String::new(), kind);
+        let mut found = Vec::new();
+        for (name, shapes) in &self.named {
+            let values = actual.remove(name.as_str()).unwrap_or_default();
+            if values.is_empty() {
+                found.push(whole(name, DifferenceKind::Missing { expected: Value::Null }));
+            } else if values.len() != shapes.len() {
+                let kind = DifferenceKind::Count { expected: shapes.len(), actual: values.len() };
+                found.push(whole(name, kind));
+            } else {
+                let twins = pair_up(shapes, &values, &[]).into_iter().flatten();
+                let mismatches = shapes
+                    .iter()
+                    .zip(twins)
+                    .flat_map(|(shape, twin)| shape.mismatches(&values[twin], "", extras));
+                found.extend(mismatches.map(|(path, kind)| (name.clone(), path, kind)));
+            }
+        }
+        let others = actual.values().map(Vec::len).sum();
+        match self.others {
+            Some(0) => found.extend(
+                actual
+                    .keys()
+                    .map(|name| whole(name, DifferenceKind::Extra { actual: Value::Null })),
+            ),
+            Some(expected) if expected != others => {
+                found.push(whole(VARYING_NAMES, DifferenceKind::Count { expected, actual: others }))
+            }
+            _ => {}
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn snapshot_of(plural: &str, items: &[Value]) -> Snapshot {
+        let mut items = items.to_vec();
+        for (uid, item) in items.iter_mut().enumerate() {
+            item["metadata"]["uid"] = uid.to_string().into();
+        }
+        let mut snapshot = Snapshot::default();
+        snapshot.set(&Collection::new("v1", plural, ""), &json!({"items": items}));
+        snapshot
+    }
+
+    /// How `actual` differs from what the `clean` runs agree on.
+    fn differences(clean: &[&[Value]], actual: &[Value]) -> String {
+        let ports = json!({"x-kubernetes-list-map-keys": ["port"]});
+        let thing = json!({
+            "x-kubernetes-group-version-kind": [{"kind": "Thing"}],
+            "properties": {"ports": ports},
+        });
+        let document = json!({"components": {"schemas": {"Thing": thing}}});
+        let schemas =
+            [(Collection::new("v1", "things", ""), (document.into(), "Thing".into()))].into();
+        let mut states = clean
+            .iter()
+            .map(|items| StageState::with_schemas(&snapshot_of("things", items), &schemas));
+        let mut state = states.next().unwrap();
+        states.for_each(|other| state.narrow(&other));
+        let found = state.differences(&snapshot_of("things", actual));
+        found.iter().map(Difference::to_string).collect::<Vec<_>>().join("; ")
+    }
+
+    fn named(name: &str, mut fields: Value) -> Value {
+        fields["metadata"]["name"] = name.into();
+        fields
+    }
+
+    fn against(clean: Value, actual: Value) -> String {
+        differences(&[&[named("a", clean)]], &[named("a", actual)])
+    }
+
+    #[test]
+    fn only_what_clean_runs_agree_on_counts() {
+        let thing = |name, size: u8, nonce: u8| {
+            let at = format!("2026-01-01T00:00:0{}Z", nonce / 3);
+            named(name, json!({"size": size, "nonce": nonce, "at": at}))
+        };
+        let clean: [&[Value]; 2] =
+            [&[thing("a", 1, 1), thing("r1", 1, 1)], &[thing("a", 1, 2), thing("r2", 1, 1)]];
+        assert_eq!(differences(&clean, &[thing("a", 1, 9), thing("r3", 5, 1)]), "");
+        assert_eq!(
+            differences(&clean, &[thing("a", 2, 1), thing("r3", 1, 1)]),
+            "/size of things a is 2, not 1"
+        );
+        assert_eq!(
+            differences(&clean, &[thing("r3", 1, 1), thing("r4", 1, 1)]),
+            "things a is missing; there are 2 things with changing names, not 1"
+        );
+    }
+
+    #[test]
+    fn lists_go_by_their_keys_and_never_by_their_order() {
+        let port = |port: u16, name: &str| json!({"port": port, "name": name});
+        let clean = json!({"ports": [port(1, "x"), port(2, "y")], "args": ["p", "q"]});
+        let shuffled = json!({"ports": [port(2, "y"), port(1, "x")], "args": ["q", "p"]});
+        assert_eq!(against(clean.clone(), shuffled), "");
+        assert_eq!(
+            against(clean, json!({"ports": [port(2, "x")], "args": ["q"]})),
+            r#"/args of things a lacks "p"; /ports/port=1 of things a is missing; /ports/port=2/name of things a is "x", not "y""#
+        );
+    }
+
+    #[test]
+    fn a_doubled_entry_and_a_leftover_finalizer_show() {
+        let with = |finalizers: &[&str]| json!({"metadata": {"finalizers": finalizers}});
+        assert_eq!(
+            against(with(&["x"]), with(&["x", "x"])),
+            r#"/metadata/finalizers of things a has "x" twice"#
+        );
+        assert_eq!(
+            against(with(&[]), with(&["x"])),
+            r#"/metadata/finalizers of things a still has ["x"]"#
+        );
+        assert_eq!(
+            against(
+                json!({"status": {"members": ["m"]}}),
+                json!({"status": {"members": ["m", "m"]}})
+            ),
+            r#"/status/members of things a has "m" twice"#
+        );
+    }
+
+    #[test]
+    fn the_highest_missing_node_is_named() {
+        let clean =
+            json!({"status": {"conditions": [{"at": "2026-01-01T00:00:00Z", "type": "Ready"}]}});
+        assert_eq!(against(clean, json!({})), "/status of things a is missing");
+    }
+
+    #[test]
+    fn notes_of_past_trouble_are_no_difference() {
+        let ready = |reason: &str| json!({"type": "Ready", "status": "True", "reason": reason});
+        let troubled = json!({
+            "metadata": {"annotations": {"retries": "1"}},
+            "status": {"conditions": [{"type": "Degraded"}, ready("Retried")], "lastError": "x"},
+        });
+        assert_eq!(against(json!({"status": {"conditions": [ready("Made")]}}), troubled), "");
+    }
+
+    #[test]
+    fn what_only_some_clean_runs_have_may_be_absent_or_present() {
+        let thing = |fields| [named("a", fields)];
+        let clean: [&[Value]; 2] =
+            [&thing(json!({"x": 1, "list": ["p"]})), &thing(json!({"list": ["p", "q"]}))];
+        assert_eq!(differences(&clean, &thing(json!({"x": 2, "list": ["r", "p"]}))), "");
+        assert_eq!(differences(&clean, &thing(json!({}))), "/list of things a is missing");
+    }
+
+    #[test]
+    fn a_secret_stays_out_of_it() {
+        let secrets =
+            snapshot_of("secrets", &[named("s", json!({"data": {"key": "aHVudGVyMg=="}}))]);
+        let stored = json!(StageState::with_schemas(&secrets, &Schemas::new())).to_string();
+        assert!(stored.contains("(hidden)") && !stored.contains("aHVu"));
+    }
+
+    #[test]
+    fn an_ignored_path_covers_what_lies_inside_it() {
+        let difference = Difference {
+            resource: "deployments.apps".into(),
+            object: "a".into(),
+            path: "/spec/ports/port=1/name".into(),
+            kind: DifferenceKind::Destroyed,
+        };
+        let covers = |path: &str| path.parse::<IgnoredPath>().unwrap().covers(&difference);
+        assert!(
+            ["/spec", "deployments", "deployments.apps/spec/ports/*/name"].into_iter().all(covers)
+        );
+        assert!(!["/spec/port", "secrets/spec", "/spec/ports/*/name/x"].into_iter().any(covers));
+        assert!("Deployment/spec".parse::<IgnoredPath>().is_err());
+    }
+}

@@ -1,0 +1,223 @@
+//! Makes the runs that the agenda asks for, several at a time, and tells of each decision.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use brownout_base::{Error, count, printable};
+use brownout_end_state::{Baseline, Place};
+use brownout_harness::RunSpec;
+use brownout_host::files;
+use brownout_report::terminal;
+use brownout_verdict::Verdict;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio_util::sync::CancellationToken;
+
+use super::folder::Folder;
+use super::worker::Worker;
+use crate::ExploreSpec;
+use crate::judge::{self, Agenda, Attempt, Cause, Errand, Outcome, Ran};
+use crate::merge::{Exploration, case_report};
+use crate::plan::{Manner, Profiles, smaller_profiles};
+
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+/// Past this many in a row, it is not a case that is at fault.
+const MAX_ERRORS: usize = 12;
+
+pub(super) struct Campaign<'a> {
+    pub spec: &'a ExploreSpec,
+    pub profiles: &'a Profiles,
+    pub exploration: &'a mut Exploration,
+    pub stop: &'a CancellationToken,
+    /// When no further case begins.
+    pub deadline: Option<Instant>,
+}
+
+struct Progress {
+    began: Instant,
+    saved: Instant,
+    total: usize,
+    jobs: usize,
+    announced: HashSet<Cause>,
+}
+
+impl<'a> Campaign<'a> {
+    pub async fn try_all(&mut self, idle: &mut Vec<Worker<'a>>) -> Result<(), Error> {
+        let mut agenda = self.agenda()?;
+        let mut progress = Progress {
+            began: Instant::now(),
+            saved: Instant::now(),
+            total: agenda.undecided(),
+            jobs: idle.len(),
+            announced: self.exploration.groups().into_iter().map(|group| group.cause).collect(),
+        };
+        terminal::note(format!(
+            "trying {}, {} at a time",
+            count(progress.total, "case", "cases"),
+            idle.len()
+        ));
+        let mut running = FuturesUnordered::new();
+        let mut errors = Vec::new();
+        loop {
+            let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
+            while !self.stop.is_cancelled() && errors.len() < MAX_ERRORS && !idle.is_empty() {
+                let Some((errand, worker)) =
+                    agenda.next_errand(may_begin).and_then(|it| Some((it, idle.pop()?)))
+                else {
+                    break;
+                };
+                running.push(self.start(errand, worker));
+            }
+            let Some((worker, errand, ran)) = running.next().await else { break };
+            idle.push(worker);
+            if self.stop.is_cancelled() {
+                continue;
+            }
+            let unsteady = agenda.baseline.unsteady.len();
+            self.hand_in(&mut agenda, errand, &ran);
+            match ran {
+                Ok(_) => errors.clear(),
+                Err(error) => errors.push(error),
+            }
+            if agenda.baseline.unsteady.len() > unsteady {
+                self.exploration.notes.extend(agenda.baseline.unsteady.iter().map(unsteady_note));
+                files::write_stored(&self.profiles.end_states, &agenda.baseline)?;
+            }
+            let mut left = agenda.undecided();
+            let decisions = agenda.take_decisions();
+            left += decisions.len();
+            for (index, outcome) in decisions {
+                left -= 1;
+                self.decide(index, outcome, left, &mut progress)?;
+            }
+        }
+        if errors.len() >= MAX_ERRORS { errors.pop().map_or(Ok(()), Err) } else { Ok(()) }
+    }
+
+    fn agenda(&self) -> Result<Agenda, Error> {
+        let entries = &self.exploration.entries;
+        let untried = entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| matches!(entry.outcome, Outcome::Untried));
+        let baseline: Baseline =
+            files::read_stored(&self.profiles.end_states, "a file of end states")?;
+        let mut agenda =
+            Agenda::new(untried.map(|(index, entry)| (index, entry.case.clone())), baseline);
+        for entry in entries {
+            entry.failure().inspect(|found| agenda.confirm(&found.cause, entry.case.is_outage()));
+        }
+        Ok(agenda)
+    }
+
+    fn start(
+        &self,
+        errand: Errand,
+        mut worker: Worker<'a>,
+    ) -> impl Future<Output = (Worker<'a>, Errand, Result<Ran, Error>)> + use<'a> {
+        let (profile, timeout) = match errand {
+            Errand::CleanCheck => (self.profiles.clean_check(), None),
+            Errand::Try(index, manner) => (
+                self.profiles.case(&self.exploration.entries[index].case, manner),
+                self.profiles.timeout(manner),
+            ),
+        };
+        async move {
+            let ran = worker.run(&profile, timeout).await;
+            (worker, errand, ran)
+        }
+    }
+
+    fn hand_in(&self, agenda: &mut Agenda, errand: Errand, ran: &Result<Ran, Error>) {
+        match (errand, ran) {
+            (Errand::Try(index, manner), Ok(ran)) => {
+                let case = &self.exploration.entries[index].case;
+                agenda.finish_try(index, manner, judge::attempt(case, manner, self.profiles, ran))
+            }
+            (Errand::Try(index, manner), Err(error)) => agenda.finish_try(
+                index,
+                manner,
+                Attempt::Unknown(format!("it could not be run: {error}")),
+            ),
+            (Errand::CleanCheck, Ok(ran)) if ran.report.verdict == Verdict::Pass => {
+                agenda.finish_clean_check(Some(&[]))
+            }
+            (Errand::CleanCheck, ran) => {
+                let differences = ran.as_ref().ok().and_then(Ran::differences);
+                agenda.finish_clean_check(differences.map(|(differences, _)| differences))
+            }
+        }
+    }
+
+    fn decide(
+        &mut self,
+        index: usize,
+        outcome: Outcome,
+        left: usize,
+        progress: &mut Progress,
+    ) -> Result<(), Error> {
+        self.exploration.entries[index].outcome = outcome;
+        let case = case_report(&self.exploration.entries[index]);
+        let done = progress.total.saturating_sub(left);
+        let time_left =
+            progress.began.elapsed().mul_f64(left as f64 / done.max(progress.jobs) as f64);
+        terminal::note(format!(
+            "[{done:>3}/{}, about {:>2} min of work left]  {:12}  {}",
+            progress.total,
+            time_left.as_secs().div_ceil(60),
+            case.result.word(),
+            printable(&case.title())
+        ));
+        let group =
+            self.exploration.groups().into_iter().find(|group| group.cases.contains(&index));
+        if let Some(group) = group.filter(|group| progress.announced.insert(group.cause.clone())) {
+            self.write_findings()?;
+            let finding = self.exploration.finding(&group, &self.spec.policy);
+            finding.iter().for_each(|finding| terminal::note(finding.announcement()));
+        } else if progress.saved.elapsed() >= SAVE_EVERY {
+            progress.saved = Instant::now();
+            self.write_findings()?;
+        }
+        Ok(())
+    }
+
+    pub fn write_findings(&mut self) -> Result<(), Error> {
+        let run = RunSpec { setting: self.spec.setting.clone(), ..RunSpec::default() };
+        Folder(&self.spec.out).write_findings(self.exploration, &self.profiles.end_states, &run)
+    }
+
+    /// Takes from each crash's profile what it does not need. With fewer steps, an end state would differ anyway.
+    pub async fn shrink_crashes(&mut self, worker: &mut Worker<'_>) {
+        let crashes = self
+            .exploration
+            .groups()
+            .into_iter()
+            .filter(|it| matches!(it.cause, Cause::Panic { .. } | Cause::Exit(_)));
+        for group in crashes {
+            let entry = &mut self.exploration.entries[group.cases[0]];
+            let Outcome::Found(failure) = &mut entry.outcome else { continue };
+            'smaller: loop {
+                for profile in smaller_profiles(&failure.profile) {
+                    let Ok(ran) = worker.run(&profile, self.profiles.timeout(Manner::Brief)).await
+                    else {
+                        return;
+                    };
+                    if ran.report.verdict == Verdict::Fail
+                        && judge::cause(&entry.case, &ran) == failure.cause
+                    {
+                        failure.profile = profile;
+                        failure.deeds = ran.trace.deeds();
+                        failure.report = ran.report;
+                        continue 'smaller;
+                    }
+                }
+                break;
+            }
+        }
+    }
+}
+
+fn unsteady_note(Place { resource, object, path }: &Place) -> String {
+    let field = if path.is_empty() { String::new() } else { format!("{path} of ") };
+    format!("{field}{resource} {object} is not compared, since runs with no fault differ there.")
+}

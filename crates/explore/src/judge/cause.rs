@@ -1,0 +1,149 @@
+//! What several failures have in common when they are one finding.
+
+use brownout_end_state::calls::is_replaceable;
+use brownout_journal::{Difference, DifferenceKind};
+use brownout_report::exploration::Severity;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::id_of;
+use crate::learn::Signature;
+use crate::plan::{Aim, Case, Family};
+
+/// A finding's id derives from it, so it holds nothing that varies from run to run. Never rename.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(crate) enum Cause {
+    /// The subject deleted what clean runs keep.
+    Destroyed {
+        resource: String,
+        object: String,
+    },
+    Difference {
+        resource: String,
+        object: String,
+        path: String,
+        flaw: Flaw,
+    },
+    Panic {
+        site: String,
+    },
+    /// An exit, or a panic that left no stack.
+    Exit(Trigger),
+    /// After an error, the subject wrote nothing more, or never watched again.
+    GivesUp {
+        target: String,
+        lacks_watches: bool,
+    },
+    /// After an outage that began with a write, the subject wrote nothing more.
+    OutOfRetries(Trigger),
+    /// A client that lacks a timeout lacks it on dozens of calls.
+    NoTimeout {
+        target: String,
+    },
+    /// One of the user's own.
+    Expectation {
+        name: String,
+        trigger: Trigger,
+    },
+    /// The first release kept a cause as text.
+    Text {
+        text: String,
+        severity: Severity,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Flaw {
+    Missing,
+    Surplus,
+    Changed,
+}
+
+/// A case's aim, whatever its fault, stage and occurrence.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Trigger {
+    Call(Signature),
+    /// One function makes all of its calls.
+    Discovery,
+    Field {
+        plural: String,
+        pointer: String,
+    },
+    MissedEvents,
+    UnusualEvents(Family),
+    StaleRead,
+    /// Whichever call meets a refusal.
+    Outage {
+        target: String,
+    },
+}
+
+impl Trigger {
+    pub fn of(case: &Case) -> Self {
+        match &case.aim {
+            Aim::Call { call, .. } if call.is_discovery() => Self::Discovery,
+            Aim::Call { call, .. } => Self::Call(call.clone()),
+            Aim::Field { plural, pointer, .. } => {
+                Self::Field { plural: plural.clone(), pointer: pointer.clone() }
+            }
+            Aim::Watches { .. } => Self::MissedEvents,
+            Aim::Events { .. } => Self::UnusualEvents(case.fault.family),
+            Aim::Past { .. } | Aim::Rules(_) => Self::StaleRead,
+        }
+    }
+}
+
+impl Cause {
+    pub fn of_difference(difference: &Difference) -> Self {
+        let resource = difference.resource.clone();
+        let object = without_ordinal(&difference.object);
+        let flaw = match difference.kind {
+            DifferenceKind::Destroyed => return Self::Destroyed { resource, object },
+            DifferenceKind::Count { expected, actual } if actual < expected => Flaw::Missing,
+            DifferenceKind::Missing { .. } => Flaw::Missing,
+            DifferenceKind::Changed { .. } => Flaw::Changed,
+            DifferenceKind::Extra { .. }
+            | DifferenceKind::Doubled { .. }
+            | DifferenceKind::Count { .. } => Flaw::Surplus,
+        };
+        Self::Difference { resource, object, path: difference.path.clone(), flaw }
+    }
+
+    pub fn id(&self) -> String {
+        id_of(self)
+    }
+
+    pub fn severity(&self) -> Severity {
+        match self {
+            Self::Destroyed { resource, .. } if !is_replaceable(resource) => Severity::DataLoss,
+            Self::Destroyed { .. } | Self::Difference { .. } | Self::Expectation { .. } => {
+                Severity::WrongState
+            }
+            Self::Panic { .. } | Self::Exit(_) => Severity::Crash,
+            Self::GivesUp { .. } | Self::OutOfRetries(_) => Severity::Stuck,
+            Self::NoTimeout { .. } => Severity::Advice,
+            Self::Text { severity, .. } => *severity,
+        }
+    }
+
+    /// Whether more time could make it go away.
+    pub fn may_heal(&self) -> bool {
+        matches!(
+            self,
+            Self::Difference { .. }
+                | Self::GivesUp { .. }
+                | Self::OutOfRetries(_)
+                | Self::NoTimeout { .. }
+        )
+    }
+}
+
+/// `data-web-2` is `data-web-*`: the replicas of one thing share their faults.
+fn without_ordinal(name: &str) -> String {
+    match name.rsplit_once('-') {
+        Some((stem, ordinal)) if ordinal.parse::<u32>().is_ok() => format!("{stem}-*"),
+        _ => name.into(),
+    }
+}

@@ -1,0 +1,190 @@
+//! One finding for each cause, and the report on them.
+
+use std::cmp::Reverse;
+
+use brownout_report::exploration::{
+    CaseReport, CaseResult, ExplorationReport, Finding, NotTried, Reason,
+};
+use brownout_verdict::Verdict;
+
+use super::{Entry, Exploration, Policy};
+use crate::judge::{Cause, Failure, Outcome, Trigger};
+use crate::plan::{Aim, Family};
+
+/// The cases with one cause, by their index. The first stands for them.
+pub(crate) struct Group {
+    pub cause: Cause,
+    pub cases: Vec<usize>,
+}
+
+impl Exploration {
+    fn failures(&self) -> impl Iterator<Item = (&Entry, &Failure)> {
+        self.entries.iter().filter_map(|entry| Some((entry, entry.failure()?)))
+    }
+
+    pub(crate) fn groups(&self) -> Vec<Group> {
+        let mut groups = Vec::<Group>::new();
+        for (index, entry) in self.entries.iter().enumerate() {
+            let Some(cause) = entry.failure().map(|failure| self.root_cause(entry, failure)) else {
+                continue;
+            };
+            match groups.iter_mut().find(|group| group.cause == cause) {
+                Some(group) => group.cases.push(index),
+                None => groups.push(Group { cause, cases: vec![index] }),
+            }
+        }
+        for group in &mut groups {
+            group.cases.sort_by_key(|index| {
+                let entry = &self.entries[*index];
+                let depth = if let Aim::Field { pointer, .. } = &entry.case.aim {
+                    pointer.len()
+                } else {
+                    0
+                };
+                let is_proven = entry.failure().is_some_and(|failure| failure.is_proven);
+                // An outage replays least surely.
+                (!is_proven, entry.case.is_outage(), Reverse(depth))
+            });
+        }
+        groups
+    }
+
+    /// What only the other cases can tell.
+    fn root_cause(&self, entry: &Entry, failure: &Failure) -> Cause {
+        match &failure.cause {
+            // Removing a field removes those inside it, so the innermost that fails is the cause.
+            Cause::Exit(Trigger::Field { plural, pointer }) => {
+                let inner = self.failures().filter_map(|(_, other)| match &other.cause {
+                    Cause::Exit(Trigger::Field { plural: theirs, pointer: inner })
+                        if theirs == plural && inner.starts_with(&format!("{pointer}/")) =>
+                    {
+                        Some((inner, &other.cause))
+                    }
+                    _ => None,
+                });
+                let innermost = inner.max_by_key(|(pointer, _)| (pointer.len(), *pointer));
+                innermost.map_or(&failure.cause, |(_, cause)| cause).clone()
+            }
+            // The call is guarded against every other fault, so a later one met the outage.
+            Cause::Exit(_)
+                if self
+                    .failures()
+                    .all(|(other, it)| it.cause != failure.cause || other.case.is_outage()) =>
+            {
+                Cause::Exit(Trigger::Outage { target: entry.case.target().into() })
+            }
+            // Only a write that is repeated after one error has retries to run out of.
+            Cause::OutOfRetries(write) => {
+                let target = entry.case.target().into();
+                let error = self.entries.iter().find(|other| {
+                    other.case.fault.code == Some(500) && Trigger::of(&other.case) == *write
+                });
+                match error.map(|error| &error.outcome) {
+                    Some(Outcome::Passed) => Cause::OutOfRetries(Trigger::Outage { target }),
+                    _ => Cause::GivesUp { target, lacks_watches: false },
+                }
+            }
+            cause => cause.clone(),
+        }
+    }
+
+    pub(crate) fn finding(&self, group: &Group, policy: &Policy) -> Option<Finding> {
+        let entry = &self.entries[*group.cases.first()?];
+        let failure = entry.failure()?;
+        let id = group.cause.id();
+        let severity = group.cause.severity();
+        let has_stage = |stage: &String| {
+            failure.profile["stages"]
+                .as_array()
+                .is_none_or(|stages| stages.iter().any(|it| it["name"] == **stage))
+        };
+        Some(Finding {
+            excuse: policy.excuse(&id, severity),
+            id,
+            severity,
+            title: format!("After {}, {}", entry.case.title(), effect(&group.cause, failure)),
+            profile: failure.file.clone(),
+            cases: group.cases.clone(),
+            run: failure.report.clone(),
+            differences: failure.differences.clone(),
+            clean: self.clean_deeds.iter().filter(|deed| has_stage(&deed.stage)).cloned().collect(),
+            faulted: failure.deeds.clone(),
+        })
+    }
+
+    pub(crate) fn report(&self, policy: &Policy) -> ExplorationReport {
+        let findings: Vec<_> =
+            self.groups().iter().filter_map(|group| self.finding(group, policy)).collect();
+        let cases: Vec<_> = self.entries.iter().map(case_report).collect();
+        let mut notes = Vec::from_iter(self.notes.iter().cloned());
+        let has = |results: &[CaseResult]| cases.iter().any(|case| results.contains(&case.result));
+        let is_whole = !has(&[CaseResult::Untried, CaseResult::OtherShard]);
+        let gone = policy.known().filter(|id| is_whole && findings.iter().all(|it| it.id != **id));
+        notes.extend(gone.map(|id| format!("The known finding {id} did not show.")));
+        let tried_nothing = !has(&[CaseResult::Pass, CaseResult::Fail]);
+        notes.extend(tried_nothing.then(|| "No case was decided, so nothing is known.".into()));
+        let verdict = if findings.iter().any(|finding| finding.excuse.is_none()) {
+            Verdict::Fail
+        } else if tried_nothing
+            || has(&[CaseResult::Untried, CaseResult::Flaky, CaseResult::Inconclusive])
+        {
+            Verdict::Inconclusive
+        } else {
+            Verdict::Pass
+        };
+        let unreached =
+            self.entries.iter().filter(|entry| matches!(entry.outcome, Outcome::Unreached));
+        let unreached = unreached.map(|Entry { case, .. }| NotTried {
+            call: case.label.clone(),
+            reason: match case.fault.family {
+                Family::StaleRead => Reason::ReadsConsistently,
+                Family::WatchBookmark => Reason::AllowsNoBookmarks,
+                _ => Reason::DidNotCome,
+            },
+        });
+        let mut not_tried = self.not_tried.clone();
+        not_tried.extend(unreached);
+        ExplorationReport {
+            verdict,
+            findings,
+            cases,
+            not_tried: not_tried.into_iter().collect(),
+            notes,
+        }
+    }
+}
+
+pub(crate) fn case_report(Entry { case, outcome }: &Entry) -> CaseReport {
+    let (result, detail) = match outcome {
+        Outcome::OtherShard => (CaseResult::OtherShard, ""),
+        Outcome::Untried => (CaseResult::Untried, ""),
+        Outcome::Unreached => (CaseResult::Unreached, ""),
+        Outcome::Passed => (CaseResult::Pass, ""),
+        Outcome::Inconclusive { detail } => (CaseResult::Inconclusive, &**detail),
+        Outcome::Flaky { detail } => (CaseResult::Flaky, &**detail),
+        Outcome::Found(failure) => (CaseResult::Fail, &*failure.report.summary),
+    };
+    CaseReport {
+        call: case.label.clone(),
+        fault: case.fault.to_string(),
+        result,
+        detail: detail.into(),
+    }
+}
+
+fn effect(cause: &Cause, failure: &Failure) -> String {
+    match (cause, failure.differences.first()) {
+        (Cause::Panic { site }, _) => format!("the subject panics in {site}"),
+        (Cause::Exit(_), _) => "the subject dies".into(),
+        (Cause::NoTimeout { .. }, _) => "the subject keeps waiting for the answer".into(),
+        (Cause::GivesUp { .. }, Some(first)) => {
+            format!("the subject writes nothing more, and {first}")
+        }
+        (Cause::OutOfRetries(_), Some(first)) => {
+            format!("the outage outlasts the subject's retries, and {first}")
+        }
+        (Cause::GivesUp { .. }, None) => "the subject does not recover".into(),
+        (_, Some(first)) => first.to_string(),
+        (_, None) => failure.report.summary.clone(),
+    }
+}

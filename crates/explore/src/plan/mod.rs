@@ -1,0 +1,309 @@
+//! From the calls of clean runs to cases, and from a case to its profile.
+
+mod case;
+pub(crate) mod life;
+mod profile;
+mod rules;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brownout_end_state::Baseline;
+use brownout_profiles::{Protocol, Stage, StageAction};
+use brownout_report::exploration::{NotTried, Reason};
+pub use case::Family;
+pub(crate) use case::{Aim, Case, Fault};
+pub(crate) use profile::{IDLE, Manner, Profiles, smaller_profiles};
+
+use crate::learn::{KnownCall, Signature};
+
+/// How many of a call's occurrences in one stage are tried.
+const MAX_OCCURRENCES: usize = 3;
+/// One function makes all of an older client's calls for discovery, which are dozens.
+const MAX_DISCOVERY_CALLS: usize = 3;
+/// How many calls get each fault that a client library deals with, unless `--faults` names it.
+const SAMPLE: usize = 12;
+const THROTTLED: Fault = status(429);
+
+const fn status(code: u16) -> Fault {
+    Fault { family: Family::Status, code: Some(code) }
+}
+
+/// Which faults to try.
+pub(crate) struct Choice {
+    pub families: Vec<Family>,
+    /// Those that a client library deals with go to a sample of the calls.
+    pub samples: bool,
+}
+
+/// `life` is empty where end states are not compared.
+pub(crate) fn cases(
+    calls: &[KnownCall],
+    life: &[Stage],
+    baseline: &Baseline,
+    choice: &Choice,
+) -> Vec<Case> {
+    let mut cases = stale_reads(calls, life, baseline);
+    cases.extend(missed_events(calls, life, baseline));
+    let sample = sample(calls, choice);
+    for (index, call) in
+        calls.iter().enumerate().filter(|(_, call)| !is_surplus(call, calls, choice))
+    {
+        let is_new = is_new(calls, index);
+        let is_sampled = sample.contains(&&call.signature);
+        cases.extend(on_call(call, is_new, is_sampled, life.len() > 1));
+    }
+    cases.extend(absent_fields(calls, baseline));
+    cases.extend(unusual_events(calls));
+    cases.extend(expired_token(calls, life.len() > 1));
+    cases.retain(|case| choice.families.contains(&case.fault.family));
+    likeliest_first(cases, calls)
+}
+
+/// Whether no earlier stage has the call.
+fn is_new(calls: &[KnownCall], index: usize) -> bool {
+    !calls[..index].iter().any(|earlier| earlier.signature == calls[index].signature)
+}
+
+fn is_surplus(call: &KnownCall, calls: &[KnownCall], choice: &Choice) -> bool {
+    let mut tried = calls.iter().filter(|it| it.signature.is_discovery()).take(MAX_DISCOVERY_CALLS);
+    choice.samples
+        && call.signature.is_discovery()
+        && !tried.any(|it| it.signature == call.signature)
+}
+
+/// One call of each verb, then a second of each, and so on.
+fn sample<'a>(calls: &'a [KnownCall], choice: &Choice) -> Vec<&'a Signature> {
+    let mut of_verb = BTreeMap::<&str, usize>::new();
+    let distinct =
+        (0..calls.len()).filter(|index| is_new(calls, *index)).map(|index| &calls[index]);
+    let mut ranked: Vec<_> = distinct
+        .filter(|call| !is_surplus(call, calls, choice))
+        .map(|call| {
+            (*of_verb.entry(&call.signature.verb).and_modify(|n| *n += 1).or_default(), call)
+        })
+        .collect();
+    ranked.sort_by_key(|(rank, call)| (*rank, !call.is_write));
+    let most = if choice.samples && ranked.len() > 2 * SAMPLE { SAMPLE } else { usize::MAX };
+    ranked.into_iter().take(most).map(|(_, call)| &call.signature).collect()
+}
+
+/// What `cases` leaves out of the calls that could be tried.
+pub(crate) fn left_out(calls: &[KnownCall], cases: &[Case], choice: &Choice) -> Vec<NotTried> {
+    let sample = sample(calls, choice);
+    let mut left_out = Vec::new();
+    for known in calls {
+        let is_aimed_at =
+            |case: &Case| matches!(&case.aim, Aim::Call { call, .. } if *call == known.signature);
+        let tried = occurrences_tried(known);
+        let reasons = match cases.iter().any(is_aimed_at) {
+            false if is_surplus(known, calls, choice) => vec![Reason::MoreDiscovery],
+            false => vec![Reason::NoFaultSuits],
+            true => {
+                let unsampled = (!sample.contains(&&known.signature)).then_some(Reason::NotSampled);
+                let later = (known.times > tried).then_some(Reason::LaterOccurrences { tried });
+                unsampled.into_iter().chain(later).collect()
+            }
+        };
+        left_out.extend(
+            reasons.into_iter().map(|reason| NotTried { call: known.label.clone(), reason }),
+        );
+    }
+    left_out
+}
+
+fn occurrences_tried(call: &KnownCall) -> usize {
+    if call.is_election { 1 } else { MAX_OCCURRENCES }
+}
+
+/// One case of each family leads, so that a short budget samples them all and long waits overlap.
+fn likeliest_first(mut cases: Vec<Case>, calls: &[KnownCall]) -> Vec<Case> {
+    // What is half done after a deletion does the most harm, and a call that recurs has been tried before.
+    let interest = |case: &Case| match &case.aim {
+        Aim::Call { call, .. } if call.verb.starts_with("delete") => 1,
+        Aim::Call { call, stage, .. } => {
+            let first = calls.iter().find(|known| known.signature == *call);
+            if first.is_some_and(|first| first.stage == *stage) { 2 } else { 3 }
+        }
+        Aim::Field { .. } => 2,
+        _ => 0,
+    };
+    // Client libraries usually absorb a 429 by themselves.
+    let is_unlikely = |case: &Case| case.fault == THROTTLED || case.occurrence() > 1;
+    let is_on_read = |case: &Case| matches!(case.aim, Aim::Call { is_write: false, .. });
+    cases.sort_by_key(|case| {
+        let family = case.fault.family;
+        (is_unlikely(case), family.is_for_libraries(), is_on_read(case), interest(case), family)
+    });
+    let mut families = BTreeSet::new();
+    let (leaders, rest): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| {
+        !case.fault.family.is_for_libraries() && families.insert(case.fault.family)
+    });
+    [leaders, rest].concat()
+}
+
+fn on_call(call: &KnownCall, is_new: bool, is_sampled: bool, has_stages: bool) -> Vec<Case> {
+    if call.is_election && !is_new {
+        return Vec::new();
+    }
+    let mut cases = Vec::new();
+    for occurrence in 1..=call.times.min(occurrences_tried(call)) {
+        // The operator itself must answer a conflict.
+        let is_due =
+            |fault: &Fault| is_new && occurrence == 1 && (is_sampled || *fault == status(409));
+        let once = faults_tried_once(call).into_iter().filter(is_due);
+        let faults = faults_tried_everywhere(call).into_iter().chain(once);
+        cases.extend(faults.map(|fault| case_on(call, occurrence, fault, has_stages)));
+    }
+    cases
+}
+
+fn case_on(call: &KnownCall, occurrence: usize, fault: Fault, has_stages: bool) -> Case {
+    let again = if occurrence > 1 { format!(", time {occurrence}") } else { String::new() };
+    let stage = if has_stages { format!(" in `{}`", call.stage) } else { String::new() };
+    let aim = Aim::Call {
+        call: call.signature.clone(),
+        stage: call.stage.clone(),
+        occurrence,
+        is_write: call.is_write,
+        queries: call.queries,
+        spared: call.spared.clone(),
+    };
+    Case::new(fault, aim, format!("{}{stage}{again}", call.label))
+}
+
+/// Those whose effect depends on what the subject was in the middle of.
+fn faults_tried_everywhere(call: &KnownCall) -> Vec<Fault> {
+    let mut faults = match call.signature.protocol {
+        Protocol::Kubernetes | Protocol::Http => vec![status(500)],
+        Protocol::Etcd => vec![Family::Status.into()],
+        Protocol::Dns => vec![Family::Servfail.into()],
+        _ => Vec::new(),
+    };
+    if call.is_write {
+        faults.extend([Family::Crash, Family::LoseResponse].map(Fault::from));
+    }
+    faults
+}
+
+/// Those that a client library deals with, in the same way each time.
+fn faults_tried_once(call: &KnownCall) -> Vec<Fault> {
+    let protocol = call.signature.protocol;
+    let faults = [
+        (Family::Nxdomain.into(), protocol == Protocol::Dns),
+        (Family::Refuse.into(), protocol != Protocol::Dns),
+        (Family::Hang.into(), true),
+        (THROTTLED, matches!(protocol, Protocol::Kubernetes | Protocol::Http)),
+        (status(409), call.could_conflict),
+        (Family::Restart.into(), call.is_write),
+        (Family::WatchExpire.into(), call.signature.verb == "watch"),
+        (Family::WatchError.into(), call.signature.verb == "watch"),
+    ];
+    faults.into_iter().filter(|(_, suits)| *suits).map(|(fault, _)| fault).collect()
+}
+
+fn absent_fields(calls: &[KnownCall], baseline: &Baseline) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (resource, pointers) in &baseline.optional_fields {
+        let Some((plural, group)) = resource.split_once('.') else { continue };
+        let reader = calls.iter().map(|call| &call.signature).find(|call| {
+            call.resource.as_ref().is_some_and(|it| it.plural == plural && it.group == group)
+        });
+        let Some(target) = reader.map(|call| &call.target) else { continue };
+        cases.extend(pointers.iter().map(|pointer| {
+            let aim = Aim::Field {
+                target: target.clone(),
+                group: group.into(),
+                plural: plural.into(),
+                pointer: pointer.clone(),
+            };
+            Case::new(Family::Patch, aim, format!("read {resource} without {pointer}"))
+        }));
+    }
+    cases
+}
+
+fn watched_target(calls: &[KnownCall]) -> Option<&String> {
+    calls
+        .iter()
+        .map(|call| &call.signature)
+        .find(|call| call.verb == "watch")
+        .map(|call| &call.target)
+}
+
+fn unusual_events(calls: &[KnownCall]) -> Vec<Case> {
+    let Some(target) = watched_target(calls) else { return Vec::new() };
+    let aim = Aim::Events { target: target.clone() };
+    let case = |family| Case::new(family, aim.clone(), "the watches".into());
+    [Family::WatchBookmark, Family::WatchSplit].map(case).into()
+}
+
+/// A token is one for all calls, so one case is enough.
+fn expired_token(calls: &[KnownCall], has_stages: bool) -> Option<Case> {
+    let last_watch = calls.iter().rfind(|call| call.signature.verb == "watch")?;
+    Some(case_on(last_watch, 1, Family::ExpireToken.into(), has_stages))
+}
+
+fn missed_events(calls: &[KnownCall], life: &[Stage], baseline: &Baseline) -> Vec<Case> {
+    let Some(target) = watched_target(calls) else { return Vec::new() };
+    let can_undo = |pair: &&[Stage]| match (&pair[0].action, &pair[1].action) {
+        (
+            Some(StageAction::Set { field: one, .. }),
+            Some(StageAction::Set { field: other, .. }),
+        ) => one == other,
+        (Some(StageAction::Apply { .. }), Some(StageAction::Apply { .. })) => true,
+        // A finalizer would keep the old object in the way of the new one.
+        (Some(StageAction::Delete {}), Some(StageAction::Create {})) => !baseline.has_finalizers,
+        _ => false,
+    };
+    let silences = life.windows(1).skip(1).chain(life.windows(2).filter(can_undo));
+    let case = |stages: &[Stage]| {
+        let stages: Vec<_> = stages.iter().map(|stage| stage.name.clone()).collect();
+        let label = format!("the watches through `{}`", stages.join("` and `"));
+        Case::new(Family::MissedEvents, Aim::Watches { target: target.clone(), stages }, label)
+    };
+    silences.map(case).collect()
+}
+
+/// The pasts that do harm are those that the subject last answered with a change, above all a deletion.
+fn stale_reads(calls: &[KnownCall], life: &[Stage], baseline: &Baseline) -> Vec<Case> {
+    let Some(target) = watched_target(calls) else { return Vec::new() };
+    let custom = baseline.optional_fields.keys().filter_map(|resource| resource.split_once('.'));
+    let groups = Vec::from_iter(custom.map(|(_, group)| group.to_owned()).collect::<BTreeSet<_>>());
+    let mut cases = Vec::new();
+    for (index, stage) in life.iter().enumerate() {
+        let writes = || calls.iter().filter(|call| call.is_write && call.stage == stage.name);
+        let deletions = writes().filter(|call| call.signature.verb.starts_with("delete"));
+        let mut moments: Vec<_> = deletions.take(MAX_OCCURRENCES).collect();
+        let first = writes().next();
+        moments
+            .extend(first.filter(|first| moments.iter().all(|it| it.signature != first.signature)));
+        // Once the work is gone, there is nothing left to harm.
+        let later =
+            life[index..].iter().take(2).filter(|it| it.action != Some(StageAction::Delete {}));
+        // Each resource has a cache of its own, so the work may seem to be going while its parts are current.
+        let only_work =
+            first.filter(|_| stage.action == Some(StageAction::Delete {}) && !groups.is_empty());
+        let pasts = moments.iter().map(|moment| (*moment, Vec::new()));
+        let pasts: Vec<_> = pasts.chain(only_work.map(|moment| (moment, groups.clone()))).collect();
+        for after in later {
+            cases.extend(pasts.iter().map(|(moment, groups)| {
+                let what = if groups.is_empty() { "" } else { "with the work alone " };
+                let label = format!(
+                    "a start after `{}`, {what}as at {} in `{}`",
+                    after.name, moment.label, stage.name
+                );
+                let aim = Aim::Past {
+                    target: target.clone(),
+                    stage: stage.name.clone(),
+                    call: moment.signature.clone(),
+                    after: after.name.clone(),
+                    groups: groups.clone(),
+                };
+                Case::new(Family::StaleRead, aim, label)
+            }));
+        }
+    }
+    // A namesake's deletion is the likeliest of all.
+    cases.reverse();
+    cases
+}

@@ -1,0 +1,244 @@
+//! Learning, planning, judging and merging, on the journals in `tests/journals`.
+//!
+//! Each is a run of the controller-runtime subject through `start`, `raise` and `delete`, without etcd's traffic.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brownout_end_state::Baseline;
+use brownout_journal::Event;
+use brownout_report::exploration::{Reason, Severity};
+use brownout_verdict::Verdict;
+use serde_json::json;
+
+use crate::Policy;
+use crate::judge::{Agenda, Attempt, Errand, Outcome, Ran, attempt};
+use crate::learn::{self, Calls};
+use crate::merge::{Entry, Exploration};
+use crate::plan::{self, Case, Choice, Family, Manner, Profiles};
+use crate::trace::Trace;
+
+const RANDOM_NAME: &str = "500 on create configmaps default/* in `start`";
+const FIRST_PART: &str = "500 on create configmaps default/a-0 in `start`";
+const SECOND_PART: &str = "500 on create configmaps default/a-1 in `raise`";
+const FINALIZER: &str = "loseResponse on update widgets.brownout.example default/a in `start`";
+
+fn ran(name: &str) -> Ran {
+    let path = PathBuf::from(format!("{}/tests/journals/{name}.jsonl", env!("CARGO_MANIFEST_DIR")));
+    let mut trace = Trace::default();
+    let mut profile = None;
+    brownout_server::read_journal(&path, |record| {
+        trace.observe(&record);
+        if let Event::Armed { setup, .. } = record.event {
+            profile = Some(setup.profile.clone());
+        }
+    })
+    .unwrap();
+    let report = brownout_server::replay(&path).unwrap().runs.remove(0);
+    Ran { profile: profile.unwrap(), report, trace }
+}
+
+fn calls(skip: serde_json::Value) -> Calls {
+    let skip: Vec<_> = serde_json::from_value(skip).unwrap();
+    learn::calls(&[ran("clean-1").trace, ran("clean-2").trace], &skip)
+}
+
+fn profiles() -> Profiles {
+    let mut base = ran("clean-1").profile;
+    base.expect = None;
+    Profiles {
+        life: std::mem::take(&mut base.stages),
+        base,
+        end_states: "end-states.json".into(),
+        within: Duration::from_secs(75),
+        busy: Duration::ZERO,
+    }
+}
+
+fn choice(families: &[Family]) -> Choice {
+    Choice { families: families.into(), samples: true }
+}
+
+fn cases(families: &[Family]) -> Vec<Case> {
+    plan::cases(&calls(json!([])).known, &profiles().life, &Baseline::default(), &choice(families))
+}
+
+fn case(title: &str) -> Case {
+    cases(&Family::ALL).into_iter().find(|case| case.title() == title).expect(title)
+}
+
+/// Runs an agenda to its end. Each case is answered by the journal beside it, and a clean check by `clean`.
+fn decide(answers: &[(&str, &str)], clean: &str) -> (Vec<Errand>, Vec<Entry>) {
+    let entry = |(title, _): &(&str, &str)| Entry { case: case(title), outcome: Outcome::Untried };
+    let mut entries: Vec<_> = answers.iter().map(entry).collect();
+    let cases = entries.iter().map(|entry| entry.case.clone()).enumerate();
+    let mut agenda = Agenda::new(cases, Baseline::default());
+    let mut errands = Vec::new();
+    while let Some(errand) = agenda.next_errand(true) {
+        errands.push(errand);
+        match errand {
+            Errand::Try(index, manner) => {
+                let mut ran = ran(answers[index].1);
+                let is_void = |(seen, _): (&[_], bool)| !agenda.baseline.counts(&seen[0]);
+                if ran.differences().is_some_and(is_void) {
+                    ran = self::ran("retried");
+                }
+                agenda.finish_try(
+                    index,
+                    manner,
+                    attempt(&entries[index].case, manner, &profiles(), &ran),
+                );
+            }
+            Errand::CleanCheck => {
+                let ran = ran(clean);
+                let seen = ran.differences().map_or(&[][..], |(differences, _)| differences);
+                let new: Vec<_> =
+                    seen.iter().filter(|it| agenda.baseline.counts(it)).cloned().collect();
+                agenda.finish_clean_check(Some(&new));
+            }
+        }
+        for (index, outcome) in agenda.take_decisions() {
+            entries[index].outcome = outcome;
+        }
+    }
+    (errands, entries)
+}
+
+#[test]
+fn a_name_that_differs_in_each_run_is_a_pattern_that_spares_the_others() {
+    let calls = calls(json!([]));
+    let random = calls.known.iter().find(|call| call.signature.name == "*").unwrap();
+    assert_eq!(random.label, "create configmaps default/*");
+    assert_eq!(random.spared, ["a-0", "a-1"]);
+}
+
+#[test]
+fn a_call_that_is_not_tried_has_its_reason() {
+    let calls = calls(json!([{"verb": ["delete"]}]));
+    let reasons: Vec<_> = calls.not_tried.iter().map(|it| (&*it.call, &it.reason)).collect();
+    assert!(reasons.contains(&("delete configmaps default/a-0", &Reason::Skipped)), "{reasons:?}");
+    let left_out = plan::left_out(&calls.known, &cases(&[Family::Crash]), &choice(&[]));
+    let read = left_out.iter().find(|it| it.call == "get namespaces default").unwrap();
+    assert_eq!(read.reason, Reason::NoFaultSuits);
+}
+
+#[test]
+fn a_write_is_tried_in_each_stage_and_the_likeliest_cases_go_first() {
+    let crashes: Vec<_> = cases(&[Family::Crash]).iter().map(Case::title).collect();
+    for stage in ["start", "delete"] {
+        let title = format!("crash on update widgets.brownout.example default/a in `{stage}`");
+        assert!(crashes.contains(&title), "{crashes:?}");
+    }
+    let all = cases(&Family::ALL);
+    assert_eq!(all[0].fault.family, Family::StaleRead);
+    let first = |family| all.iter().position(|case| case.fault.family == family).unwrap();
+    let last_crash = all.iter().rposition(|case| case.fault.family == Family::Crash).unwrap();
+    assert!(first(Family::Hang) < last_crash && last_crash < first(Family::WatchBookmark));
+}
+
+#[test]
+fn of_many_calls_all_get_an_error_and_a_sample_hangs() {
+    let mut known = calls(json!([])).known;
+    let model = known.iter().find(|call| call.signature.name == "a-0").unwrap().clone();
+    known.extend((0..40).map(|number| {
+        let mut call = model.clone();
+        call.signature.name = format!("part-{number}");
+        call
+    }));
+    let count = |choice: &Choice, title: &str| {
+        let cases = plan::cases(&known, &[], &Baseline::default(), choice);
+        cases.iter().filter(|case| case.title().starts_with(title)).count()
+    };
+    let usual = choice(&Family::ALL);
+    assert!(count(&usual, "500 on") >= known.len());
+    assert_eq!(count(&usual, "hang on"), 12);
+    assert!(count(&Choice { samples: false, ..choice(&[Family::Hang]) }, "hang on") > 40);
+    let cases = plan::cases(&known, &[], &Baseline::default(), &usual);
+    assert!(
+        plan::left_out(&known, &cases, &usual).iter().any(|it| it.reason == Reason::NotSampled)
+    );
+}
+
+#[test]
+fn every_case_is_a_profile_that_loads() {
+    let with_stages = profiles();
+    let without = Profiles { life: Vec::new(), ..profiles() };
+    let plain =
+        plan::cases(&calls(json!([])).known, &[], &Baseline::default(), &choice(&Family::ALL));
+    for (profiles, cases) in [(with_stages, cases(&Family::ALL)), (without, plain)] {
+        for case in cases {
+            let text = profiles.case(&case, Manner::Patient).to_string();
+            brownout_profiles::LoadedProfile::read("case", text.as_bytes(), &Default::default())
+                .unwrap_or_else(|error| panic!("{}: {error}", case.title()));
+        }
+    }
+}
+
+#[test]
+fn each_run_gets_its_cause() {
+    let judged =
+        |title, journal| match attempt(&case(title), Manner::Brief, &profiles(), &ran(journal)) {
+            Attempt::Failed(failure) => Some((failure.cause.severity(), failure.is_proven)),
+            Attempt::Passed { slowly: false } => None,
+            other => panic!("{other:?}"),
+        };
+    assert_eq!(judged(SECOND_PART, "retried"), None);
+    assert_eq!(judged(RANDOM_NAME, "exit"), Some((Severity::Crash, true)));
+    assert_eq!(judged(SECOND_PART, "gave-up"), Some((Severity::Stuck, false)));
+    assert_eq!(judged(FINALIZER, "doubled"), Some((Severity::WrongState, false)));
+}
+
+#[test]
+fn a_cause_is_waited_out_once_and_is_one_finding() {
+    let (errands, entries) =
+        decide(&[(SECOND_PART, "gave-up"), (FIRST_PART, "gave-up")], "clean-1");
+    let count = |is_such: fn(&&Errand) -> bool| errands.iter().filter(is_such).count();
+    assert_eq!(count(|it| matches!(it, Errand::Try(_, Manner::Patient))), 1);
+    assert_eq!(count(|it| **it == Errand::CleanCheck), 4);
+    let report = Exploration { entries, ..Exploration::default() }.report(&Policy::default());
+    assert_eq!(report.findings.len(), 1);
+    assert_eq!(report.findings[0].cases, [0, 1]);
+}
+
+#[test]
+fn an_outage_is_a_finding_of_its_own_only_where_one_error_is_retried() {
+    let outage = (&*FIRST_PART.replace("500", "refuse"), "gave-up");
+    let titles = |after_one_error| {
+        let answers = [(SECOND_PART, "gave-up"), (FIRST_PART, after_one_error), outage];
+        let entries = decide(&answers, "clean-1").1;
+        let report = Exploration { entries, ..Exploration::default() }.report(&Policy::default());
+        Vec::from_iter(report.findings.into_iter().map(|finding| finding.title))
+    };
+    assert_eq!(titles("gave-up").len(), 1);
+    assert!(titles("retried")[1].contains("outlasts the subject's retries"));
+}
+
+#[test]
+fn a_single_fault_stands_for_a_finding_even_if_an_outage_showed_it_first() {
+    let outage = (&*FINALIZER.replace("loseResponse", "refuse"), "doubled");
+    let entries = decide(&[outage, (FINALIZER, "doubled")], "clean-1").1;
+    let report = Exploration { entries, ..Exploration::default() }.report(&Policy::default());
+    assert_eq!(report.findings[0].cases, [1, 0]);
+}
+
+#[test]
+fn a_difference_that_a_clean_run_has_too_is_no_finding() {
+    let (_, entries) = decide(&[(FINALIZER, "doubled")], "doubled");
+    assert!(matches!(entries[0].outcome, Outcome::Passed), "{:?}", entries[0].outcome);
+}
+
+#[test]
+fn shards_merge_in_any_order_and_an_untried_case_keeps_them_from_passing() {
+    let (_, entries) = decide(&[(SECOND_PART, "retried"), (RANDOM_NAME, "exit")], "clean-1");
+    let shard = |own: usize| {
+        let mut shard = Exploration { entries: entries.clone(), ..Exploration::default() };
+        shard.origin.shard = (own as u64, 2);
+        shard.entries[1 - own].outcome = Outcome::OtherShard;
+        shard
+    };
+    let merged = |shards: &[usize]| Exploration::merge(shards.iter().copied().map(shard).collect());
+    assert_eq!(json!(merged(&[0, 1])), json!(merged(&[1, 0])));
+    let verdict = |shards: &[usize]| merged(shards).report(&Policy::default()).verdict;
+    assert_eq!(verdict(&[0, 1]), Verdict::Fail);
+    assert_eq!(verdict(&[0]), Verdict::Inconclusive);
+}

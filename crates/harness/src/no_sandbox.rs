@@ -1,0 +1,52 @@
+//! Stands in for the module `sandbox` on systems other than Linux.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use brownout_base::Error;
+use brownout_journal::Egress;
+use brownout_net::Network;
+use brownout_server::TargetPlan;
+use tokio::runtime::Handle;
+
+use crate::pod::Pod;
+use crate::{Publish, Setting};
+
+pub enum Isolation {}
+
+impl Isolation {
+    pub fn start(_: &str, _: &Setting, _: &Handle) -> Result<Self, Error> {
+        Err(Error::environment(
+            "a private network needs Linux",
+            "point the clients at Brownout instead",
+        ))
+    }
+
+    pub fn network(&self) -> &Network {
+        match *self {}
+    }
+
+    pub fn publish(&self, _: Publish, _: &Handle) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub(crate) fn learn_from(&self, _: &mut TargetPlan) {
+        match *self {}
+    }
+
+    pub(crate) fn begin_run(&self) {
+        match *self {}
+    }
+
+    pub(crate) fn egress(&self) -> Vec<Egress> {
+        match *self {}
+    }
+
+    pub(crate) fn reserve(&self, _: Vec<std::net::SocketAddr>) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub(crate) fn command_prefix(&self, _: Option<&Pod>, _: &[PathBuf]) -> Vec<OsString> {
+        match *self {}
+    }
+}

@@ -1,0 +1,128 @@
+//! Checks a spec and plans its targets. Nothing has started when this fails.
+
+use brownout_base::Error;
+use brownout_cluster::{Blueprint, Ledger, Manifests, local};
+use brownout_profiles::{LoadedProfile, TargetShape};
+use brownout_project::access::{APISERVER, ClusterAccess};
+use brownout_project::profiles::Found;
+use brownout_server::TargetPlan;
+use tokio::runtime::Handle;
+
+use crate::isolate::IsolationNeed;
+use crate::launch::Launch;
+use crate::work::Work;
+use crate::{Isolation, Narration, Setting, check_stages};
+
+pub(crate) struct Preparation {
+    /// The user's cluster, where there is no local one.
+    pub access: Option<ClusterAccess>,
+    pub local: Option<Blueprint>,
+    pub work: Work,
+    pub isolation: Option<Isolation>,
+    /// Targets whose traffic is not held to the subject's account.
+    pub indirect: Vec<String>,
+}
+
+/// Gives the targets to start, too.
+pub(crate) async fn prepare(
+    setting: &Setting,
+    found: &[Found],
+    traffic: &Handle,
+    narration: Narration,
+) -> Result<(Preparation, Vec<TargetPlan>), Error> {
+    setting.check()?;
+    let profiles: Vec<_> = found.iter().map(|found| found.loaded.clone()).collect();
+    let mut plans = setting.targets.plan()?;
+    let need = IsolationNeed::new(setting, &profiles, &mut plans, narration)?;
+    let access = choose_cluster(setting, &profiles, &plans, narration)?;
+    if let Some(access) = &access {
+        plans.push(access.plan(None).await?);
+    }
+    let local_shapes = local::shapes().into_iter().filter(|_| setting.local_cluster);
+    let shapes: Vec<_> = plans.iter().map(TargetPlan::shape).chain(local_shapes).collect();
+    check(setting, &profiles, &shapes)?;
+    let mut local = None;
+    if setting.local_cluster {
+        let manifests = Manifests::read(&setting.apply, &setting.rendering).await?;
+        let namespace = setting.rendering.namespace.as_deref();
+        local = Some(Blueprint::new(
+            manifests,
+            namespace,
+            setting.stand_in.as_ref(),
+            setting.controllers,
+        )?);
+    }
+    if !setting.work.is_empty() && local.is_none() && access.is_none() {
+        return Err(Error::invalid(
+            "--work needs a cluster to put it in",
+            "pass --local-cluster, or --kubeconfig FILE",
+        ));
+    }
+    let work = Work::read(setting, local.as_ref().map(Blueprint::manifests), &profiles).await?;
+    if let Some((access, cluster)) = access.as_ref().zip(plans.last()) {
+        cluster.check_reachable().await?;
+        for stages in profiles.iter().map(|it| &it.profile().stages).filter(|it| !it.is_empty()) {
+            let ledger =
+                Ledger::open(access).await?.in_namespace(setting.rendering.namespace.as_deref());
+            check_stages(stages, &work.to_create, &setting.rendering, &ledger).await?;
+        }
+    }
+    let isolation = need
+        .as_ref()
+        .map(|need| need.meet(setting, &mut plans, traffic, narration))
+        .transpose()?
+        .flatten();
+    let indirect = [
+        setting.local_cluster.then_some(local::ETCD),
+        need.filter(|need| need.is_nameserver_incidental).map(|need| need.nameserver),
+    ];
+    let indirect = indirect.into_iter().flatten().map(String::from).collect();
+    Ok((Preparation { access, local, work, isolation, indirect }, plans))
+}
+
+/// kubectl's own cluster is used only when the run needs one and nothing names it, and then only to be read.
+fn choose_cluster(
+    setting: &Setting,
+    profiles: &[LoadedProfile],
+    plans: &[TargetPlan],
+    narration: Narration,
+) -> Result<Option<ClusterAccess>, Error> {
+    let choice = &setting.targets.cluster;
+    if choice.is_named() {
+        return choice.resolve().map(Some);
+    }
+    let is_needed = profiles.iter().any(|it| it.profile().target_names().contains(&APISERVER));
+    let is_given = setting.local_cluster || plans.iter().any(|plan| plan.shape().name == APISERVER);
+    if is_given || !is_needed {
+        return Ok(None);
+    }
+    let access = choice.resolve()?;
+    if !setting.work.is_empty() || profiles.iter().any(|it| !it.profile().stages.is_empty()) {
+        access.check_writable()?;
+    }
+    narration.note(format!("using {}", access.title()));
+    Ok(Some(access))
+}
+
+fn check(
+    setting: &Setting,
+    profiles: &[LoadedProfile],
+    shapes: &[TargetShape],
+) -> Result<(), Error> {
+    if let Some((_, twice)) = shapes
+        .iter()
+        .enumerate()
+        .find(|(index, shape)| shapes[..*index].iter().any(|other| other.name == shape.name))
+    {
+        let cause = format!(
+            "the target `{}` is given by --target, and by --kubeconfig or --local-cluster",
+            twice.name
+        );
+        return Err(Error::invalid(cause, "rename the --target"));
+    }
+    for loaded in profiles {
+        loaded.check_targets(shapes)?;
+        loaded.check_ends_by_itself()?;
+    }
+    Launch::check(setting, shapes)
+}

@@ -1,0 +1,56 @@
+//! Child processes and scratch folders that cannot outlive Brownout, even after `kill -9`.
+//!
+//! Each has a small shell beside it, which waits for a pipe from Brownout to close and then cleans up.
+
+mod group;
+mod lines;
+mod scratch;
+
+use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use brownout_base::Error;
+pub use group::Group;
+pub use lines::Lines;
+pub use scratch::Scratch;
+
+/// Variables to set for a child.
+pub type Environment = Vec<(String, std::ffi::OsString)>;
+
+/// `script` runs in a process group of its own, with the pipe as its standard input.
+fn watchdog(script: &str, argument: &OsStr) -> std::io::Result<tokio::process::Child> {
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell
+        .arg("-c")
+        .arg(format!("trap '' HUP INT QUIT TERM; {script}"))
+        .arg("watchdog")
+        .arg(argument);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()
+}
+
+/// Looks in `first`, and then on `PATH`.
+pub fn find_program(name: &OsStr, first: Option<PathBuf>) -> Option<PathBuf> {
+    let is_program = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    };
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(Path::new(name).to_owned()).filter(is_program);
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    first
+        .into_iter()
+        .chain(std::env::split_paths(&path))
+        .map(|folder| folder.join(name))
+        .find(is_program)
+}
+
+/// For a thread, a runtime or a child of Brownout's own.
+pub fn cannot_start(error: std::io::Error) -> Error {
+    Error::environment(
+        format!("cannot start: {error}"),
+        "raise the limits on processes and open files",
+    )
+}

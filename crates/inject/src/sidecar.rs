@@ -1,0 +1,37 @@
+//! What `inject` and the sidecar agree on. Stored manifests hold these names, paths and ports, so they stay as they are.
+
+pub use brownout_cluster::workload::ACCOUNT;
+use brownout_profiles::{Certificates, Protocol, TargetShape};
+use brownout_project::access::APISERVER;
+use brownout_project::resolver::DNS;
+use serde_json::Value;
+
+pub const CONTAINER: &str = "brownout";
+pub const CONTROL: &str = "127.0.0.1:17474";
+pub const CONTROL_PORT: u16 = 17_474;
+pub const APISERVER_PORT: u16 = 17_443;
+pub const PROFILE_VARIABLE: &str = "BROWNOUT_PROFILE";
+/// With it, the sidecar reads its own pod's status and logs.
+pub const POD_VARIABLE: &str = "BROWNOUT_POD";
+/// The subject mounts the two copies in it.
+pub const SHARED: &str = "/var/run/brownout/shared";
+pub const ACCOUNT_COPY: &str = "account";
+pub const RESOLV_CONF_COPY: &str = "resolv.conf";
+/// Only the sidecar mounts it, and it outlasts a restart.
+pub const PRIVATE: &str = "/var/run/brownout/private";
+
+/// The targets that every sidecar has.
+pub fn shapes() -> [TargetShape; 2] {
+    [
+        TargetShape::foreseen(APISERVER, Protocol::Kubernetes, Certificates::Issued),
+        TargetShape::foreseen(DNS, Protocol::Dns, Certificates::None),
+    ]
+}
+
+/// The container that a sidecar, as a pod spec has it, was added for.
+pub fn subject_of(sidecar: &Value) -> Option<&str> {
+    sidecar["args"]
+        .as_array()?
+        .iter()
+        .find_map(|argument| argument.as_str()?.strip_prefix("--subject="))
+}

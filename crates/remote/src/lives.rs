@@ -1,0 +1,248 @@
+//! Tells a sidecar what the kubelet knows of its subject: starts, exits and logs, each with its own time.
+//!
+//! The kubelet keeps only the last two lives, and times their starts and ends to the second.
+
+use std::convert::Infallible;
+use std::time::{Duration, SystemTime};
+
+use brownout_base::Error;
+use brownout_cluster::{Client, Fields};
+use brownout_inject::sidecar::CONTROL;
+use brownout_proto::v1::exit::How;
+use brownout_proto::v1::subject_event::Event;
+use brownout_proto::v1::{self};
+use serde_json::Value;
+
+use crate::Instance;
+use crate::log::{Line, Log, NextLife, last_words, time};
+use crate::pod::Pod;
+
+const OWN_LOOK_EVERY: Duration = Duration::from_millis(500);
+const SECOND: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(1);
+/// How long the status may take to show an exit that the kubelet knows of.
+const STATUS_LAG: Duration = Duration::from_secs(2);
+/// How far past a life's rounded end its last lines may be stamped.
+const STAMP_LAG: Duration = Duration::from_secs(2);
+/// Lines of the greatest length still fit in one message.
+const BATCH: usize = 50;
+
+/// The run whose subject it is.
+pub(crate) trait Hearer {
+    /// When it was armed, and its time zero.
+    async fn times(&self) -> Result<[Option<SystemTime>; 2], Error>;
+
+    async fn hear(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error>;
+}
+
+pub(crate) struct ServedRun<'a> {
+    pub instance: &'a Instance,
+    pub id: u64,
+}
+
+impl Hearer for ServedRun<'_> {
+    async fn times(&self) -> Result<[Option<SystemTime>; 2], Error> {
+        let run = self.instance.status(self.id).await?.runs.pop().unwrap_or_default();
+        Ok([run.armed_time, run.start_time].map(|time| time?.try_into().ok()))
+    }
+
+    async fn hear(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error> {
+        self.instance.report_events(self.id, events).await
+    }
+}
+
+/// For a sidecar: tells its run of every life of the subject, while the kubelet still has it. It returns only on failure.
+pub async fn follow_own_pod(name: &str, subject: &str, id: u64) -> Result<Infallible, Error> {
+    let client = Client::in_cluster()?;
+    let pod = Pod {
+        name: name.into(),
+        namespace: client.default_namespace().into(),
+        client,
+        subject: subject.into(),
+        is_job: false,
+        sidecar_has_restarted: false,
+    };
+    let instance = Instance::connect(CONTROL, &Default::default(), false).await?;
+    Err(Lives::new(ServedRun { instance: &instance, id }, &pod).await?.follow(OWN_LOOK_EVERY).await)
+}
+
+pub(crate) struct Lives<'a, H> {
+    pub hearer: H,
+    pod: &'a Pod,
+    armed: SystemTime,
+    /// The time of the last thing that was reported.
+    cursor: SystemTime,
+    /// The last life that was reported, by its number, and whether it has ended.
+    told: Option<(u64, bool)>,
+    /// The time of the last line that was reported of a life that has not ended.
+    last_line: Option<SystemTime>,
+    has_lost_output: bool,
+}
+
+impl<'a, H: Hearer> Lives<'a, H> {
+    pub async fn new(hearer: H, pod: &'a Pod) -> Result<Self, Error> {
+        let [armed, _] = hearer.times().await?;
+        let armed = armed.unwrap_or(SystemTime::UNIX_EPOCH);
+        Ok(Self {
+            hearer,
+            pod,
+            armed,
+            cursor: armed,
+            told: None,
+            last_line: None,
+            has_lost_output: false,
+        })
+    }
+
+    pub async fn follow(&mut self, every: Duration) -> Error {
+        loop {
+            tokio::time::sleep(every).await;
+            if let Err(error) = self.catch_up().await {
+                return error;
+            }
+        }
+    }
+
+    /// What the kubelet has, each with its number.
+    async fn lives(&self) -> Result<Vec<(u64, Value)>, Error> {
+        let pod = self.pod.client.get(&self.pod.path()).await?.ok_or_else(|| {
+            Error::environment(
+                format!("the pod {} is gone", self.pod.title()),
+                "keep it until the verdict is in",
+            )
+        })?;
+        let status = pod.named("/status/containerStatuses", &self.pod.subject);
+        let restarts = status["restartCount"].as_u64().unwrap_or(0);
+        let last = status["lastState"]["terminated"].clone();
+        let now = &status["state"];
+        let present =
+            [&now["running"], &now["terminated"]].into_iter().find(|state| state.is_object());
+        Ok(match present {
+            Some(present) => vec![(restarts.saturating_sub(1), last), (restarts, present.clone())],
+            None => vec![(restarts, last)],
+        })
+    }
+
+    async fn next_life(&self, number: u64) -> Result<NextLife, Error> {
+        let lives = self.lives().await?;
+        let mut later = lives.iter().filter(|(later, _)| *later > number).peekable();
+        Ok(if later.peek().is_none() {
+            NextLife::Unseen
+        } else if later.any(|(_, life)| life["finishedAt"].is_string()) {
+            NextLife::Ended
+        } else {
+            NextLife::Running
+        })
+    }
+
+    async fn next_life_ends(&self, number: u64) -> Result<bool, Error> {
+        let ends = async {
+            loop {
+                match self.next_life(number).await? {
+                    NextLife::Running => tokio::time::sleep(STATUS_LAG / 20).await,
+                    next => return Ok(next == NextLife::Ended),
+                }
+            }
+        };
+        tokio::time::timeout(STATUS_LAG, ends).await.unwrap_or(Ok(false))
+    }
+
+    /// What a life has written that was not reported yet, or nothing if its log is gone.
+    async fn new_lines(
+        &self,
+        number: u64,
+        ended: Option<SystemTime>,
+    ) -> Result<Option<Vec<Line>>, Error> {
+        let current = Log::read(self.pod, false, self.cursor).await?;
+        if let Some(ended) = ended {
+            let previous = Log::read(self.pod, true, self.cursor).await?;
+            let next = self.next_life(number).await?;
+            let untold = self.cursor..ended + STAMP_LAG;
+            return Ok(last_words(current, previous, next, untold, self.last_line));
+        }
+        let mut lines = current.after(self.cursor);
+        // They may be the next life's by now. The next look sorts that out.
+        if !lines.is_empty() && self.next_life(number).await? != NextLife::Unseen {
+            lines.clear();
+        }
+        Ok(Some(lines))
+    }
+
+    /// An exit in the very second of time zero is taken to have come after it.
+    async fn after_time_zero(&self, ended: SystemTime) -> Result<SystemTime, Error> {
+        let [_, zero] = self.hearer.times().await?;
+        Ok(zero
+            .map(|zero| zero + TICK)
+            .filter(|at| (ended..ended + SECOND).contains(at))
+            .unwrap_or(ended))
+    }
+
+    pub async fn catch_up(&mut self) -> Result<(), Error> {
+        for (number, life) in &self.lives().await? {
+            let number = *number;
+            let at = |key: &str| life[key].as_str().and_then(time);
+            let (Some(started), ended) = (at("startedAt"), at("finishedAt")) else { continue };
+            // An exit in the very second of arming is taken to have come after it.
+            if self.told < Some((number, true))
+                && ended.is_none_or(|ended| ended + SECOND > self.armed)
+            {
+                self.tell(number, started, ended.map(|ended| (ended, life))).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn tell(
+        &mut self,
+        number: u64,
+        started: SystemTime,
+        end: Option<(SystemTime, &Value)>,
+    ) -> Result<(), Error> {
+        let lines = self.new_lines(number, end.map(|(ended, _)| ended)).await?;
+        let is_new = self.told < Some((number, false));
+        if lines.is_none() {
+            self.has_lost_output = true;
+            // The next life has an exit to show too, and its last words.
+            if is_new && self.next_life_ends(number).await? {
+                return Ok(());
+            }
+        }
+        let lines = lines.unwrap_or_default();
+        self.last_line =
+            lines.last().map(|(at, _)| *at).or(self.last_line).filter(|_| end.is_none());
+        let mut events = Vec::new();
+        if is_new {
+            // The output of a life that ended unseen is lost.
+            let is_whole = !self.has_lost_output
+                && self.told.map_or(number == 0 || started <= self.armed, |(told, has_ended)| {
+                    has_ended && told + 1 == number
+                });
+            events.push((started, Event::Started(v1::SubjectStarted { reports_output: is_whole })));
+        }
+        events.extend(lines.into_iter().map(|(at, line)| (at, Event::Output(line))));
+        if let Some((ended, life)) = end {
+            let ended = self.after_time_zero(ended).await?;
+            let reason =
+                life["reason"].as_str().filter(|reason| !matches!(*reason, "Error" | "Completed"));
+            events.extend(
+                reason
+                    .map(|reason| (ended, Event::Output(format!("(the kubelet says: {reason})")))),
+            );
+            events.push((
+                ended,
+                Event::Exited(v1::Exit {
+                    how: Some(How::Code(life["exitCode"].as_i64().unwrap_or(-1) as i32)),
+                }),
+            ));
+        }
+        self.told = Some((number, end.is_some()));
+        let in_order = events.into_iter().map(|(at, event)| {
+            self.cursor = self.cursor.max(at);
+            v1::SubjectEvent { event: Some(event), time: Some(self.cursor.into()) }
+        });
+        for batch in in_order.collect::<Vec<_>>().chunks(BATCH) {
+            self.hearer.hear(batch.to_vec()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! One page with no script and no outside file. Every verdict has a word and a sign, so it needs no colour.
+
+use askama::Template;
+use brownout_base::printable;
+use brownout_verdict::{Report, RunReport, Verdict};
+
+use crate::chart::{self, Chart};
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    report: &'a Report,
+    shortfall: Option<&'static str>,
+    sections: Vec<Section<'a>>,
+}
+
+impl Page<'_> {
+    fn passed(&self) -> usize {
+        self.report.runs.iter().filter(|run| run.verdict == Verdict::Pass).count()
+    }
+}
+
+/// One run.
+#[derive(Template)]
+#[template(path = "run.html")]
+pub struct Section<'a> {
+    pub index: usize,
+    pub run: &'a RunReport,
+    /// Of its heading.
+    pub level: u8,
+}
+
+impl Section<'_> {
+    fn lanes(&self) -> Option<Chart> {
+        Some(chart::lanes(self.run, self.run.timeline.as_ref()?))
+    }
+
+    fn gaps(&self) -> Option<Chart> {
+        let timeline = self.run.timeline.as_ref().filter(|timeline| !timeline.retries.is_empty());
+        Some(chart::gaps(self.run, timeline?))
+    }
+}
+
+pub fn page(report: &Report) -> String {
+    let shortfall = crate::shortfall(report);
+    let level = if report.runs.len() == 1 && shortfall.is_none() { 1 } else { 2 };
+    let sections =
+        report.runs.iter().enumerate().map(|(index, run)| Section { index, run, level }).collect();
+    Page { report, shortfall, sections }.to_string()
+}
+
+/// Every value in a template passes through this, as askama.toml has it.
+#[derive(Clone, Copy)]
+pub(crate) struct Printable;
+
+impl askama::filters::Escaper for Printable {
+    fn write_escaped_str<W: std::fmt::Write>(&self, page: W, text: &str) -> std::fmt::Result {
+        askama::filters::Html.write_escaped_str(page, &printable(text))
+    }
+}

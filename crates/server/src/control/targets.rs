@@ -1,0 +1,101 @@
+//! `AddTarget`. Everything comes inline: no request makes the server read a file or run a program.
+
+use brownout_base::Error;
+use brownout_profiles::Protocol;
+use brownout_proto::v1;
+
+use crate::targets::{EndpointPlan, Pem, TlsSettings, parse_listen};
+use crate::{Kubeconfig, TargetPlan};
+
+pub(super) async fn plan(request: v1::AddTargetRequest) -> Result<TargetPlan, Error> {
+    let name = if request.name.is_empty() {
+        format!("target-{:08x}", fastrand::u32(..))
+    } else {
+        request.name.clone()
+    };
+    let protocol = Protocol::ALL
+        .iter()
+        .copied()
+        .find(|known| super::convert::protocol(*known) as i32 == request.protocol);
+    if protocol.is_none() && request.protocol != 0 {
+        return Err(Error::invalid(
+            format!("unknown protocol {}", request.protocol),
+            "use a value of brownout.v1.Protocol",
+        ));
+    }
+    if !request.kubeconfig.is_empty() {
+        return from_kubeconfig(&name, protocol, &request).await;
+    }
+    if request.endpoints.is_empty() {
+        return Err(Error::invalid(
+            "the target has no upstream",
+            "set `endpoints` or `kubeconfig`",
+        ));
+    }
+    let mut plan = TargetPlan::new(&name, protocol.unwrap_or_default(), "name")?;
+    let tls = tls_settings(request.tls.unwrap_or_default());
+    for (index, endpoint) in request.endpoints.iter().enumerate() {
+        plan.add(
+            EndpointPlan::new(
+                plan.protocol,
+                filled(&endpoint.listen),
+                &endpoint.upstream,
+                &tls,
+                &format!("endpoints[{index}]"),
+            )?,
+            &tls,
+        )?;
+    }
+    Ok(plan)
+}
+
+async fn from_kubeconfig(
+    name: &str,
+    protocol: Option<Protocol>,
+    request: &v1::AddTargetRequest,
+) -> Result<TargetPlan, Error> {
+    let has_upstream = request.endpoints.len() > 1
+        || request.endpoints.iter().any(|endpoint| !endpoint.upstream.is_empty());
+    if has_upstream
+        || request.tls.is_some()
+        || protocol.is_some_and(|protocol| protocol != Protocol::Kubernetes)
+    {
+        return Err(Error::invalid(
+            "a kubeconfig gives the protocol, the upstream and TLS by itself",
+            "beside it, set at most one endpoint's `listen`",
+        ));
+    }
+    let listen = request
+        .endpoints
+        .first()
+        .and_then(|endpoint| filled(&endpoint.listen))
+        .map(parse_listen)
+        .transpose();
+    let listen = listen.map_err(|text| Error::in_setting("listen", &text))?;
+    let plan = Kubeconfig::from_bytes(&request.kubeconfig)?
+        .plan(name, filled(&request.context), listen)
+        .await?;
+    plan.check_reachable().await?;
+    Ok(plan)
+}
+
+fn tls_settings(tls: v1::Tls) -> TlsSettings {
+    let pem = |field: &str, bytes: Vec<u8>| {
+        (!bytes.is_empty()).then(|| Pem { place: format!("tls.{field}"), bytes })
+    };
+    TlsSettings {
+        cert: pem("cert", tls.cert),
+        key: pem("key", tls.key),
+        client_ca: pem("client_ca", tls.client_ca),
+        upstream_ca: pem("upstream_ca", tls.upstream_ca),
+        upstream_cert: pem("upstream_cert", tls.upstream_cert),
+        upstream_key: pem("upstream_key", tls.upstream_key),
+        upstream_name: filled(&tls.upstream_name).map(str::to_owned),
+        upstream_tls: tls.upstream_tls,
+        lend_to: tls.lend_to,
+    }
+}
+
+fn filled(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,20 @@
+//! Targets, timers and the journal; and on top of them, the gRPC service and the metrics.
+
+#[cfg(target_os = "linux")]
+mod capture;
+pub mod control;
+mod journal;
+mod kubeconfig;
+mod metrics;
+mod redact;
+mod server;
+mod targets;
+
+#[cfg(target_os = "linux")]
+pub use capture::{Capture, CapturePlan};
+pub use journal::{Entry, Journal, read_journal, replay};
+pub use kubeconfig::Kubeconfig;
+pub use metrics::serve_metrics;
+pub use redact::{is_secret_param, redact_by_shape};
+pub use server::{Arming, Server};
+pub use targets::{TargetInfo, TargetPlan, TargetSpec, parse_listen};

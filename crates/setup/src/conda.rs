@@ -1,0 +1,39 @@
+//! conda-forge's builds, through the user's client for it, which checks their sums and shows the progress.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use brownout_base::Error;
+use brownout_host::process::find_program;
+
+use super::Version;
+
+pub(super) fn client() -> Option<PathBuf> {
+    ["micromamba", "mamba", "conda"].iter().find_map(|name| find_program(name.as_ref(), None))
+}
+
+pub(super) fn fetch(version: Version, prefix: &Path) -> Result<(), Error> {
+    let client = client().ok_or_else(|| {
+        Error::environment(
+            "there is no micromamba, mamba or conda on PATH",
+            "install one, or use --from releases",
+        )
+    })?;
+    let status = Command::new(&client)
+        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix)
+        .args(["kubernetes-server", "kubernetes-client"].map(|name| format!("{name}={version}")))
+        .arg("etcd")
+        // Its downloads would otherwise stay, and double the size.
+        .env("CONDA_PKGS_DIRS", prefix.with_file_name("packages"))
+        .stdin(Stdio::null())
+        .stdout(std::io::stderr())
+        .status();
+    if status.is_ok_and(|status| status.success()) {
+        return Ok(());
+    }
+    Err(Error::environment(
+        format!("{} could not install Kubernetes {version}", client.display()),
+        "choose a version that conda-forge has, or use --from releases",
+    ))
+}

@@ -1,0 +1,113 @@
+//! `brownout setup`: fetches the local cluster's programs into the user's cache.
+//!
+//! A version's folder appears by one rename, once all of its programs are whole and have run.
+
+mod conda;
+mod releases;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::str::FromStr;
+
+use brownout_base::Error;
+use brownout_cluster::programs;
+use brownout_cluster::programs::{APISERVER, CONTROLLER_MANAGER, CURRENT, ETCD, KUBECTL};
+
+pub const DEFAULT_VERSION: &str = "1.34.3";
+
+/// Of Kubernetes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    minor: u16,
+    /// Without one, the newest.
+    patch: Option<u16>,
+}
+
+impl FromStr for Version {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = text.trim().trim_start_matches(['v', 'V']).split('.').map(str::parse);
+        match numbers.collect::<Result<Vec<u16>, _>>().as_deref() {
+            Ok(&[1, minor]) => Ok(Self { minor, patch: None }),
+            Ok(&[1, minor, patch]) => Ok(Self { minor, patch: Some(patch) }),
+            _ => Err("write it like 1.34 or 1.34.3"),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1.{}", self.minor)?;
+        self.patch.map_or(Ok(()), |patch| write!(f, ".{patch}"))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The Kubernetes and etcd projects' own.
+    Releases,
+    CondaForge,
+}
+
+/// Gives the folder of the programs. With no `origin`, it is conda-forge where there is a client for it.
+pub fn set_up(version: Version, origin: Option<Origin>) -> Result<PathBuf, Error> {
+    let cache = programs::cache().ok_or_else(|| {
+        Error::environment("there is no home folder for the cache", "set HOME or XDG_CACHE_HOME")
+    })?;
+    let unwritable = |error: std::io::Error| {
+        Error::environment(
+            format!("cannot write in {}: {error}", cache.display()),
+            "make room there, or point XDG_CACHE_HOME at another folder",
+        )
+    };
+    std::fs::create_dir_all(&cache).map_err(unwritable)?;
+    let lock = std::fs::File::create(cache.join("lock")).map_err(unwritable)?;
+    lock.lock().map_err(unwritable)?;
+    // What a killed setup left behind is here too.
+    let partial = cache.join("partial");
+    let _ = std::fs::remove_dir_all(&partial);
+    std::fs::create_dir(&partial).map_err(unwritable)?;
+
+    let name = format!("kubernetes-{version}");
+    let folder = cache.join(&name);
+    let finish = || {
+        if check(&folder).is_err() {
+            let fetched = partial.join(&name);
+            match origin.unwrap_or(if conda::client().is_some() {
+                Origin::CondaForge
+            } else {
+                Origin::Releases
+            }) {
+                Origin::Releases => releases::fetch(version, &fetched.join("bin"))?,
+                Origin::CondaForge => conda::fetch(version, &fetched)?,
+            }
+            check(&fetched)?;
+            let _ = std::fs::remove_dir_all(&folder);
+            std::fs::rename(fetched, &folder).map_err(unwritable)?;
+        }
+        let link = partial.join(CURRENT);
+        std::os::unix::fs::symlink(&name, &link).map_err(unwritable)?;
+        std::fs::rename(link, cache.join(CURRENT)).map_err(unwritable)
+    };
+    let finished = finish();
+    let _ = std::fs::remove_dir_all(&partial);
+    finished.map(|()| folder.join("bin"))
+}
+
+fn check(folder: &Path) -> Result<(), Error> {
+    for name in [ETCD, APISERVER, CONTROLLER_MANAGER, KUBECTL] {
+        let arguments: &[_] =
+            if name == KUBECTL { &["version", "--client"] } else { &["--version"] };
+        let mut command = Command::new(folder.join("bin").join(name));
+        let ran = command.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).status();
+        if !ran.is_ok_and(|status| status.success()) {
+            return Err(Error::environment(
+                format!("the `{name}` that was fetched does not run on this machine"),
+                "try the other --from, or another version",
+            ));
+        }
+    }
+    Ok(())
+}

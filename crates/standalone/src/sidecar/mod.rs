@@ -1,0 +1,141 @@
+//! `brownout sidecar`: the server inside a pod that `inject` has wired.
+
+mod account;
+mod cue;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use account::Account;
+use brownout_base::Error;
+use brownout_host::{files, signals};
+use brownout_inject::sidecar::{
+    CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, RESOLV_CONF_COPY, SHARED,
+};
+use brownout_journal::EndReason;
+use brownout_profiles::LoadedProfile;
+use brownout_project::access::APISERVER;
+use brownout_project::resolver::ResolvConf;
+use brownout_report::terminal;
+use brownout_server::{Arming, Server, TargetPlan, TargetSpec, control};
+use cue::Cue;
+use futures_util::future::OptionFuture;
+use tokio::runtime::Handle;
+
+pub struct SidecarSpec {
+    /// The container that is judged.
+    pub subject: String,
+    pub job: bool,
+    pub profile_name: String,
+    pub params: BTreeMap<String, String>,
+    pub seed: Option<u64>,
+    pub targets: Vec<TargetSpec>,
+}
+
+pub async fn sidecar(spec: SidecarSpec, traffic: Handle) -> Result<(), Error> {
+    if !Path::new(SHARED).is_dir() || !Path::new(PRIVATE).is_dir() {
+        return Err(Error::environment(
+            "this is not a pod that was wired for the sidecar",
+            "use `brownout inject` on its manifest",
+        ));
+    }
+    let stop = signals::stop_requests()?;
+    let server = Server::start(traffic, None)?;
+    let mut account = Account::open()?;
+    let plans = [nameservers()?]
+        .into_iter()
+        .chain(account.plan()?)
+        .chain(TargetSpec::plan_all(&spec.targets)?);
+    plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
+    account.copy()?;
+    if server.targets().iter().any(|target| target.name == APISERVER) {
+        server.set_token_file(APISERVER, account.token_file())?;
+    }
+
+    let has_begun = Path::new(PRIVATE).join("begun");
+    let cue = match std::env::var(PROFILE_VARIABLE) {
+        Ok(_) if has_begun.exists() => {
+            tracing::warn!("the sidecar has restarted, and does not arm its profile again");
+            None
+        }
+        Ok(text) => {
+            let loaded = LoadedProfile::read(
+                &format!("{}.yaml", spec.profile_name),
+                text.as_bytes(),
+                &spec.params,
+            )?;
+            let (run, _) = server
+                .arm(&loaded, Arming { seed: spec.seed, job: spec.job, ..Arming::default() })?;
+            server.engine().prime(run);
+            Some((run, Cue::watch(loaded.profile())?))
+        }
+        Err(_) => None,
+    };
+    let pod = std::env::var(POD_VARIABLE).ok();
+    let own_run = cue.as_ref().map(|(run, _)| *run);
+    let keep_lives = own_run.zip(pod).map(async |(run, pod)| {
+        let Err(error) = brownout_remote::follow_own_pod(&pod, &spec.subject, run).await;
+        tracing::warn!("only `ctl verify` can tell of the subject's lives: {error}");
+        std::future::pending::<()>().await
+    });
+    let begin = cue.map(async |(run, cue)| {
+        while !server.engine().has_started(run) && !cue.has_come() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        server.engine().start_primed(run);
+        tracing::info!("time zero: `{}` has started", spec.subject);
+        write(&has_begun, "")
+    });
+
+    // It answers the startup probe, so it comes last.
+    let options = control::Options {
+        address: CONTROL.into(),
+        token: None,
+        cert: None,
+        key: None,
+        client_ca: None,
+        keepalive: Duration::from_secs(10),
+    };
+    let control = control::listen(options, server.clone()).await?;
+    tokio::select! {
+        failed = control.serving => failed?,
+        Some(Err(failed)) = OptionFuture::from(begin) => return Err(failed),
+        Some(()) = OptionFuture::from(keep_lives) => {}
+        () = account.keep_fresh() => {}
+        () = stop.cancelled() => {}
+    }
+    // For a pod that has finished, this log is all that is left.
+    let journal = spec.job.then(|| brownout_remote::journal_for_log(&server)).flatten();
+    journal.iter().flatten().for_each(|line| _ = terminal::print(line));
+    for run in server.open_runs() {
+        server.end(run, EndReason::Timeout);
+        let report = server
+            .journal()
+            .verdicts(|verdicts| verdicts.judge(run).map(brownout_report::RunReport::of));
+        report.iter().for_each(terminal::verdict);
+    }
+    Ok(())
+}
+
+/// Stands before the pod's own nameservers, and writes the resolv.conf that leads there.
+fn nameservers() -> Result<TargetPlan, Error> {
+    let real = ResolvConf::of_system();
+    let mut plan = real.plan(brownout_project::resolver::DNS)?;
+    plan.listen_as_nameservers();
+    let copy = Path::new(SHARED).join(RESOLV_CONF_COPY);
+    // After a restart, the subject has the first one mounted.
+    if !copy.exists() {
+        write(&copy, &real.with_nameservers(&plan.nameserver_addresses()))?;
+    }
+    Ok(plan)
+}
+
+fn write(path: &Path, text: &str) -> Result<(), Error> {
+    files::write_whole(path, text, true).map_err(|error| {
+        Error::environment(
+            format!("cannot write {}: {error}", path.display()),
+            "check the sidecar's volumes and its memory limit",
+        )
+    })
+}
