@@ -79,7 +79,8 @@ pub fn no_ending_harms_a_bystander(node: &Node) {
     let brief = folder.write("brief.yaml", brief);
     let base = folder.write("base.yaml", "settle: 1s");
     let cluster = format!("--kubeconfig {} -n {NAMESPACE}", node.cluster.kubeconfig);
-    let subject = format!("-- controller-runtime --parts --namespace {NAMESPACE}");
+    // The deployed operator serves the work, and a second one would race it for every write.
+    let subject = "-- controller-runtime --namespace kube-public";
     let explore = format!(
         "explore {cluster} --reset true --faults watchBookmark --within 5s --profile {base} --out {}",
         folder.path("out")

@@ -1,11 +1,14 @@
 //! `brownout cleanup`.
 
+use std::path::Path;
+
 use brownout_base::{Error, printable};
 use brownout_cluster::{Patience, Sweep, SweepReport};
-use brownout_harness::CLEANUP_TIMEOUT;
 use brownout_host::signals;
 use brownout_project::access::ClusterAccess;
 use brownout_report::terminal;
+use brownout_spec::CLEANUP_TIMEOUT;
+use brownout_standalone::CAPTURE_FOLDER;
 
 use crate::args::Cleanup;
 use crate::exit::Status;
@@ -19,7 +22,8 @@ pub async fn cleanup(args: Cleanup) -> Result<Status, Error> {
     } else {
         terminal::note("no cluster is searched; --kubeconfig or --context names one");
     }
-    if !args.is_about_a_cluster() {
+    // With a cluster to clean, a user who has never captured needs no root.
+    if !args.is_about_a_cluster() && (!cluster.is_named() || Path::new(CAPTURE_FOLDER).exists()) {
         let removed = brownout_standalone::cleanup(&args.host.host_root)?;
         removed.iter().for_each(|what| _ = terminal::print(format!("removed {what}")));
         if removed.is_empty() {

@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 
 use crate::args::{Action, Ctl, Poll};
 use crate::exit::Status;
-use crate::{run, status};
+use crate::{reporter, run, status};
 
 pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
     if args.control.is_empty() {
@@ -25,7 +25,8 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
     let access = access(&args)?;
     let pods = args.pods.selection()?;
     let (environment, _files) = pods.environment()?;
-    let dial = async || Instance::connect_all(&pods, &args.control, &access).await;
+    let updates = reporter::updates();
+    let dial = async || Instance::connect_all(&pods, &args.control, &access, &updates).await;
     let dial_all = async || dial().await.into_iter().collect::<Result<Vec<_>, _>>();
     match args.action {
         Action::Apply(apply) => {
@@ -36,7 +37,7 @@ pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
                 targets: apply.map,
                 environment,
             };
-            brownout_remote::apply(&dial_all().await?, &spec).await.map(|()| Status::Pass)
+            brownout_remote::apply(&dial_all().await?, spec).await.map(|()| Status::Pass)
         }
         Action::Clear { which } => clear(dial().await, which.as_deref()).await,
         Action::Status { json } => status::status(&dial_all().await?, json).await,

@@ -13,10 +13,16 @@ use tokio::runtime::Handle;
 
 use crate::args::{Explore, State};
 use crate::exit::Status;
+use crate::reporter;
 
 pub async fn explore(args: Explore, traffic: Handle) -> Result<Status, Error> {
     let files = args.reports.files()?;
-    let ExploreOutcome { report, error } = brownout_explore::explore(args.spec()?, traffic).await?;
+    let ExploreOutcome { report, error } = brownout_explore::explore(
+        args.spec()?,
+        traffic,
+        &reporter::updates_with_verdicts_as_notes(),
+    )
+    .await?;
     let status = conclude(&report, &files);
     error.map_or(status, Err)
 }

@@ -10,6 +10,7 @@ mod host;
 mod pods;
 mod profiles;
 mod project;
+mod reporter;
 mod run;
 mod serve;
 mod status;

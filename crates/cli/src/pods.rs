@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 
 use crate::args::{Inject, Sidecar};
 use crate::exit::Status;
+use crate::reporter;
 
 pub fn inject(args: Inject) -> Result<Status, Error> {
     if args.file == Path::new("-") && args.profile.as_deref() == Some("-") {
@@ -45,5 +46,5 @@ pub async fn sidecar(args: Sidecar, traffic: Handle) -> Result<Status, Error> {
         profile_name: args.profile_name,
         targets: args.target,
     };
-    brownout_standalone::sidecar(spec, traffic).await.map(|()| Status::Pass)
+    brownout_standalone::sidecar(spec, traffic, &reporter::updates()).await.map(|()| Status::Pass)
 }

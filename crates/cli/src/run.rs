@@ -1,15 +1,16 @@
 //! `brownout run` and `brownout report`.
 
 use brownout_base::Error;
-use brownout_harness::{RunOutcome, RunSpec};
+use brownout_conductor::SuiteOutcome;
 use brownout_host::files::check_apart;
 use brownout_project::{Project, profiles};
 use brownout_remote::{WorkloadSpec, run_workload};
 use brownout_report::{Report, ReportFiles, terminal};
+use brownout_spec::RunSpec;
 use tokio::runtime::Handle;
 
-use crate::args;
 use crate::exit::Status;
+use crate::{args, reporter};
 
 pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
     let files = args.records.reports.files()?;
@@ -31,12 +32,16 @@ pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
     let mut inputs = spec.setting.inputs();
     inputs.extend(args.profiles.iter().map(Into::into));
     check_apart(&args.records.outputs(), &inputs)?;
-    let RunOutcome { report, error } = match args.deployed {
+    let updates = reporter::updates();
+    let SuiteOutcome { report, error } = match args.deployed {
         args::Deployed { workload: Some(workload), container, image, unprivileged } => {
-            run_workload(&WorkloadSpec { run: spec, workload, container, image, unprivileged })
-                .await?
+            run_workload(
+                &WorkloadSpec { run: spec, workload, container, image, unprivileged },
+                &updates,
+            )
+            .await?
         }
-        _ => brownout_harness::run(spec, traffic).await?,
+        _ => brownout_harness::run(spec, traffic, &updates).await?,
     };
     let status = conclude(&report, &files);
     error.map_or(status, Err)

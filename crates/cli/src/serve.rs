@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 
 use crate::args::Serve;
 use crate::exit::Status;
+use crate::reporter;
 
 pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
     let is_dry_run = args.capturing.dry_run;
@@ -19,7 +20,9 @@ pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
         terminal::print(brownout_standalone::capture_rules(&spec).await?);
         return Ok(Status::Pass);
     }
-    let report = brownout_standalone::serve(&spec, traffic).await?;
+    let report =
+        brownout_standalone::serve(&spec, traffic, &reporter::updates_with_verdicts_as_notes())
+            .await?;
     Ok(report.as_ref().map_or(Status::Pass, Status::from))
 }
 

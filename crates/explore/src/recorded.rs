@@ -12,7 +12,7 @@ use brownout_verdict::Verdict;
 use serde_json::json;
 
 use crate::Policy;
-use crate::judge::{Agenda, Attempt, Errand, Outcome, Ran, attempt};
+use crate::judge::{Agenda, Attempt, NextRun, Outcome, Ran, attempt};
 use crate::learn::{self, Calls};
 use crate::merge::{Entry, Exploration};
 use crate::plan::{self, Case, Choice, Family, Manner, Profiles};
@@ -68,16 +68,16 @@ fn case(title: &str) -> Case {
 }
 
 /// Runs an agenda to its end. Each case is answered by the journal beside it, and a clean check by `clean`.
-fn decide(answers: &[(&str, &str)], clean: &str) -> (Vec<Errand>, Vec<Entry>) {
+fn decide(answers: &[(&str, &str)], clean: &str) -> (Vec<NextRun>, Vec<Entry>) {
     let entry = |(title, _): &(&str, &str)| Entry { case: case(title), outcome: Outcome::Untried };
     let mut entries: Vec<_> = answers.iter().map(entry).collect();
     let cases = entries.iter().map(|entry| entry.case.clone()).enumerate();
     let mut agenda = Agenda::new(cases, Baseline::default());
     let mut errands = Vec::new();
-    while let Some(errand) = agenda.next_errand(true) {
-        errands.push(errand);
-        match errand {
-            Errand::Try(index, manner) => {
+    while let Some(next) = agenda.next_run(true) {
+        errands.push(next);
+        match next {
+            NextRun::Try(index, manner) => {
                 let mut ran = ran(answers[index].1);
                 let is_void = |(seen, _): (&[_], bool)| !agenda.baseline.counts(&seen[0]);
                 if ran.differences().is_some_and(is_void) {
@@ -89,7 +89,7 @@ fn decide(answers: &[(&str, &str)], clean: &str) -> (Vec<Errand>, Vec<Entry>) {
                     attempt(&entries[index].case, manner, &profiles(), &ran),
                 );
             }
-            Errand::CleanCheck => {
+            NextRun::CleanCheck => {
                 let ran = ran(clean);
                 let seen = ran.differences().map_or(&[][..], |(differences, _)| differences);
                 let new: Vec<_> =
@@ -192,9 +192,9 @@ fn each_run_gets_its_cause() {
 fn a_cause_is_waited_out_once_and_is_one_finding() {
     let (errands, entries) =
         decide(&[(SECOND_PART, "gave-up"), (FIRST_PART, "gave-up")], "clean-1");
-    let count = |is_such: fn(&&Errand) -> bool| errands.iter().filter(is_such).count();
-    assert_eq!(count(|it| matches!(it, Errand::Try(_, Manner::Patient))), 1);
-    assert_eq!(count(|it| **it == Errand::CleanCheck), 4);
+    let count = |is_such: fn(&&NextRun) -> bool| errands.iter().filter(is_such).count();
+    assert_eq!(count(|it| matches!(it, NextRun::Try(_, Manner::Patient))), 1);
+    assert_eq!(count(|it| **it == NextRun::CleanCheck), 4);
     let report = Exploration { entries, ..Exploration::default() }.report(&Policy::default());
     assert_eq!(report.findings.len(), 1);
     assert_eq!(report.findings[0].cases, [0, 1]);

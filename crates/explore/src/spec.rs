@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_end_state::IgnoredPath;
-use brownout_harness::Setting;
 use brownout_profiles::{Clause, LoadedProfile, Profile};
 use brownout_project::access::ClusterAccess;
 use brownout_project::profiles;
+use brownout_spec::Setting;
 
 use crate::plan::Choice;
 use crate::{Family, Policy};

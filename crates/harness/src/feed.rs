@@ -1,175 +1,105 @@
-//! Shows a run as it goes: a line for each turn of events, and on a terminal a live progress line.
+//! Tells of a run as it goes: each turn of events, and how far it has come.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brownout_base::{lock, printable};
-use brownout_journal::{Event, RunId, Task, WorkStage};
-use brownout_profiles::Profile;
-use brownout_report::terminal;
+use brownout_conductor::{Activity, LocalRun, LocalTraffic, Traffic, Update, Updates};
+use brownout_journal::{Event, Task, WorkStage};
 use brownout_server::Server;
-use brownout_verdict::{Judge, Progress};
-use console::style;
 
-const REDRAW_EVERY: Duration = Duration::from_millis(100);
-const BATCH: usize = 16_384;
-
-/// Whether a run is shown as it goes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Narration {
-    #[default]
-    Terminal,
-    Silent,
-}
-
-impl Narration {
-    pub(crate) fn note(self, text: impl std::fmt::Display) {
-        if self == Self::Terminal {
-            terminal::note(text);
-        }
-    }
-}
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 pub(crate) struct Feed {
-    narration: Narration,
-    server: Arc<Server>,
+    updates: Updates,
+    traffic: LocalTraffic,
     echo: bool,
-    cursor: u64,
     /// Time zero, or until then the start.
     origin: Duration,
-    requests: u64,
-    failed: u64,
-    drawn: Option<Instant>,
+    activity: Activity,
+    last_progress: Option<Instant>,
 }
 
 impl Feed {
-    pub fn new(server: &Arc<Server>, narration: Narration, echo: bool) -> Self {
-        let cursor = server.engine().cursor();
-        let origin = server.engine().now();
+    /// With `echo`, the subject's output is told too.
+    pub fn new(server: &Arc<Server>, updates: Updates, echo: bool) -> Self {
+        let traffic = LocalTraffic::from_now(server);
         Self {
-            narration,
-            server: server.clone(),
+            updates,
+            origin: traffic.now(),
+            traffic,
             echo,
-            cursor,
-            origin,
-            requests: 0,
-            failed: 0,
-            drawn: None,
+            activity: Activity::default(),
+            last_progress: None,
         }
     }
 
-    pub fn announce(&self, profile: &Profile, seed: u64) {
-        self.narration
-            .note(format!("{} (seed {seed})", style(printable(&profile.name)).for_stderr().bold()));
+    pub fn announce(&self, profile: &str, seed: u64) {
+        self.updates.send(Update::RunBegan { profile, seed });
     }
 
-    pub fn update(&mut self, run: RunId, progress: &Progress) {
-        if self.narration == Narration::Silent {
+    pub fn update(&mut self, run: &LocalRun) {
+        let is_due = self.last_progress.is_none_or(|last| last.elapsed() >= PROGRESS_EVERY);
+        if !self.updates.is_shown() || !(self.tell_events() || is_due) {
             return;
         }
-        let printed = self.print_events();
-        if !printed && self.drawn.is_some_and(|drawn| drawn.elapsed() < REDRAW_EVERY) {
-            return;
+        self.last_progress = Some(Instant::now());
+        let active = run.judge(|judge| {
+            let active = judge.rules().filter(|(_, is_active, _)| *is_active);
+            active.map(|(rule, _, hits)| (rule.name.clone(), hits)).collect()
+        });
+        self.activity.active_faults = active.unwrap_or_default();
+        if let Some(progress) = &run.progress() {
+            self.updates.send(Update::Progressed { progress, activity: &self.activity });
         }
-        self.drawn = Some(Instant::now());
-        let active = self
-            .server
-            .journal()
-            .verdicts(|verdicts| verdicts.judge(run).map(active_faults))
-            .unwrap_or_default();
-        let elapsed = progress.elapsed.as_secs_f64();
-        let waiting_for = progress.waiting_for.as_deref().unwrap_or("nothing");
-        terminal::progress(&format!(
-            "{elapsed:6.1} s  {active}{} calls, {} failed; waiting for {waiting_for}",
-            self.requests, self.failed
-        ));
     }
 
     pub fn finish(&mut self) {
-        self.print_events();
-        self.narration.note("");
+        self.tell_events();
+        self.updates.send(Update::RunEnded);
     }
 
-    fn print_events(&mut self) -> bool {
-        let (_, entries) = self.server.journal().read(self.cursor, BATCH);
-        let mut printed = false;
-        for entry in entries {
-            self.cursor = entry.record.seq;
-            let line = match &entry.record.event {
+    /// Returns whether there was any.
+    fn tell_events(&mut self) -> bool {
+        let mut has_told = false;
+        for entry in self.traffic.new_entries() {
+            match &entry.record.event {
                 // What follows is the clean-up, not the run.
                 Event::Ended { .. } => break,
-                Event::Started { .. } => {
-                    self.origin = entry.record.at();
-                    continue;
-                }
+                Event::Started { .. } => self.origin = entry.record.at(),
                 Event::Response { reply, .. }
                     if entry.call.as_ref().is_some_and(|call| call.is_work()) =>
                 {
-                    self.requests += 1;
-                    self.failed += u64::from(!reply.got_through());
-                    continue;
+                    self.activity.calls += 1;
+                    self.activity.failed_calls += u64::from(!reply.got_through());
                 }
-                Event::SubjectOutput { .. } if self.echo => {
-                    style(entry.summary()).for_stderr().dim().to_string()
+                event
+                    if is_a_turn(event)
+                        || (self.echo && matches!(event, Event::SubjectOutput { .. })) =>
+                {
+                    let since_zero = Some(entry.record.at().saturating_sub(self.origin));
+                    self.updates.send(Update::Happened { since_zero, entry: &entry });
+                    has_told = true;
                 }
-                Event::FaultStarted { .. }
-                | Event::FaultSpent { .. }
-                | Event::FaultEnded { .. }
-                | Event::SubjectStarted { .. }
-                | Event::SubjectStopping { .. }
-                | Event::SubjectExited { .. }
-                | Event::LivenessFailed { .. }
-                | Event::Work {
-                    stage: WorkStage::Given { .. } | WorkStage::ActedOn { .. }, ..
-                }
-                | Event::Command { task: Task::Step(_), .. }
-                | Event::Upstream { .. }
-                | Event::Gap { .. } => entry.summary(),
-                _ => continue,
-            };
-            self.narration.note(format!(
-                "{:6.1} s  {line}",
-                entry.record.at().saturating_sub(self.origin).as_secs_f64()
-            ));
-            printed = true;
+                _ => {}
+            }
         }
-        printed
+        has_told
     }
 }
 
-/// What is said while work keeps a clean-up waiting.
-pub fn waiting_for(leftover: &brownout_cluster::Leftover) -> String {
-    printable(&format!("waiting for the removal of {leftover}; a second Ctrl-C leaves it"))
-}
-
-fn active_faults(judge: &Judge) -> String {
-    let active = judge.rules().filter(|(_, active, _)| *active);
-    active
-        .map(|(rule, _, hits)| {
-            hits.map_or_else(
-                || format!("[{}] ", rule.name),
-                |hits| format!("[{}: {hits}] ", rule.name),
-            )
-        })
-        .collect()
-}
-
-/// Says only once what every run of a session would say again.
-#[derive(Default)]
-pub(crate) struct Notices {
-    narration: Narration,
-    given: Mutex<BTreeSet<String>>,
-}
-
-impl Notices {
-    pub fn new(narration: Narration) -> Self {
-        Self { narration, given: Mutex::default() }
-    }
-
-    pub fn once(&self, text: &str) {
-        if lock(&self.given).insert(text.into()) {
-            self.narration.note(printable(text));
-        }
-    }
+fn is_a_turn(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::FaultStarted { .. }
+            | Event::FaultSpent { .. }
+            | Event::FaultEnded { .. }
+            | Event::SubjectStarted { .. }
+            | Event::SubjectStopping { .. }
+            | Event::SubjectExited { .. }
+            | Event::LivenessFailed { .. }
+            | Event::Work { stage: WorkStage::Given { .. } | WorkStage::ActedOn { .. }, .. }
+            | Event::Command { task: Task::Step(_), .. }
+            | Event::Upstream { .. }
+            | Event::Gap { .. }
+    )
 }

@@ -1,13 +1,15 @@
 //! Decides whether the subject gets a private network, and moves its targets there.
 
 use brownout_base::Error;
+use brownout_conductor::Updates;
 use brownout_net::DialCounter;
 use brownout_profiles::{Expectation, LoadedProfile, Profile, Protocol};
 use brownout_project::resolver::{DNS, MAX_NAMESERVERS, ResolvConf};
 use brownout_server::TargetPlan;
+use brownout_spec::{Isolate, Setting};
 use tokio::runtime::Handle;
 
-use crate::{Isolate, Isolation, Narration, Setting};
+use crate::sandbox::Isolation;
 
 /// The nameserver inside, where the target `dns` must stay at its own address.
 const RESOLVER: &str = "resolver";
@@ -33,7 +35,7 @@ impl IsolationNeed {
         setting: &Setting,
         profiles: &[LoadedProfile],
         plans: &mut Vec<TargetPlan>,
-        narration: Narration,
+        updates: &Updates,
     ) -> Result<Option<Self>, Error> {
         let names_dns =
             profiles.iter().any(|loaded| loaded.profile().target_names().contains(&DNS));
@@ -66,7 +68,7 @@ impl IsolationNeed {
             }
             Isolate::Never => {
                 for loss in need.losses_of_a_cluster() {
-                    narration.note(format!("with --isolate never, {loss}"));
+                    updates.note(format!("with --isolate never, {loss}"));
                 }
                 return Ok(None);
             }
@@ -95,7 +97,7 @@ impl IsolationNeed {
         setting: &Setting,
         plans: &mut [TargetPlan],
         traffic: &Handle,
-        narration: Narration,
+        updates: &Updates,
     ) -> Result<Option<Isolation>, Error> {
         let is_resolver = |plan: &TargetPlan| {
             plan.shape().name == self.nameserver && plan.shape().protocol == Protocol::Dns
@@ -118,7 +120,7 @@ impl IsolationNeed {
                 );
                 let losses =
                     Vec::from_iter(losses.chain(self.losses_of_a_cluster())).join(", and ");
-                narration.note(format!("{error}\ngoing on without it: {losses}"));
+                updates.note(format!("{error}\ngoing on without it: {losses}"));
                 return Ok(None);
             }
             isolation => isolation?,
@@ -126,7 +128,7 @@ impl IsolationNeed {
         let gains =
             Vec::from_iter(said("DNS faults reach its resolver", "its refused dials are counted"));
         if setting.isolate == Isolate::Auto && !setting.local_cluster && !gains.is_empty() {
-            narration.note(format!(
+            updates.note(format!(
                 "the subject gets a private network, so that {}",
                 gains.join(", and ")
             ));

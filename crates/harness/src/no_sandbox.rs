@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use brownout_base::Error;
+use brownout_cluster::stand_in::Mount;
 use brownout_journal::Egress;
 use brownout_net::Network;
 use brownout_server::TargetPlan;
+use brownout_spec::{Publish, Setting};
 use tokio::runtime::Handle;
-
-use crate::pod::Pod;
-use crate::{Publish, Setting};
 
 pub enum Isolation {}
 
@@ -46,7 +45,11 @@ impl Isolation {
         match *self {}
     }
 
-    pub(crate) fn command_prefix(&self, _: Option<&Pod>, _: &[PathBuf]) -> Vec<OsString> {
+    pub(crate) fn command_prefix(
+        &self,
+        _: Option<(&str, &[Mount])>,
+        _: &[PathBuf],
+    ) -> Vec<OsString> {
         match *self {}
     }
 }

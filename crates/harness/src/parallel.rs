@@ -2,15 +2,17 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::time::Duration;
 
-use brownout_base::{Error, printable};
+use brownout_base::Error;
+use brownout_conductor::{Conductor, Outcome, Plan, Purpose, SuiteOutcome, Update, Updates};
 use brownout_project::profiles::Found;
-use brownout_report::{RunReport, terminal};
+use brownout_report::{Report, RunReport};
+use brownout_spec::{Isolate, RunSpec};
 use brownout_verdict::longest_useful_run;
-use futures_util::future::{join, join_all};
+use futures_util::future::{join, join_all, try_join_all};
 
-use crate::starvation::while_watching_load;
-use crate::{RunSpec, Session};
+use crate::session::Session;
 
 const JOBS_FOR_EACH_CORE: usize = 4;
 const MAX_USUAL_JOBS: usize = 16;
@@ -35,7 +37,7 @@ pub(crate) fn jobs(spec: &RunSpec) -> Result<usize, Error> {
     let obstacle = obstacles.into_iter().find(|(applies, _)| *applies);
     let is_private = setting.stand_in.is_some()
         && cfg!(target_os = "linux")
-        && setting.isolate != crate::Isolate::Never
+        && setting.isolate != Isolate::Never
         && setting.targets.endpoints.is_empty();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = match (spec.jobs, obstacle) {
@@ -51,76 +53,101 @@ pub(crate) fn jobs(spec: &RunSpec) -> Result<usize, Error> {
 
 struct Board<'a> {
     profiles: &'a [Found],
+    timeout: Option<Duration>,
+    updates: Updates,
     /// Their indexes, with the longest last.
     waiting: Vec<usize>,
     starved: Vec<usize>,
     reports: Vec<Option<RunReport>>,
+    error: Option<Error>,
 }
 
 impl Board<'_> {
     fn announce(&self, index: usize, what: &str) {
         let done = self.reports.iter().flatten().count();
-        let name = printable(&self.profiles[index].loaded.profile().name);
-        terminal::note(format!("[{done}/{}] {name}: {what}", self.profiles.len()));
+        let name = &self.profiles[index].loaded.profile().name;
+        self.updates.note(format_args!("[{done}/{}] {name}: {what}", self.profiles.len()));
     }
 
-    fn finish(&mut self, index: usize, report: Option<RunReport>) {
-        if report.as_ref().is_none_or(|report| report.subject_broken) {
+    fn begin(&self, index: usize, what: &str) -> Plan {
+        self.announce(index, what);
+        let purpose = Purpose::Listed { runs_after: self.profiles.len() - index - 1 };
+        Plan { found: self.profiles[index].clone(), purpose, timeout: self.timeout }
+    }
+
+    fn finish(&mut self, index: usize, Outcome { report, error, .. }: Outcome) {
+        if error.is_some() || report.as_ref().is_none_or(|report| report.subject_broken) {
             self.waiting.clear();
             self.starved.clear();
         }
-        report.iter().for_each(terminal::verdict);
+        report.iter().for_each(|report| self.updates.send(Update::Verdict(report)));
         self.reports[index] = report;
+        self.error = self.error.take().or(error);
     }
 }
 
-/// Leaves the verdicts in `runs` in the order of the profiles. `first` shows the rehearsal, which all share.
+/// The verdicts are in the order of the profiles. `first` shows the rehearsal, which all share.
 pub(crate) async fn run_all(
-    first: &mut Session,
-    others: &mut [Session],
-    runs: &mut Vec<RunReport>,
-) -> Result<(), Error> {
-    let profiles = first.profiles().to_vec();
+    first: &mut Conductor<Session>,
+    others: &mut [Conductor<Session>],
+    profiles: &[Found],
+    timeout: Option<Duration>,
+) -> SuiteOutcome {
     // A cluster's start would starve the runs that have begun.
-    let (is_fit, started) =
-        join(first.rehearse_all(), join_all(others.iter_mut().map(Session::start_cluster))).await;
-    if !is_fit? {
-        return first.run_in_turn(runs).await;
+    let starts = try_join_all(others.iter_mut().map(|other| start_cluster(&mut other.subject)));
+    match join(first.rehearse_all(profiles), starts).await {
+        (Ok(false), _) => return first.run_in_turn(profiles, timeout).await,
+        (Err(error), _) | (_, Err(error)) => {
+            return SuiteOutcome { report: Report::new(Vec::new()), error: Some(error) };
+        }
+        (Ok(true), Ok(_)) => others.iter_mut().for_each(|other| other.learn_from(first)),
     }
-    started.into_iter().collect::<Result<(), _>>()?;
-    others.iter_mut().for_each(|other| other.learn_from(first));
-    first.fall_silent();
+    let updates = std::mem::take(&mut first.options.updates);
+    first.subject.testbed.updates = Updates::default();
 
     let mut waiting = Vec::from_iter(0..profiles.len());
     waiting.sort_by_key(|index| {
         (longest_useful_run(profiles[*index].loaded.profile()), Reverse(*index))
     });
     let reports = vec![None; profiles.len()];
-    let board = RefCell::new(Board { profiles: &profiles, waiting, starved: Vec::new(), reports });
-    let sessions = [&mut *first].into_iter().chain(others);
-    let worked = join_all(sessions.map(|session| work(session, &board))).await;
+    let board = RefCell::new(Board {
+        profiles,
+        timeout,
+        updates,
+        waiting,
+        starved: Vec::new(),
+        reports,
+        error: None,
+    });
+    join_all([&mut *first].into_iter().chain(others).map(|it| work(it, &board))).await;
     let mut board = board.into_inner();
-    let mut result = worked.into_iter().collect::<Result<(), _>>();
-    while let Some(index) = board.starved.pop().filter(|_| result.is_ok()) {
-        board.announce(index, "running again, alone");
-        result = first.run_profile(index).await.map(|report| board.finish(index, report));
+    while let Some(index) = board.starved.pop().filter(|_| board.error.is_none()) {
+        let outcome = first.run(&board.begin(index, "running again, alone")).await;
+        board.finish(index, outcome);
     }
-    runs.extend(board.reports.into_iter().flatten());
-    result
+    let report = Report::new(board.reports.into_iter().flatten().collect());
+    SuiteOutcome { report: report.of_planned(profiles.len()), error: board.error }
 }
 
-async fn work(session: &mut Session, board: &RefCell<Board<'_>>) -> Result<(), Error> {
+/// One that is not rewound would be replaced before its first run.
+async fn start_cluster(Session { testbed, cluster, .. }: &mut Session) -> Result<(), Error> {
+    if testbed.spec.rewinds {
+        testbed.renew(cluster).await?;
+    }
+    Ok(())
+}
+
+async fn work(conductor: &mut Conductor<Session>, board: &RefCell<Board<'_>>) {
     loop {
-        let Some(index) = board.borrow_mut().waiting.pop() else { return Ok(()) };
-        board.borrow().announce(index, "running");
-        let (report, was_starved) = while_watching_load(session.run_profile(index)).await;
+        let Some(index) = board.borrow_mut().waiting.pop() else { return };
+        let plan = board.borrow().begin(index, "running");
+        let outcome = conductor.run(&plan).await;
         let board = &mut *board.borrow_mut();
-        match report.inspect_err(|_| board.waiting.clear())? {
-            Some(_) if was_starved => {
-                board.announce(index, "the machine was starved, so its verdict is not trusted");
-                board.starved.push(index);
-            }
-            report => board.finish(index, report),
+        if outcome.was_starved && outcome.report.is_some() && outcome.error.is_none() {
+            board.announce(index, "the machine was starved, so its verdict is not trusted");
+            board.starved.push(index);
+        } else {
+            board.finish(index, outcome);
         }
     }
 }

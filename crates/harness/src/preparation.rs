@@ -2,39 +2,39 @@
 
 use brownout_base::Error;
 use brownout_cluster::{Blueprint, Ledger, Manifests, local};
+use brownout_conductor::{Updates, Work, check_stages};
 use brownout_profiles::{LoadedProfile, TargetShape};
 use brownout_project::access::{APISERVER, ClusterAccess};
 use brownout_project::profiles::Found;
 use brownout_server::TargetPlan;
+use brownout_spec::Setting;
 use tokio::runtime::Handle;
 
 use crate::isolate::IsolationNeed;
-use crate::launch::Launch;
-use crate::work::Work;
-use crate::{Isolation, Narration, Setting, check_stages};
+use crate::process::Launch;
+use crate::sandbox::Isolation;
 
 pub(crate) struct Preparation {
     /// The user's cluster, where there is no local one.
     pub access: Option<ClusterAccess>,
     pub local: Option<Blueprint>,
-    pub work: Work,
     pub isolation: Option<Isolation>,
     /// Targets whose traffic is not held to the subject's account.
     pub indirect: Vec<String>,
 }
 
-/// Gives the targets to start, too.
+/// Gives the work and the targets to start, too.
 pub(crate) async fn prepare(
     setting: &Setting,
     found: &[Found],
     traffic: &Handle,
-    narration: Narration,
-) -> Result<(Preparation, Vec<TargetPlan>), Error> {
+    updates: &Updates,
+) -> Result<(Preparation, Work, Vec<TargetPlan>), Error> {
     setting.check()?;
     let profiles: Vec<_> = found.iter().map(|found| found.loaded.clone()).collect();
     let mut plans = setting.targets.plan()?;
-    let need = IsolationNeed::new(setting, &profiles, &mut plans, narration)?;
-    let access = choose_cluster(setting, &profiles, &plans, narration)?;
+    let need = IsolationNeed::new(setting, &profiles, &mut plans, updates)?;
+    let access = choose_cluster(setting, &profiles, &plans, updates)?;
     if let Some(access) = &access {
         plans.push(access.plan(None).await?);
     }
@@ -58,7 +58,7 @@ pub(crate) async fn prepare(
             "pass --local-cluster, or --kubeconfig FILE",
         ));
     }
-    let work = Work::read(setting, local.as_ref().map(Blueprint::manifests), &profiles).await?;
+    let work = Work::read(setting, local.as_ref().map(Blueprint::manifests), found).await?;
     if let Some((access, cluster)) = access.as_ref().zip(plans.last()) {
         cluster.check_reachable().await?;
         for stages in profiles.iter().map(|it| &it.profile().stages).filter(|it| !it.is_empty()) {
@@ -69,7 +69,7 @@ pub(crate) async fn prepare(
     }
     let isolation = need
         .as_ref()
-        .map(|need| need.meet(setting, &mut plans, traffic, narration))
+        .map(|need| need.meet(setting, &mut plans, traffic, updates))
         .transpose()?
         .flatten();
     let indirect = [
@@ -77,7 +77,7 @@ pub(crate) async fn prepare(
         need.filter(|need| need.is_nameserver_incidental).map(|need| need.nameserver),
     ];
     let indirect = indirect.into_iter().flatten().map(String::from).collect();
-    Ok((Preparation { access, local, work, isolation, indirect }, plans))
+    Ok((Preparation { access, local, isolation, indirect }, work, plans))
 }
 
 /// kubectl's own cluster is used only when the run needs one and nothing names it, and then only to be read.
@@ -85,7 +85,7 @@ fn choose_cluster(
     setting: &Setting,
     profiles: &[LoadedProfile],
     plans: &[TargetPlan],
-    narration: Narration,
+    updates: &Updates,
 ) -> Result<Option<ClusterAccess>, Error> {
     let choice = &setting.targets.cluster;
     if choice.is_named() {
@@ -100,7 +100,7 @@ fn choose_cluster(
     if !setting.work.is_empty() || profiles.iter().any(|it| !it.profile().stages.is_empty()) {
         access.check_writable()?;
     }
-    narration.note(format!("using {}", access.title()));
+    updates.note(format!("using {}", access.title()));
     Ok(Some(access))
 }
 

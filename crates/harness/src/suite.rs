@@ -1,39 +1,65 @@
 //! Runs every profile of a spec, in turn or several at once.
 
+use std::path::Path;
+use std::process::Stdio;
+
 use brownout_base::Error;
 use brownout_cluster::local::ETCD;
+use brownout_conductor::{SuiteOutcome, Updates};
+use brownout_host::process::cannot_start;
 use brownout_host::signals;
 use brownout_project::profiles;
-use brownout_report::Report;
+use brownout_spec::{RunSpec, Setting};
+use tokio::process::Command;
 use tokio::runtime::Handle;
 
-use crate::{Narration, RunOutcome, RunSpec, Session, parallel};
+use crate::parallel;
+use crate::session::open_session;
 
-/// Shows each run on the terminal. It fails only before the first has started.
-pub async fn run(mut spec: RunSpec, traffic: Handle) -> Result<RunOutcome, Error> {
+/// It fails only before the first run has started.
+pub async fn run(
+    mut spec: RunSpec,
+    traffic: Handle,
+    updates: &Updates,
+) -> Result<SuiteOutcome, Error> {
     // A mistake in a profile should not have to wait for the build.
     let found = profiles::load_sources(&spec.profiles, &spec.params)?;
     let jobs = parallel::jobs(&spec)?;
     let breaks_etcd = found.iter().any(|it| it.loaded.profile().target_names().contains(&ETCD));
     spec.rewinds |= jobs > 1 && !breaks_etcd;
-    spec.setting.build_subject().await?;
+    build_subject(&spec.setting, updates).await?;
     let stop = signals::stop_requests()?;
-    let open = |narration| Session::open(spec.clone(), traffic.clone(), stop.clone(), narration);
-    let mut first = open(Narration::Terminal).await?;
+    let open = |updates| open_session(spec.clone(), &found, traffic.clone(), stop.clone(), updates);
+    let mut first = open(updates.clone()).await?;
     let mut others = Vec::new();
     // Without a private network after all, the subjects' ports could clash.
-    if spec.jobs.is_some() || first.is_isolated() {
+    if spec.jobs.is_some() || first.subject.testbed.prepared.isolation.is_some() {
         for _ in 1..jobs {
-            others.push(open(Narration::Silent).await?);
+            others.push(open(Updates::default()).await?);
         }
     }
-    let mut runs = Vec::new();
-    let mut error = match others.is_empty() {
-        true => first.run_in_turn(&mut runs).await.err(),
-        false => parallel::run_all(&mut first, &mut others, &mut runs).await.err(),
+    let mut outcome = match others.is_empty() {
+        true => first.run_in_turn(&found, spec.timeout).await,
+        false => parallel::run_all(&mut first, &mut others, &found, spec.timeout).await,
     };
-    for session in others.into_iter().chain([first]) {
-        error = error.or(session.close().await.err());
+    for conductor in others.into_iter().chain([first]) {
+        outcome.error = outcome.error.or(conductor.subject.close().await.err());
     }
-    Ok(RunOutcome { report: Report::new(runs).of_planned(found.len()), error })
+    Ok(outcome)
+}
+
+/// Runs the project's `build`, if it has one.
+pub async fn build_subject(setting: &Setting, updates: &Updates) -> Result<(), Error> {
+    let Some(script) = &setting.build else { return Ok(()) };
+    updates.note(format_args!("building: {script}"));
+    let mut shell = Command::new("/bin/sh");
+    shell.arg("-c").arg(script).current_dir(Path::new(".").join(&setting.folder));
+    let status = shell.stdin(Stdio::null()).stdout(std::io::stderr()).status().await;
+    match status.map_err(cannot_start)? {
+        status if status.success() => Ok(()),
+        status => Err(Error::environment(
+            format!("the project's `build` failed ({status})"),
+            "see its output above, and correct the code or the project file",
+        )),
+    }
 }

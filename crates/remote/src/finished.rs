@@ -20,7 +20,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use crate::lives::{Hearer, Lives};
+use crate::lives::{LifeRecorder, Lives};
 use crate::pod::{Pod, PodSelection, Selected, has_finished};
 
 /// Stored in logs, so it stays as it is.
@@ -85,14 +85,14 @@ impl Replay {
     }
 }
 
-impl Hearer for Replay {
+impl LifeRecorder for Replay {
     async fn times(&self) -> Result<[Option<SystemTime>; 2], Error> {
         let judge = self.verdicts.judge(self.run);
         let times = [judge.map(|it| it.armed_at()), judge.and_then(|it| it.started_at())];
         Ok(times.map(|at| self.began.checked_add(at?)))
     }
 
-    async fn hear(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error> {
+    async fn record_life(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error> {
         for event in events {
             if let Some(event) = subject_event(self.run, event, self.began, redact_by_shape) {
                 self.add(event);
@@ -154,9 +154,9 @@ async fn verdict(pod: &Pod) -> Result<RunReport, Error> {
     };
     let log = pod.client.get_text(&format!("{}/log?container={CONTAINER}", pod.path())).await?;
     let replay = Kept::from_log(&log).and_then(Replay::new).ok_or_else(missing)?;
-    let mut lives = Lives::new(replay, pod).await?;
+    let mut lives = Lives::new(replay, pod.clone()).await?;
     lives.catch_up().await?;
-    let mut replay = lives.hearer;
+    let mut replay = lives.recorder;
     replay.add(Event::Ended { run: replay.run, reason: EndReason::Finished });
     replay.verdicts.judge(replay.run).map(RunReport::of).ok_or_else(missing)
 }

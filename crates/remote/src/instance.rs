@@ -1,23 +1,25 @@
 //! The connection to one server.
 
+use std::sync::Arc;
+
 use brownout_base::Error;
-use brownout_harness::Finished;
-use brownout_journal::Task;
+use brownout_conductor::Updates;
 use brownout_proto::v1::clear_request::Which;
 use brownout_proto::v1::{self};
 use brownout_proto::{Access, Control, connect};
-use brownout_server::control::convert::{from_task, to_subject_event};
 use futures_util::future::join_all;
 use tonic::Code;
 
 use crate::pod::{Forward, Pod, PodSelection};
 
+#[derive(Clone)]
 pub struct Instance {
     pub address: String,
     control: Control,
     /// What its messages start with, where there are several.
     pub prefix: String,
-    pub(crate) pod: Option<(Pod, Forward)>,
+    pub(crate) pod: Option<(Pod, Arc<Forward>)>,
+    pub(crate) updates: Updates,
 }
 
 impl Instance {
@@ -26,16 +28,18 @@ impl Instance {
         pods: &PodSelection,
         addresses: &[String],
         access: &Access,
+        updates: &Updates,
     ) -> Vec<Result<Self, Error>> {
         if pods.selectors.is_empty() {
-            let connect =
-                async |address: &String| Self::connect(address, access, addresses.len() > 1).await;
+            let connect = async |address: &String| {
+                Self::connect(address, access, addresses.len() > 1, updates).await
+            };
             return join_all(addresses.iter().map(connect)).await;
         }
-        match pods.find().await {
+        match pods.find(updates).await {
             Ok(pods) => {
                 let several = pods.len() > 1;
-                join_all(pods.into_iter().map(|pod| Self::in_pod(pod, several))).await
+                join_all(pods.into_iter().map(|pod| Self::in_pod(pod, several, updates))).await
             }
             Err(error) => vec![Err(error)],
         }
@@ -62,6 +66,7 @@ impl Instance {
         address: &str,
         access: &Access,
         one_of_several: bool,
+        updates: &Updates,
     ) -> Result<Self, Error> {
         let control = connect(address, access).await.map_err(|error| match error {
             brownout_proto::Error::Settings(cause) => {
@@ -77,14 +82,19 @@ impl Instance {
             control,
             prefix: if one_of_several { format!("{address}: ") } else { String::new() },
             pod: None,
+            updates: updates.clone(),
         })
     }
 
-    pub(crate) async fn in_pod(pod: Pod, one_of_several: bool) -> Result<Self, Error> {
+    pub(crate) async fn in_pod(
+        pod: Pod,
+        one_of_several: bool,
+        updates: &Updates,
+    ) -> Result<Self, Error> {
         let forward = pod.forward().await?;
-        let instance = Self::connect(&forward.address, &Access::default(), false).await?;
+        let instance = Self::connect(&forward.address, &Access::default(), false, updates).await?;
         let prefix = if one_of_several { format!("{}: ", pod.title()) } else { String::new() };
-        Ok(Self { address: pod.title(), prefix, pod: Some((pod, forward)), ..instance })
+        Ok(Self { address: pod.title(), prefix, pod: Some((pod, forward.into())), ..instance })
     }
 
     pub(crate) fn control(&self) -> Control {
@@ -165,31 +175,5 @@ impl Instance {
             ));
         }
         Ok(ids)
-    }
-
-    /// The commands that a run waits for, or `None` once it is over.
-    pub(crate) async fn due(&self, id: u64) -> Result<Option<Vec<Task>>, Error> {
-        let run = self.status(id).await?.runs.pop().filter(|run| !run.waiting_for.is_empty());
-        Ok(run.map(|run| run.due.into_iter().filter_map(from_task).collect()))
-    }
-
-    pub(crate) async fn report(&self, id: u64, finished: &Finished) -> Result<(), Error> {
-        self.report_events(
-            id,
-            to_subject_event(&finished.event(id, str::to_owned)).into_iter().collect(),
-        )
-        .await
-    }
-
-    pub(crate) async fn report_events(
-        &self,
-        id: u64,
-        events: Vec<v1::SubjectEvent>,
-    ) -> Result<(), Error> {
-        match self.control().report_subject(v1::ReportSubjectRequest { id, events }).await {
-            // The verdict came first.
-            Err(status) if status.code() != Code::FailedPrecondition => Err(self.failure(status)),
-            _ => Ok(()),
-        }
     }
 }

@@ -6,7 +6,7 @@ mod instance;
 mod lives;
 mod log;
 mod pod;
-mod poll;
+mod run;
 mod verify;
 mod workload;
 
@@ -15,6 +15,6 @@ pub use finished::{journal_for_log, verify_finished};
 pub use instance::Instance;
 pub use lives::follow_own_pod;
 pub use pod::PodSelection;
-pub use poll::poll;
+pub use run::poll;
 pub use verify::{VerifySpec, verify};
 pub use workload::{WorkloadPath, WorkloadSpec, run_workload};

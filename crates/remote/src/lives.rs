@@ -16,8 +16,9 @@ use serde_json::Value;
 use crate::Instance;
 use crate::log::{Line, Log, NextLife, last_words, time};
 use crate::pod::Pod;
+use crate::run::{Duty, RemoteRun};
 
-const OWN_LOOK_EVERY: Duration = Duration::from_millis(500);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 const SECOND: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(1);
 /// How long the status may take to show an exit that the kubelet knows of.
@@ -28,27 +29,11 @@ const STAMP_LAG: Duration = Duration::from_secs(2);
 const BATCH: usize = 50;
 
 /// The run whose subject it is.
-pub(crate) trait Hearer {
+pub(crate) trait LifeRecorder {
     /// When it was armed, and its time zero.
     async fn times(&self) -> Result<[Option<SystemTime>; 2], Error>;
 
-    async fn hear(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error>;
-}
-
-pub(crate) struct ServedRun<'a> {
-    pub instance: &'a Instance,
-    pub id: u64,
-}
-
-impl Hearer for ServedRun<'_> {
-    async fn times(&self) -> Result<[Option<SystemTime>; 2], Error> {
-        let run = self.instance.status(self.id).await?.runs.pop().unwrap_or_default();
-        Ok([run.armed_time, run.start_time].map(|time| time?.try_into().ok()))
-    }
-
-    async fn hear(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error> {
-        self.instance.report_events(self.id, events).await
-    }
+    async fn record_life(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error>;
 }
 
 /// For a sidecar: tells its run of every life of the subject, while the kubelet still has it. It returns only on failure.
@@ -62,13 +47,14 @@ pub async fn follow_own_pod(name: &str, subject: &str, id: u64) -> Result<Infall
         is_job: false,
         sidecar_has_restarted: false,
     };
-    let instance = Instance::connect(CONTROL, &Default::default(), false).await?;
-    Err(Lives::new(ServedRun { instance: &instance, id }, &pod).await?.follow(OWN_LOOK_EVERY).await)
+    let instance =
+        Instance::connect(CONTROL, &Default::default(), false, &Default::default()).await?;
+    Err(Lives::new(RemoteRun { instance, id, duty: Duty::Polls }, pod).await?.follow().await)
 }
 
-pub(crate) struct Lives<'a, H> {
-    pub hearer: H,
-    pod: &'a Pod,
+pub(crate) struct Lives<R> {
+    pub recorder: R,
+    pod: Pod,
     armed: SystemTime,
     /// The time of the last thing that was reported.
     cursor: SystemTime,
@@ -79,12 +65,12 @@ pub(crate) struct Lives<'a, H> {
     has_lost_output: bool,
 }
 
-impl<'a, H: Hearer> Lives<'a, H> {
-    pub async fn new(hearer: H, pod: &'a Pod) -> Result<Self, Error> {
-        let [armed, _] = hearer.times().await?;
+impl<R: LifeRecorder> Lives<R> {
+    pub async fn new(recorder: R, pod: Pod) -> Result<Self, Error> {
+        let [armed, _] = recorder.times().await?;
         let armed = armed.unwrap_or(SystemTime::UNIX_EPOCH);
         Ok(Self {
-            hearer,
+            recorder,
             pod,
             armed,
             cursor: armed,
@@ -94,9 +80,9 @@ impl<'a, H: Hearer> Lives<'a, H> {
         })
     }
 
-    pub async fn follow(&mut self, every: Duration) -> Error {
+    pub async fn follow(&mut self) -> Error {
         loop {
-            tokio::time::sleep(every).await;
+            tokio::time::sleep(LOOK_EVERY).await;
             if let Err(error) = self.catch_up().await {
                 return error;
             }
@@ -153,9 +139,9 @@ impl<'a, H: Hearer> Lives<'a, H> {
         number: u64,
         ended: Option<SystemTime>,
     ) -> Result<Option<Vec<Line>>, Error> {
-        let current = Log::read(self.pod, false, self.cursor).await?;
+        let current = Log::read(&self.pod, false, self.cursor).await?;
         if let Some(ended) = ended {
-            let previous = Log::read(self.pod, true, self.cursor).await?;
+            let previous = Log::read(&self.pod, true, self.cursor).await?;
             let next = self.next_life(number).await?;
             let untold = self.cursor..ended + STAMP_LAG;
             return Ok(last_words(current, previous, next, untold, self.last_line));
@@ -170,7 +156,7 @@ impl<'a, H: Hearer> Lives<'a, H> {
 
     /// An exit in the very second of time zero is taken to have come after it.
     async fn after_time_zero(&self, ended: SystemTime) -> Result<SystemTime, Error> {
-        let [_, zero] = self.hearer.times().await?;
+        let [_, zero] = self.recorder.times().await?;
         Ok(zero
             .map(|zero| zero + TICK)
             .filter(|at| (ended..ended + SECOND).contains(at))
@@ -241,7 +227,7 @@ impl<'a, H: Hearer> Lives<'a, H> {
             v1::SubjectEvent { event: Some(event), time: Some(self.cursor.into()) }
         });
         for batch in in_order.collect::<Vec<_>>().chunks(BATCH) {
-            self.hearer.hear(batch.to_vec()).await?;
+            self.recorder.record_life(batch.to_vec()).await?;
         }
         Ok(())
     }

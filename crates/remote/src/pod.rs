@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_cluster::{Client, Collection, Fields};
+use brownout_conductor::{Update, Updates};
 use brownout_host::process::{Environment, Scratch};
 use brownout_inject::sidecar::{CONTAINER, CONTROL_PORT, subject_of};
 use brownout_project::access::ClusterChoice;
-use brownout_report::terminal;
 use futures_util::StreamExt;
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -25,6 +25,7 @@ pub struct PodSelection {
     pub cluster: ClusterChoice,
 }
 
+#[derive(Clone)]
 pub(crate) struct Pod {
     pub client: Client,
     pub name: String,
@@ -51,12 +52,12 @@ impl PodSelection {
     }
 
     /// Waits for their sidecars to start.
-    pub(crate) async fn find(&self) -> Result<Vec<Pod>, Error> {
+    pub(crate) async fn find(&self, updates: &Updates) -> Result<Vec<Pod>, Error> {
         let client = Client::new(&self.cluster.resolve()?).await?;
         let deadline = Instant::now() + START_TIME;
         let mut pods = Vec::new();
         for selector in &self.selectors {
-            let started = timeout_at(deadline, await_started(&client, selector)).await;
+            let started = timeout_at(deadline, await_started(&client, selector, updates)).await;
             pods.extend(started.map_err(|_| {
                 Error::environment(
                     format!("--pod {selector}: the pod has not started"),
@@ -64,7 +65,7 @@ impl PodSelection {
                 )
             })??);
         }
-        terminal::clear_progress();
+        updates.send(Update::WaitEnded);
         Ok(pods)
     }
 }
@@ -104,7 +105,11 @@ impl Selected {
     }
 }
 
-async fn await_started(client: &Client, selector: &str) -> Result<Vec<Pod>, Error> {
+async fn await_started(
+    client: &Client,
+    selector: &str,
+    updates: &Updates,
+) -> Result<Vec<Pod>, Error> {
     let selected = Selected::new(client, selector);
     let mut changes = client.watch(&selected.collection).ready_chunks(1024);
     loop {
@@ -121,7 +126,7 @@ async fn await_started(client: &Client, selector: &str) -> Result<Vec<Pod>, Erro
                 ));
             }
             Some(started) => return Ok(started),
-            None => terminal::progress("waiting for the pod to start"),
+            None => updates.send(Update::Waiting("waiting for the pod to start")),
         }
         // The user may have no right to watch.
         let _ = tokio::time::timeout(Duration::from_secs(2), changes.next()).await;

@@ -3,22 +3,21 @@
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_harness::{Attended, Commands, Finished};
+use brownout_conductor::{ArmedRun, Commands};
 use brownout_host::process::Environment;
-use brownout_journal::Task;
 use brownout_profiles::Profile;
 use brownout_project::profiles::Found;
 use brownout_proto::v1;
-use brownout_report::{Report, RunReport, terminal};
+use brownout_report::{Report, RunReport};
 use futures_util::future::{OptionFuture, try_join_all};
 
-use crate::lives::{Lives, ServedRun};
-use crate::poll::polls_among;
+use crate::lives::Lives;
+use crate::run::{Duty, RemoteRun};
 use crate::{Instance, finished};
 
 /// For an exit to show in the pod's status, and be read from there.
 const KUBELET_LAG: Duration = Duration::from_secs(4);
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 pub struct VerifySpec {
     /// As they were applied, for their commands. With none, the last that was applied is verified.
@@ -80,19 +79,32 @@ async fn verify_one(
         timeout: convert(spec.timeout),
         settle: convert(spec.settle),
         caller_polls: profile.is_some() || spec.is_polled,
-        grace: convert(instance.pod.as_ref().map(|_| KUBELET_LAG)),
+        grace: None,
     };
-    let mut lives = OptionFuture::from(
-        instance.pod.as_ref().map(|(pod, _)| Lives::new(ServedRun { instance, id }, pod)),
-    )
-    .await
-    .transpose()?;
-    OptionFuture::from(lives.as_mut().map(Lives::catch_up)).await.transpose()?;
+    let run = RemoteRun { instance: instance.clone(), id, duty: Duty::Polls };
+    let lives = instance.pod.as_ref().map(|(pod, _)| Lives::new(run.clone(), pod.clone()));
+    let mut lives = OptionFuture::from(lives).await.transpose()?;
+    tokio::select! {
+        report = await_verdict(&run, lives.as_mut(), request) => report,
+        Err(error) = attend(&run, profile, &spec.environment) => Err(error),
+    }
+}
+
+/// Ends the run. A subject in a pod has `lives`, which the server hears of meanwhile.
+pub(crate) async fn await_verdict(
+    run: &RemoteRun,
+    mut lives: Option<&mut Lives<RemoteRun>>,
+    request: v1::VerifyRequest,
+) -> Result<RunReport, Error> {
+    let instance = &run.instance;
+    let grace = lives.as_ref().and_then(|_| KUBELET_LAG.try_into().ok());
+    OptionFuture::from(lives.as_deref_mut().map(Lives::catch_up)).await.transpose()?;
     let mut control = instance.control();
     let verified = tokio::select! {
-        verified = control.verify(request) => verified.map_err(|status| instance.failure(status))?.into_inner(),
-        Some(error) = OptionFuture::from(lives.as_mut().map(|lives| lives.follow(LOOK_EVERY))) => return Err(error),
-        Err(error) = attend(instance, id, profile, &spec.environment) => return Err(error),
+        verified = control.verify(v1::VerifyRequest { id: run.id, grace, ..request }) => {
+            verified.map_err(|status| instance.failure(status))?.into_inner()
+        }
+        Some(error) = OptionFuture::from(lives.map(Lives::follow)) => return Err(error),
     };
     let unreadable = |error| {
         Error::environment(
@@ -109,30 +121,17 @@ async fn verify_one(
 
 /// Shows what the verdict waits for, and polls the commands of `converges` meanwhile.
 async fn attend(
-    instance: &Instance,
-    id: u64,
+    run: &RemoteRun,
     profile: Option<&Profile>,
     environment: &Environment,
 ) -> Result<(), Error> {
-    let mut commands = profile
-        .map_or_else(Commands::default, |profile| Commands::new(profile, environment.clone()));
-    commands.attend(&mut Awaited { instance, id }).await
-}
-
-struct Awaited<'a> {
-    instance: &'a Instance,
-    id: u64,
-}
-
-impl Attended for Awaited<'_> {
-    async fn due(&mut self) -> Result<Option<Vec<Task>>, Error> {
-        let run = self.instance.status(self.id).await?.runs.pop();
-        let Some(run) = run.filter(|run| !run.waiting_for.is_empty()) else { return Ok(None) };
-        terminal::progress(&format!("{}waiting for {}", self.instance.prefix, run.waiting_for));
-        Ok(Some(polls_among(run.due)))
+    if let Some(profile) = profile {
+        return Commands::new(profile, environment.clone(), run.instance.updates.clone())
+            .attend(run)
+            .await;
     }
-
-    async fn report(&mut self, finished: Finished) -> Result<(), Error> {
-        self.instance.report(self.id, &finished).await
+    while run.due().await?.is_some() {
+        tokio::time::sleep(LOOK_EVERY).await;
     }
+    Ok(())
 }

@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brownout_harness::CommandLine;
 use brownout_project::profiles::Found;
 use brownout_project::targets::Targets;
 use brownout_report::ReportFiles;
 use brownout_server::control;
+use brownout_spec::CommandLine;
 
 pub const CAPTURE_FOLDER: &str = "/run/brownout";
 pub const CAPTURE_CONTROL: &str = "unix:/run/brownout/control.sock";

@@ -5,11 +5,11 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use brownout_harness::Setting;
 use brownout_inject::{InjectSpec, inject};
 use brownout_profiles::document::{Document, Format};
 use brownout_profiles::{Fault, LoadedProfile, Profile};
 use brownout_server::{Kubeconfig, TargetSpec};
+use brownout_spec::Setting;
 use tempfile::NamedTempFile;
 
 type Check = fn(&[u8]);

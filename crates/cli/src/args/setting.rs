@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_cluster::stand_in::WorkloadName;
-use brownout_harness::{self as harness, Allowed, Publish};
 use brownout_profiles::document::read_text;
 use brownout_profiles::{Pattern, parse_duration};
 use brownout_project::FILE_NAME;
 use brownout_report::terminal;
+use brownout_spec::{self as spec, Allowed, Publish};
 use clap::{Args, ValueEnum};
 
 use super::{Targets, cluster_of};
@@ -78,10 +78,10 @@ pub enum Isolate {
 
 impl Setting {
     /// The project file, with the flags over it. It may read standard input, so call it once.
-    pub fn spec(&self) -> Result<harness::Setting, Error> {
+    pub fn spec(&self) -> Result<spec::Setting, Error> {
         let usual =
             Some(Path::new(FILE_NAME)).filter(|path| self.command.is_empty() && path.exists());
-        let project = self.targets.config.as_deref().or(usual).map(harness::Setting::from_project);
+        let project = self.targets.config.as_deref().or(usual).map(spec::Setting::from_project);
         let mut setting = project.transpose()?.unwrap_or_default();
         self.choose_cluster(&mut setting);
         if !self.command.is_empty() {
@@ -107,21 +107,21 @@ impl Setting {
         setting.start_when = self.start_when.clone().or(setting.start_when);
         setting.isolate = match self.isolate {
             None => setting.isolate,
-            Some(Isolate::Auto) => harness::Isolate::Auto,
-            Some(Isolate::Always) => harness::Isolate::Always,
-            Some(Isolate::Never) => harness::Isolate::Never,
+            Some(Isolate::Auto) => spec::Isolate::Auto,
+            Some(Isolate::Always) => spec::Isolate::Always,
+            Some(Isolate::Never) => spec::Isolate::Never,
         };
         setting.check()?;
         Self::with_stdin(setting)
     }
 
     /// The flags that `--workload` takes. Of the project file, which describes a subject that runs here, only the cluster counts.
-    pub fn of_deployed(&self) -> Result<harness::Setting, Error> {
-        let mut setting = harness::Setting {
+    pub fn of_deployed(&self) -> Result<spec::Setting, Error> {
+        let mut setting = spec::Setting {
             targets: self.targets.spec(),
             work: self.work.clone(),
             cleanup_timeout: self.cleanup_timeout,
-            ..harness::Setting::default()
+            ..spec::Setting::default()
         };
         setting.targets.cluster = cluster_of(&self.targets.kubeconfig, &self.targets.context)?;
         setting.rendering.values = self.values.clone();
@@ -129,7 +129,7 @@ impl Setting {
         Self::with_stdin(setting)
     }
 
-    fn with_stdin(mut setting: harness::Setting) -> Result<harness::Setting, Error> {
+    fn with_stdin(mut setting: spec::Setting) -> Result<spec::Setting, Error> {
         match setting
             .apply
             .iter()
@@ -153,7 +153,7 @@ impl Setting {
     }
 
     /// What a project file asks of a throwaway cluster is never done to a real one.
-    fn choose_cluster(&self, setting: &mut harness::Setting) {
+    fn choose_cluster(&self, setting: &mut spec::Setting) {
         let of_flags = self.targets.spec().cluster;
         if of_flags.is_named() && std::mem::take(&mut setting.local_cluster) {
             terminal::note(

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use brownout_base::{Error, count, printable};
+use brownout_base::{Error, count};
+use brownout_conductor::{Update, Updates};
 use brownout_end_state::{Baseline, Place};
-use brownout_harness::RunSpec;
 use brownout_host::files;
-use brownout_report::terminal;
+use brownout_spec::RunSpec;
 use brownout_verdict::Verdict;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::folder::Folder;
 use super::worker::Worker;
 use crate::ExploreSpec;
-use crate::judge::{self, Agenda, Attempt, Cause, Errand, Outcome, Ran};
+use crate::judge::{self, Agenda, Attempt, Cause, NextRun, Outcome, Ran};
 use crate::merge::{Exploration, case_report};
 use crate::plan::{Manner, Profiles, smaller_profiles};
 
@@ -29,6 +29,7 @@ pub(super) struct Campaign<'a> {
     pub profiles: &'a Profiles,
     pub exploration: &'a mut Exploration,
     pub stop: &'a CancellationToken,
+    pub updates: &'a Updates,
     /// When no further case begins.
     pub deadline: Option<Instant>,
 }
@@ -51,7 +52,7 @@ impl<'a> Campaign<'a> {
             jobs: idle.len(),
             announced: self.exploration.groups().into_iter().map(|group| group.cause).collect(),
         };
-        terminal::note(format!(
+        self.updates.note(format!(
             "trying {}, {} at a time",
             count(progress.total, "case", "cases"),
             idle.len()
@@ -61,20 +62,20 @@ impl<'a> Campaign<'a> {
         loop {
             let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
             while !self.stop.is_cancelled() && errors.len() < MAX_ERRORS && !idle.is_empty() {
-                let Some((errand, worker)) =
-                    agenda.next_errand(may_begin).and_then(|it| Some((it, idle.pop()?)))
+                let Some((next, worker)) =
+                    agenda.next_run(may_begin).and_then(|it| Some((it, idle.pop()?)))
                 else {
                     break;
                 };
-                running.push(self.start(errand, worker));
+                running.push(self.start(next, worker));
             }
-            let Some((worker, errand, ran)) = running.next().await else { break };
+            let Some((worker, next, ran)) = running.next().await else { break };
             idle.push(worker);
             if self.stop.is_cancelled() {
                 continue;
             }
             let unsteady = agenda.baseline.unsteady.len();
-            self.hand_in(&mut agenda, errand, &ran);
+            self.hand_in(&mut agenda, next, &ran);
             match ran {
                 Ok(_) => errors.clear(),
                 Err(error) => errors.push(error),
@@ -112,37 +113,37 @@ impl<'a> Campaign<'a> {
 
     fn start(
         &self,
-        errand: Errand,
+        next: NextRun,
         mut worker: Worker<'a>,
-    ) -> impl Future<Output = (Worker<'a>, Errand, Result<Ran, Error>)> + use<'a> {
-        let (profile, timeout) = match errand {
-            Errand::CleanCheck => (self.profiles.clean_check(), None),
-            Errand::Try(index, manner) => (
+    ) -> impl Future<Output = (Worker<'a>, NextRun, Result<Ran, Error>)> + use<'a> {
+        let (profile, timeout) = match next {
+            NextRun::CleanCheck => (self.profiles.clean_check(), None),
+            NextRun::Try(index, manner) => (
                 self.profiles.case(&self.exploration.entries[index].case, manner),
                 self.profiles.timeout(manner),
             ),
         };
         async move {
             let ran = worker.run(&profile, timeout).await;
-            (worker, errand, ran)
+            (worker, next, ran)
         }
     }
 
-    fn hand_in(&self, agenda: &mut Agenda, errand: Errand, ran: &Result<Ran, Error>) {
-        match (errand, ran) {
-            (Errand::Try(index, manner), Ok(ran)) => {
+    fn hand_in(&self, agenda: &mut Agenda, next: NextRun, ran: &Result<Ran, Error>) {
+        match (next, ran) {
+            (NextRun::Try(index, manner), Ok(ran)) => {
                 let case = &self.exploration.entries[index].case;
                 agenda.finish_try(index, manner, judge::attempt(case, manner, self.profiles, ran))
             }
-            (Errand::Try(index, manner), Err(error)) => agenda.finish_try(
+            (NextRun::Try(index, manner), Err(error)) => agenda.finish_try(
                 index,
                 manner,
                 Attempt::Unknown(format!("it could not be run: {error}")),
             ),
-            (Errand::CleanCheck, Ok(ran)) if ran.report.verdict == Verdict::Pass => {
+            (NextRun::CleanCheck, Ok(ran)) if ran.report.verdict == Verdict::Pass => {
                 agenda.finish_clean_check(Some(&[]))
             }
-            (Errand::CleanCheck, ran) => {
+            (NextRun::CleanCheck, ran) => {
                 let differences = ran.as_ref().ok().and_then(Ran::differences);
                 agenda.finish_clean_check(differences.map(|(differences, _)| differences))
             }
@@ -161,19 +162,18 @@ impl<'a> Campaign<'a> {
         let done = progress.total.saturating_sub(left);
         let time_left =
             progress.began.elapsed().mul_f64(left as f64 / done.max(progress.jobs) as f64);
-        terminal::note(format!(
-            "[{done:>3}/{}, about {:>2} min of work left]  {:12}  {}",
-            progress.total,
-            time_left.as_secs().div_ceil(60),
-            case.result.word(),
-            printable(&case.title())
-        ));
+        self.updates.send(Update::CaseDecided {
+            done,
+            total: progress.total,
+            time_left,
+            case: &case,
+        });
         let group =
             self.exploration.groups().into_iter().find(|group| group.cases.contains(&index));
         if let Some(group) = group.filter(|group| progress.announced.insert(group.cause.clone())) {
             self.write_findings()?;
             let finding = self.exploration.finding(&group, &self.spec.policy);
-            finding.iter().for_each(|finding| terminal::note(finding.announcement()));
+            finding.iter().for_each(|finding| self.updates.send(Update::Found(finding)));
         } else if progress.saved.elapsed() >= SAVE_EVERY {
             progress.saved = Instant::now();
             self.write_findings()?;

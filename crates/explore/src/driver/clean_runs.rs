@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use brownout_base::{Error, count};
+use brownout_conductor::{Update, Updates};
 use brownout_end_state::Baseline;
 use brownout_host::files;
 use brownout_host::process::Scratch;
 use brownout_journal::Egress;
 use brownout_profiles::Stage;
-use brownout_report::terminal;
 use brownout_verdict::Verdict;
 use futures_util::future::join_all;
 
@@ -37,10 +37,11 @@ pub(super) async fn begin(
     origin: Origin,
     profiles: &mut Profiles,
     workers: &mut [Worker<'_>],
+    updates: &Updates,
 ) -> Result<Exploration, Error> {
     let mut exploration = Exploration { origin, ..Exploration::default() };
     let Recorded { traces, mut baseline, egress } =
-        record_life(spec, profiles, workers, &mut exploration).await?;
+        record_life(spec, profiles, workers, updates, &mut exploration).await?;
     exploration.notes.extend(Egress::notes(&Vec::from_iter(egress)));
     let calls = learn::calls(&traces, &spec.skip);
     if traces.iter().all(|trace| trace.exchanges.is_empty()) {
@@ -73,7 +74,7 @@ pub(super) async fn begin(
         &cases,
         &spec.choice(),
     )));
-    terminal::note(format!("found {}", count(calls.known.len(), "call", "calls")));
+    updates.note(format!("found {}", count(calls.known.len(), "call", "calls")));
     for case in cases {
         let outcome =
             if case.is_in_shard(spec.shard) { Outcome::Untried } else { Outcome::OtherShard };
@@ -87,6 +88,7 @@ async fn record_life(
     spec: &ExploreSpec,
     profiles: &mut Profiles,
     workers: &mut [Worker<'_>],
+    updates: &Updates,
     exploration: &mut Exploration,
 ) -> Result<Recorded, Error> {
     let quiet = profiles.base.settle();
@@ -94,13 +96,13 @@ async fn record_life(
     profiles.life = if spec.has_cluster() { life::only_start() } else { Vec::new() };
     if !spec.leads_whole_life() {
         profiles.life.extend(given);
-        return record(profiles, workers, CLEAN_RUNS, quiet).await;
+        return record(profiles, workers, updates, CLEAN_RUNS, quiet).await;
     }
     if !given.is_empty() {
         profiles.life = life::whole(given);
-        return record(profiles, workers, CLEAN_RUNS, quiet).await;
+        return record(profiles, workers, updates, CLEAN_RUNS, quiet).await;
     }
-    let sizes = record(profiles, workers, 1, quiet.min(PROBE_QUIET)).await?.baseline.sizes;
+    let sizes = record(profiles, workers, updates, 1, quiet.min(PROBE_QUIET)).await?.baseline.sizes;
     let left_alone = sizes.iter().skip(life::MAX_SIZES);
     exploration
         .notes
@@ -110,7 +112,7 @@ async fn record_life(
     let resizings = life::resizings(&sizes);
     if !resizings.is_empty() {
         profiles.life = life::whole(resizings);
-        match record(profiles, workers, CLEAN_RUNS, quiet).await {
+        match record(profiles, workers, updates, CLEAN_RUNS, quiet).await {
             // A webhook may forbid what the schema allows.
             Err(error) => {
                 let cause = error.to_string();
@@ -123,16 +125,17 @@ async fn record_life(
         }
     }
     profiles.life = life::whole(Vec::new());
-    record(profiles, workers, CLEAN_RUNS, quiet).await
+    record(profiles, workers, updates, CLEAN_RUNS, quiet).await
 }
 
 async fn record(
     profiles: &Profiles,
     workers: &mut [Worker<'_>],
+    updates: &Updates,
     runs: usize,
     quiet: Duration,
 ) -> Result<Recorded, Error> {
-    terminal::note(format!(
+    updates.note(format!(
         "{} with no faults{}",
         count(runs, "run", "runs"),
         through(&profiles.life)
@@ -149,7 +152,7 @@ async fn record(
         for ran in join_all(round).await {
             let ran = ran?;
             if ran.report.verdict != Verdict::Pass {
-                terminal::note(ran.report.to_text(|_, word| word));
+                updates.send(Update::Verdict(&ran.report));
                 return Err(Error::environment(
                     format!("the clean run did not pass: {}", ran.report.summary),
                     "make the subject work with no faults first",

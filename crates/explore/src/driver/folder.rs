@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use brownout_base::{Error, printable, shell_words};
-use brownout_harness::RunSpec;
 use brownout_host::files;
 use brownout_profiles::document::to_yaml;
+use brownout_spec::RunSpec;
 
 use crate::judge::Outcome;
 use crate::merge::{Entry, Exploration, version1};

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use brownout_base::Error;
 use brownout_cluster::{Ledger, Manifests};
+use brownout_conductor::Updates;
 use brownout_host::process::Scratch;
 use brownout_host::{files, signals};
 use brownout_report::exploration::ExplorationReport;
-use brownout_report::terminal;
 use cases::Campaign;
 use folder::Folder;
 use futures_util::future::join_all;
@@ -32,21 +32,26 @@ pub struct ExploreOutcome {
 }
 
 /// It fails only before the first case has begun.
-pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcome, Error> {
+pub async fn explore(
+    spec: ExploreSpec,
+    traffic: Handle,
+    updates: &Updates,
+) -> Result<ExploreOutcome, Error> {
     let deadline = spec.budget.map(|budget| Instant::now() + budget);
     spec.check()?;
     let base = spec.base_profile()?;
     let folder = Folder(&spec.out);
     folder.create()?;
-    spec.setting.build_subject().await?;
+    brownout_harness::build_subject(&spec.setting, updates).await?;
     let origin = origin::origin(&spec, &base).await?;
-    let earlier = earlier(&spec, &origin)?;
+    let earlier = earlier(&spec, &origin, updates)?;
     check_bystanders(&spec).await?;
     let scratch = Scratch::new()?;
 
     let stop = signals::stop_requests()?;
-    let mut workers: Vec<_> =
-        (0..spec.jobs()).map(|_| Worker::new(&spec, traffic.clone(), stop.clone())).collect();
+    let mut workers: Vec<_> = (0..spec.jobs())
+        .map(|_| Worker::new(&spec, traffic.clone(), stop.clone(), updates))
+        .collect();
     let mut profiles = Profiles {
         base,
         life: Vec::new(),
@@ -59,7 +64,8 @@ pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcom
             .map(|_| *earlier)
             .map_err(|error| files::unwritten(&folder.end_states(), error)),
         Earlier::Replaced(earlier_findings) => {
-            let begun = clean_runs::begin(&spec, origin, &mut profiles, &mut workers).await;
+            let begun =
+                clean_runs::begin(&spec, origin, &mut profiles, &mut workers, updates).await;
             begun.map(|new| Exploration { earlier_findings, ..new })
         }
     };
@@ -69,7 +75,7 @@ pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcom
     };
     let mut error = None;
     if !stop.is_cancelled() {
-        exploration.notes.iter().for_each(terminal::note);
+        exploration.notes.iter().for_each(|note| updates.note(note));
         profiles.life.clone_from(&exploration.life);
         profiles.busy = exploration.busy;
         folder.save(&exploration, &profiles.end_states)?;
@@ -79,6 +85,7 @@ pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcom
             exploration: &mut exploration,
             stop: &stop,
             deadline,
+            updates,
         };
         let tried = campaign.try_all(&mut workers).await;
         if let Some(worker) = workers.last_mut().filter(|_| tried.is_ok()) {
@@ -89,7 +96,7 @@ pub async fn explore(spec: ExploreSpec, traffic: Handle) -> Result<ExploreOutcom
     let closed = join_all(workers.into_iter().map(Worker::close)).await;
     let error = closed.into_iter().find_map(Result::err).or(error);
     if !exploration.is_finished() {
-        terminal::note("the same command goes on with the untried cases");
+        updates.note("the same command goes on with the untried cases");
     }
     Ok(ExploreOutcome { report: exploration.report(&spec.policy), error })
 }
@@ -103,7 +110,7 @@ async fn check_bystanders(spec: &ExploreSpec) -> Result<(), Error> {
     let work =
         Vec::from_iter(Manifests::read(&spec.setting.work, rendering).await?.objects().cloned());
     let ledger = Ledger::open(&access).await?.in_namespace(rendering.namespace.as_deref());
-    brownout_harness::check_stages(&stages, &work, rendering, &ledger).await
+    brownout_conductor::check_stages(&stages, &work, rendering, &ledger).await
 }
 
 /// What becomes of the exploration that is in the folder.
@@ -114,7 +121,7 @@ enum Earlier {
 }
 
 /// A finished one is made anew, since the subject may have changed in a file that its command does not name.
-fn earlier(spec: &ExploreSpec, origin: &Origin) -> Result<Earlier, Error> {
+fn earlier(spec: &ExploreSpec, origin: &Origin, updates: &Updates) -> Result<Earlier, Error> {
     let folder = Folder(&spec.out);
     let Some(earlier) = folder.earlier()? else { return Ok(Earlier::Replaced(Vec::new())) };
     let out = spec.out.display();
@@ -133,10 +140,10 @@ fn earlier(spec: &ExploreSpec, origin: &Origin) -> Result<Earlier, Error> {
     } else if earlier.is_finished() {
         "it was finished"
     } else {
-        terminal::note(format!("resuming the exploration in {out}"));
+        updates.note(format!("resuming the exploration in {out}"));
         return Ok(Earlier::Resumed(Box::new(earlier)));
     };
-    terminal::note(format!("replacing the exploration in {out}, since {why_not}"));
+    updates.note(format!("replacing the exploration in {out}, since {why_not}"));
     let found = earlier.entries.into_iter().filter(|entry| entry.failure().is_some());
     Ok(Earlier::Replaced(found.map(|entry| entry.case).chain(earlier.earlier_findings).collect()))
 }

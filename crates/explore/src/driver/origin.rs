@@ -6,9 +6,9 @@ use std::path::Path;
 use aws_lc_rs::digest::{Context, SHA256, digest};
 use brownout_base::Error;
 use brownout_cluster::Manifests;
-use brownout_harness::{CommandLine, Setting};
 use brownout_host::process::find_program;
 use brownout_profiles::Profile;
+use brownout_spec::{CommandLine, Setting};
 use serde_json::json;
 
 use crate::ExploreSpec;

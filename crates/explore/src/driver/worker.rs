@@ -4,10 +4,12 @@ use std::pin::pin;
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_harness::{Narration, RunSpec, Session, set_environment};
+use brownout_conductor::{Conductor, Outcome, Plan, Purpose, Update, Updates, set_environment};
+use brownout_harness::{Session, open_session};
 use brownout_host::process::{Group, Scratch, cannot_start};
-use brownout_profiles::LoadedProfile;
-use brownout_project::profiles::Source;
+use brownout_project::profiles::{self, Found, Source};
+use brownout_spec::RunSpec;
+use brownout_verdict::Verdict;
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::runtime::Handle;
@@ -26,30 +28,57 @@ pub(super) struct Worker<'a> {
     spec: &'a ExploreSpec,
     traffic: Handle,
     stop: CancellationToken,
+    updates: Updates,
     /// It is opened when it is first needed, and anew after an error.
-    session: Option<Session>,
+    conductor: Option<Conductor<Session>>,
     failure: Option<Error>,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(spec: &'a ExploreSpec, traffic: Handle, stop: CancellationToken) -> Self {
-        Self { spec, traffic, stop, session: None, failure: None }
+    pub fn new(
+        spec: &'a ExploreSpec,
+        traffic: Handle,
+        stop: CancellationToken,
+        updates: &Updates,
+    ) -> Self {
+        let shown = updates.clone();
+        // The runs are too many to follow.
+        let updates = Updates::to(move |update| {
+            if let Update::AwaitingRemoval(_) | Update::Failure(_) = update {
+                shown.send(update);
+            }
+        });
+        Self { spec, traffic, stop, updates, conductor: None, failure: None }
     }
 
+    /// A run that fails while the machine is overloaded is made once more.
     pub async fn run(&mut self, profile: &Value, timeout: Option<Duration>) -> Result<Ran, Error> {
-        let loaded =
-            LoadedProfile::read("explore", profile.to_string().as_bytes(), &Default::default())?;
+        let plan = Plan { found: load(profile.to_string())?, purpose: Purpose::Generated, timeout };
+        match self.run_once(&plan).await? {
+            (ran, true) if ran.report.verdict == Verdict::Fail => Ok(self.run_once(&plan).await?.0),
+            (ran, _) => Ok(ran),
+        }
+    }
+
+    /// Also says whether the subject was starved of processor time.
+    async fn run_once(&mut self, plan: &Plan) -> Result<(Ran, bool), Error> {
         self.stop.run_until_cancelled(reset(self.spec)).await.ok_or_else(interrupted)??;
-        let mut session = match self.session.take() {
-            Some(session) => session,
+        let conductor = match self.conductor.take() {
+            Some(conductor) => conductor,
             None => self.open().await?,
         };
-        let ran = run_traced(&mut session, &loaded, timeout).await;
-        self.session = Some(session);
-        if ran.is_err() {
+        let (Outcome { report, error, was_starved }, trace) =
+            run_traced(self.conductor.insert(conductor), plan).await;
+        if let Some(error) = error {
             self.close_session().await;
+            if !self.stop.is_cancelled() {
+                return Err(error);
+            }
+            // Nobody looks at the result of a run that was stopped.
+            self.failure = Some(error);
         }
-        ran
+        let report = report.filter(|_| !self.stop.is_cancelled()).ok_or_else(interrupted)?;
+        Ok((Ran { profile: plan.found.loaded.profile().clone(), report, trace }, was_starved))
     }
 
     /// Fails if work was left in the user's cluster.
@@ -59,14 +88,13 @@ impl<'a> Worker<'a> {
     }
 
     async fn close_session(&mut self) {
-        if let Some(session) = self.session.take() {
-            self.failure = session.close().await.err().or(self.failure.take());
+        if let Some(conductor) = self.conductor.take() {
+            self.failure = self.failure.take().or(conductor.subject.close().await.err());
         }
     }
 
-    async fn open(&self) -> Result<Session, Error> {
+    async fn open(&self) -> Result<Conductor<Session>, Error> {
         let spec = RunSpec {
-            profiles: vec![Source { name: "explore".into(), text: "expect: [survives]".into() }],
             seed: self.spec.seed,
             no_control: true,
             quiet: true,
@@ -74,16 +102,19 @@ impl<'a> Worker<'a> {
             setting: self.spec.setting.clone(),
             ..RunSpec::default()
         };
-        Session::open(spec, self.traffic.clone(), self.stop.clone(), Narration::Silent).await
+        let profiles = [load("expect: [survives]".into())?];
+        open_session(spec, &profiles, self.traffic.clone(), self.stop.clone(), self.updates.clone())
+            .await
     }
 }
 
-async fn run_traced(
-    session: &mut Session,
-    loaded: &LoadedProfile,
-    timeout: Option<Duration>,
-) -> Result<Ran, Error> {
-    let server = session.server().clone();
+fn load(text: String) -> Result<Found, Error> {
+    Ok(profiles::load_sources(&[Source { name: "explore".into(), text }], &Default::default())?
+        .remove(0))
+}
+
+async fn run_traced(conductor: &mut Conductor<Session>, plan: &Plan) -> (Outcome, Trace) {
+    let server = conductor.subject.server().clone();
     let mut trace = Trace::default();
     let mut cursor = server.engine().cursor();
     let mut catch_up = || {
@@ -92,15 +123,15 @@ async fn run_traced(
             trace.observe(&entry.record);
         }
     };
-    let mut run = pin!(session.run(loaded, timeout));
-    let report = loop {
+    let mut run = pin!(conductor.run(plan));
+    let outcome = loop {
         tokio::select! {
-            report = &mut run => break report?.ok_or_else(interrupted)?,
+            outcome = &mut run => break outcome,
             () = sleep(READ_EVERY) => catch_up(),
         }
     };
     catch_up();
-    Ok(Ran { profile: loaded.profile().clone(), report, trace })
+    (outcome, trace)
 }
 
 fn interrupted() -> Error {

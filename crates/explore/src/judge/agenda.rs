@@ -15,7 +15,7 @@ const MAX_CLEAN_CHECKS: usize = 24;
 
 /// One run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Errand {
+pub(crate) enum NextRun {
     /// The case with this index.
     Try(usize, Manner),
     CleanCheck,
@@ -88,7 +88,7 @@ impl Agenda {
     }
 
     /// Cases that have begun come first, and others only if `may_begin`.
-    pub fn next_errand(&mut self, may_begin: bool) -> Option<Errand> {
+    pub fn next_run(&mut self, may_begin: bool) -> Option<NextRun> {
         let open = || self.items.iter().filter(|(_, item)| !item.is_decided);
         let doubts_state = open()
             .any(|(_, item)| item.trial.suspicion().is_some_and(|it| !it.differences.is_empty()));
@@ -97,7 +97,7 @@ impl Agenda {
             && self.checks_in_a_row + self.checks_running < CLEAN_CHECKS
         {
             self.checks_running += 1;
-            return Some(Errand::CleanCheck);
+            return Some(NextRun::CleanCheck);
         }
         let ready = |begun: bool| {
             let idle =
@@ -120,7 +120,7 @@ impl Agenda {
                 *standing = Standing::Suspected(index);
             }
         }
-        Some(Errand::Try(index, manner))
+        Some(NextRun::Try(index, manner))
     }
 
     pub fn finish_try(&mut self, index: usize, manner: Manner, attempt: Attempt) {

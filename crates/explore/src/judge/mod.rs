@@ -5,7 +5,7 @@ mod attempt;
 mod cause;
 mod trial;
 
-pub(crate) use agenda::{Agenda, Errand};
+pub(crate) use agenda::{Agenda, NextRun};
 pub(crate) use attempt::{Attempt, Failure, Ran, attempt, cause};
 pub(crate) use cause::{Cause, Trigger};
 pub(crate) use trial::Outcome;

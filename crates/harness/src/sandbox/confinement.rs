@@ -7,9 +7,9 @@ use brownout_base::lock;
 use brownout_journal::Egress;
 use brownout_net::sandbox::{Bridge, Gate};
 use brownout_profiles::Host;
+use brownout_spec::Allowed;
 
 use super::lookups::Lookups;
-use crate::Allowed;
 
 pub(super) struct Confinement {
     bridge: Arc<Bridge>,

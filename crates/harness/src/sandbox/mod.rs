@@ -11,17 +11,15 @@ use std::process::Command;
 use std::sync::Arc;
 
 use brownout_base::Error;
-use brownout_cluster::stand_in::is_cluster_address;
+use brownout_cluster::stand_in::{Mount, is_cluster_address};
 use brownout_host::process::Scratch;
 use brownout_journal::Egress;
 use brownout_net::Network;
 use brownout_net::sandbox::{Bridge, Reach, Sandbox};
 use brownout_server::TargetPlan;
+use brownout_spec::{Isolate, Publish, Setting};
 use confinement::Confinement;
 use tokio::runtime::Handle;
-
-use crate::pod::Pod;
-use crate::{Isolate, Publish, Setting};
 
 const NEEDS_NAMESPACES: &str = "allow user namespaces: raise the sysctl user.max_user_namespaces, or on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0; in a container, allow `unshare`";
 
@@ -112,18 +110,22 @@ impl Isolation {
     }
 
     /// The words that run a program inside.
-    /// A pod's volumes hide neither `needed` nor the programs on PATH.
-    pub(crate) fn command_prefix(&self, pod: Option<&Pod>, needed: &[PathBuf]) -> Vec<OsString> {
+    /// `pod` is a host name and volumes, which hide neither `needed` nor the programs on PATH.
+    pub(crate) fn command_prefix(
+        &self,
+        pod: Option<(&str, &[Mount])>,
+        needed: &[PathBuf],
+    ) -> Vec<OsString> {
         let own = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("/proc/self/exe"));
         let mut words = vec![own.into(), "internal".into(), "enter".into()];
-        if let Some(pod) = pod {
+        if let Some((hostname, mounts)) = pod {
             words.extend([
                 "--root".into(),
                 self.files.path().into(),
                 "--hostname".into(),
-                OsString::from(&pod.hostname),
+                hostname.into(),
             ]);
-            for mount in &pod.mounts {
+            for mount in mounts {
                 words.extend([
                     "--mount".into(),
                     mount.source.clone().into(),

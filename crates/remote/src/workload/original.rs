@@ -6,8 +6,8 @@ use std::time::Duration;
 use brownout_base::Error;
 use brownout_cluster::workload::is_observed;
 use brownout_cluster::{ApiError, Collection, Fields, Ledger, Patience, Pause};
+use brownout_conductor::{Update, Updates};
 use brownout_project::access::ClusterAccess;
-use brownout_report::terminal;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -22,6 +22,7 @@ pub(super) struct Original<'a> {
     path: &'a WorkloadPath,
     access: &'a ClusterAccess,
     /// It holds the record of a pause.
+    updates: &'a Updates,
     ledger: Ledger,
     pause: Option<Pause>,
     pub was_paused: bool,
@@ -29,10 +30,15 @@ pub(super) struct Original<'a> {
 
 impl<'a> Original<'a> {
     /// It changes nothing.
-    pub async fn open(path: &'a WorkloadPath, access: &'a ClusterAccess) -> Result<Self, Error> {
+    pub async fn open(
+        path: &'a WorkloadPath,
+        access: &'a ClusterAccess,
+        updates: &'a Updates,
+    ) -> Result<Self, Error> {
         Ok(Self {
             path,
             access,
+            updates,
             ledger: Ledger::open(access).await?,
             pause: None,
             was_paused: false,
@@ -68,7 +74,7 @@ impl<'a> Original<'a> {
                     "finish or undo the rollout first",
                 ));
             }
-            terminal::progress("waiting for its rollout to finish");
+            self.updates.send(Update::Waiting("waiting for its rollout to finish"));
             sleep(LOOK_EVERY).await;
         }
     }
@@ -115,7 +121,7 @@ impl<'a> Original<'a> {
                     "`kubectl describe pod` says why",
                 ));
             }
-            terminal::progress("waiting for its own pods to stop");
+            self.updates.send(Update::Waiting("waiting for its own pods to stop"));
             sleep(LOOK_EVERY).await;
         }
         Ok(())

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_cluster::{Client, Collection, Fields};
+use brownout_conductor::{Update, Updates};
 use brownout_inject::sidecar::CONTAINER;
-use brownout_report::terminal;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -38,7 +38,11 @@ async fn refusal(client: &Client, workload: &WorkloadPath) -> Option<String> {
     Some(list.items("/items").iter().find(is_own)?.text("/message").into())
 }
 
-pub(super) async fn await_pod(client: &Client, twin: &Twin) -> Result<Pod, Error> {
+pub(super) async fn await_pod(
+    client: &Client,
+    twin: &Twin,
+    updates: &Updates,
+) -> Result<Pod, Error> {
     let began = Instant::now();
     let cannot_start = |why: String| {
         Error::environment(
@@ -56,7 +60,7 @@ pub(super) async fn await_pod(client: &Client, twin: &Twin) -> Result<Pod, Error
                 return Err(cannot_start(why));
             }
             if let Some(started) = Pod::if_started(pod, client)? {
-                terminal::clear_progress();
+                updates.send(Update::WaitEnded);
                 return Ok(started);
             }
         } else if let Some(why) = refusal(client, &twin.path).await {
@@ -68,7 +72,7 @@ pub(super) async fn await_pod(client: &Client, twin: &Twin) -> Result<Pod, Error
                 START_TIME.as_secs()
             )));
         }
-        terminal::progress("waiting for the pod to start");
+        updates.send(Update::Waiting("waiting for the pod to start"));
         sleep(LOOK_EVERY).await;
     }
 }

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use brownout_base::Error;
 use brownout_cluster::programs::Programs;
-use brownout_harness::{Isolation, Setting};
+use brownout_harness::Isolation;
 use brownout_host::process::find_program;
 use brownout_net::DialCounter;
 use brownout_net::capture::{self, Cgroup, Claim, Port, Ruleset, Scope, can_reset, has_privilege};
+use brownout_spec::Setting;
 use tokio::runtime::Handle;
 
 use super::capture::{NEEDS_NFT, NEEDS_ROOT, launcher};

@@ -5,9 +5,10 @@ mod profiles;
 use std::time::Duration;
 
 use brownout_base::Error;
+use brownout_conductor::{Update, Updates};
 use brownout_host::{files, signals};
 use brownout_journal::EndReason;
-use brownout_report::{Report, terminal};
+use brownout_report::Report;
 use brownout_server::{Kubeconfig, Server, TargetPlan, control, serve_metrics};
 use futures_util::future::OptionFuture;
 use profiles::Applied;
@@ -35,7 +36,11 @@ pub async fn capture_rules(spec: &ServeSpec) -> Result<String, Error> {
 }
 
 /// Gives the verdict, unless it was just told to stop and no report was asked for.
-pub async fn serve(spec: &ServeSpec, traffic: Handle) -> Result<Option<Report>, Error> {
+pub async fn serve(
+    spec: &ServeSpec,
+    traffic: Handle,
+    updates: &Updates,
+) -> Result<Option<Report>, Error> {
     let (plans, mut captured) = plan(spec).await?;
     captured.as_mut().map(|captured| captured.prepare(&spec.control.address)).transpose()?;
     let is_capturing = captured.is_some();
@@ -61,8 +66,10 @@ pub async fn serve(spec: &ServeSpec, traffic: Handle) -> Result<Option<Report>, 
     if is_spent {
         tracing::warn!("the time limit ran out before this start, so nothing is captured");
     }
-    let applied = Applied::arm(spec, &server, if is_spent { &[] } else { &spec.profiles })?;
-    greet(&server, &control.address, metrics.as_ref().map(|(address, _)| address.to_string()));
+    let applied =
+        Applied::arm(spec, &server, if is_spent { &[] } else { &spec.profiles }, updates)?;
+    let metrics_address = metrics.as_ref().map(|(address, _)| address.to_string());
+    updates.send(Update::Output(&greeting(&server, &control.address, metrics_address)));
     if spec.until_stdin_closes {
         signals::stop_when_stdin_closes(stop.clone());
     }
@@ -92,7 +99,7 @@ pub async fn serve(spec: &ServeSpec, traffic: Handle) -> Result<Option<Report>, 
         tokio::task::yield_now().await;
         capturing.stop(by_itself.is_none() && !interrupted.is_cancelled()).await;
     }
-    let report = conclude(spec, &server, by_itself.is_some() || is_capturing);
+    let report = conclude(spec, &server, by_itself.is_some() || is_capturing, updates);
     if spec.capture.as_ref().is_some_and(|capture| capture.stay) && by_itself.is_some() {
         services.await?;
     }
@@ -155,7 +162,7 @@ fn write_kubeconfig(spec: &ServeSpec, server: &Server) -> Result<(), Error> {
     files::write_whole(path, &text, false).map_err(|error| files::unwritten(path, error))
 }
 
-fn greet(server: &Server, control: &str, metrics: Option<String>) {
+fn greeting(server: &Server, control: &str, metrics: Option<String>) -> String {
     let mut greeting = json!({"control": control, "targets": {}});
     for target in server.targets() {
         greeting["targets"][&target.name] =
@@ -164,23 +171,24 @@ fn greet(server: &Server, control: &str, metrics: Option<String>) {
     if let Some(metrics) = metrics {
         greeting["metrics"] = metrics.into();
     }
-    terminal::print(greeting);
+    greeting.to_string()
 }
 
 fn conclude(
     spec: &ServeSpec,
     server: &Server,
     wants_verdict: bool,
+    updates: &Updates,
 ) -> Result<Option<Report>, Error> {
     let journal = server.journal();
     let report = Report::new(
         journal.verdicts(|verdicts| verdicts.judges().map(|(_, judge)| judge.report()).collect()),
     );
     if let Some(failure) = journal.failure() {
-        terminal::error(&failure);
+        updates.send(Update::Failure(&Error::environment(failure, "make room on the disk")));
     }
     if !spec.reports.is_empty() || (wants_verdict && !report.runs.is_empty()) {
-        report.runs.iter().for_each(|run| terminal::note(run.to_text(|_, word| word)));
+        report.runs.iter().for_each(|run| updates.send(Update::Verdict(run)));
         return spec.reports.write(&report).map(|()| Some(report));
     }
     Ok(None)

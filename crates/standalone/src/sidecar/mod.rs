@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use account::Account;
 use brownout_base::Error;
+use brownout_conductor::{LocalRun, Update, Updates};
 use brownout_host::{files, signals};
 use brownout_inject::sidecar::{
     CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, RESOLV_CONF_COPY, SHARED,
@@ -17,7 +18,6 @@ use brownout_journal::EndReason;
 use brownout_profiles::LoadedProfile;
 use brownout_project::access::APISERVER;
 use brownout_project::resolver::ResolvConf;
-use brownout_report::terminal;
 use brownout_server::{Arming, Server, TargetPlan, TargetSpec, control};
 use cue::Cue;
 use futures_util::future::OptionFuture;
@@ -33,7 +33,7 @@ pub struct SidecarSpec {
     pub targets: Vec<TargetSpec>,
 }
 
-pub async fn sidecar(spec: SidecarSpec, traffic: Handle) -> Result<(), Error> {
+pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> Result<(), Error> {
     if !Path::new(SHARED).is_dir() || !Path::new(PRIVATE).is_dir() {
         return Err(Error::environment(
             "this is not a pod that was wired for the sidecar",
@@ -107,13 +107,10 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle) -> Result<(), Error> {
     }
     // For a pod that has finished, this log is all that is left.
     let journal = spec.job.then(|| brownout_remote::journal_for_log(&server)).flatten();
-    journal.iter().flatten().for_each(|line| _ = terminal::print(line));
+    journal.iter().flatten().for_each(|line| updates.send(Update::Output(line)));
     for run in server.open_runs() {
         server.end(run, EndReason::Timeout);
-        let report = server
-            .journal()
-            .verdicts(|verdicts| verdicts.judge(run).map(brownout_report::RunReport::of));
-        report.iter().for_each(terminal::verdict);
+        updates.send(Update::Verdict(&LocalRun { server: server.clone(), id: run }.report()?));
     }
     Ok(())
 }

@@ -1,0 +1,253 @@
+//! Whether the subject is busy or at rest, as the journal shows it.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use brownout_cluster::Collection;
+use brownout_end_state::calls::{changes_state, is_election, is_write};
+use brownout_journal::{Call, Event, FlowId, Kind, Task};
+use brownout_profiles::{Outcome, Profile};
+use brownout_server::Entry;
+use tokio::time::Instant;
+
+use crate::traffic::{LocalTraffic, Traffic};
+
+/// A call that comes more often in one stage is a heartbeat or a loop, and keeps no stage going.
+const NEWS_TIMES: u32 = 3;
+/// For a subject that has been started to call, and to outwait its former self's Lease.
+const START_TIME: Duration = Duration::from_secs(150);
+/// A candidate for a Lease asks for it more often than this.
+const CANDIDACY: Duration = Duration::from_secs(30);
+
+/// What makes two calls the same.
+type Signature = (Option<String>, Option<String>, Option<String>, Vec<String>);
+
+pub(super) struct Activity {
+    traffic: LocalTraffic,
+    profile: Arc<Profile>,
+    indirect: Vec<String>,
+    last: Instant,
+    times_in_stage: HashMap<Signature, u32>,
+    ever_made: HashSet<Signature>,
+    in_flight: HashSet<FlowId>,
+    watches: HashMap<FlowId, Signature>,
+    hit_rules: HashSet<Arc<str>>,
+    /// Rules whose window is open, and will close by the clock.
+    timed_faults: HashSet<Arc<str>>,
+    steps_done: HashSet<usize>,
+    has_begun: bool,
+    has_called: bool,
+    /// Whether it wins an election in clean runs, and whether it has since it last started.
+    pub has_election: bool,
+    is_leader: bool,
+    last_candidacy: Option<Instant>,
+    /// Some of the work waits for the subject's webhooks or CRDs.
+    pub lacks_work: bool,
+    pub starts: u32,
+    last_start: Instant,
+    pub last_hit: Option<Instant>,
+    /// When Brownout last had something of its own to do, or the subject a Lease to wait for.
+    pub last_due: Instant,
+    pub has_written: bool,
+    pub written: BTreeSet<Collection>,
+    pub read: BTreeSet<Collection>,
+    /// The longest rest in this stage, and that as of the subject's last real doing.
+    longest_rest: Duration,
+    pub longest_pause: Duration,
+    pub last_doing: Instant,
+}
+
+impl Activity {
+    pub fn new(traffic: LocalTraffic, profile: Arc<Profile>, indirect: Vec<String>) -> Self {
+        let now = Instant::now();
+        Self {
+            has_begun: false,
+            traffic,
+            profile,
+            indirect,
+            last: now,
+            times_in_stage: HashMap::new(),
+            ever_made: HashSet::new(),
+            in_flight: HashSet::new(),
+            watches: HashMap::new(),
+            hit_rules: HashSet::new(),
+            timed_faults: HashSet::new(),
+            steps_done: HashSet::new(),
+            has_called: false,
+            has_election: false,
+            is_leader: false,
+            last_candidacy: None,
+            lacks_work: false,
+            starts: 0,
+            last_start: now,
+            last_hit: None,
+            last_due: now,
+            has_written: false,
+            written: BTreeSet::new(),
+            read: BTreeSet::new(),
+            longest_rest: Duration::ZERO,
+            longest_pause: Duration::ZERO,
+            last_doing: now,
+        }
+    }
+
+    pub fn begin_stage(&mut self) {
+        self.catch_up();
+        self.times_in_stage.clear();
+        self.has_written = false;
+        self.last_hit = None;
+        self.last = Instant::now();
+        self.longest_rest = Duration::ZERO;
+        self.note_doing();
+    }
+
+    pub fn note(&mut self) {
+        if self.has_called {
+            self.longest_rest = self.longest_rest.max(self.last.elapsed());
+        }
+        self.last = Instant::now();
+    }
+
+    /// Activity that is progress, unlike a poll or a watch that is renewed.
+    pub fn note_doing(&mut self) {
+        self.note();
+        self.longest_pause = self.longest_rest;
+        self.last_doing = self.last;
+    }
+
+    pub fn catch_up(&mut self) {
+        for entry in self.traffic.new_entries() {
+            match entry.call.as_deref() {
+                Some(call) if self.indirect.iter().any(|name| **name == *call.target) => {}
+                Some(call) => self.take_traffic(&entry, call),
+                None => self.take_event(&entry.record.event),
+            }
+        }
+        if self.awaits_brownout() || self.awaits_lease() {
+            self.last_due = Instant::now();
+        }
+        if self.awaits_brownout() || !self.in_flight.is_empty() {
+            self.last = Instant::now();
+        }
+    }
+
+    fn take_event(&mut self, event: &Event) {
+        match event {
+            Event::Started { .. } => self.has_begun = true,
+            Event::SubjectStarted { .. } => {
+                self.starts += 1;
+                self.last_start = Instant::now();
+                self.has_called = false;
+                self.is_leader = false;
+                self.watches.clear();
+                self.times_in_stage.clear();
+            }
+            Event::Command { task: Task::Step(index), .. } => _ = self.steps_done.insert(*index),
+            Event::FaultStarted { rule } => {
+                let index = self.profile.rule_index(&rule.rule);
+                if index.is_some_and(|index| self.profile.faults[index].length.is_some()) {
+                    self.timed_faults.insert(rule.rule.clone());
+                }
+            }
+            Event::FaultEnded { rule, .. } => _ = self.timed_faults.remove(&rule.rule),
+            _ => return,
+        }
+        self.note();
+    }
+
+    fn take_traffic(&mut self, entry: &Entry, call: &Call) {
+        let signature =
+            || (call.verb.clone(), call.path.clone(), call.name.clone(), call.keys.clone());
+        match &entry.record.event {
+            Event::Request { id, .. } if call.is_work() => {
+                let times = self.times_in_stage.entry(signature()).or_default();
+                *times += 1;
+                let is_news = *times <= NEWS_TIMES && !is_election(call);
+                if self.ever_made.insert(signature()) || (is_news && changes_state(call)) {
+                    self.note_doing();
+                } else if is_news {
+                    self.note();
+                }
+                if is_news && call.kind != Kind::Connection {
+                    self.in_flight.insert(*id);
+                }
+                if is_election(call) {
+                    self.last_candidacy = Some(Instant::now());
+                }
+                self.has_called = true;
+                self.has_written |= changes_state(call);
+            }
+            Event::Hit { id, rule, held, .. } => {
+                if self.hit_rules.insert(rule.rule.clone()) {
+                    self.last_hit = Some(Instant::now());
+                    self.note();
+                }
+                if held.is_some() {
+                    self.in_flight.remove(id);
+                }
+            }
+            Event::Response { id, reply, open } => {
+                self.in_flight.remove(id);
+                if reply.outcome != Outcome::Ok {
+                    return;
+                }
+                if *open && call.kind == Kind::Watch {
+                    self.watches.insert(*id, signature());
+                }
+                if is_election(call) && is_write(call) && !self.is_leader {
+                    self.is_leader = true;
+                    self.has_election = true;
+                    self.note();
+                }
+                let touched = if changes_state(call) { &mut self.written } else { &mut self.read };
+                touched.extend(Collection::of_call(call));
+            }
+            Event::Closed { id, .. } => _ = self.watches.remove(id),
+            _ => {}
+        }
+    }
+
+    /// Time zero, a step or the end of an outage is still to come.
+    fn awaits_brownout(&self) -> bool {
+        let is_due = |(index, step): (usize, &brownout_profiles::Step)| {
+            !self.steps_done.contains(&index)
+                && step.from.rule().is_none_or(|rule| self.hit_rules.contains(rule))
+        };
+        !self.has_begun
+            || !self.timed_faults.is_empty()
+            || self.profile.steps.iter().enumerate().any(is_due)
+    }
+
+    pub fn idle(&self) -> Duration {
+        self.last.elapsed()
+    }
+
+    /// It has yet to make its first call, to win its Lease, or to let its work in.
+    pub fn is_starting(&self) -> bool {
+        self.lacks_work
+            || self.awaits_lease()
+            || (!self.has_called && self.last_start.elapsed() < START_TIME)
+    }
+
+    fn awaits_lease(&self) -> bool {
+        let is_candidate = self.last_candidacy.is_some_and(|asked| asked.elapsed() < CANDIDACY);
+        self.has_election
+            && !self.is_leader
+            && is_candidate
+            && self.last_start.elapsed() < START_TIME
+    }
+
+    pub fn open_watches(&self) -> usize {
+        self.watches.values().collect::<HashSet<_>>().len()
+    }
+
+    /// A rule of this stage has yet to make its hit.
+    pub fn awaits_hit(&self, stage: &str) -> bool {
+        self.profile.faults.iter().any(|rule| {
+            rule.during.as_ref().is_some_and(|during| during.iter().any(|name| name == stage))
+                && rule.times.is_some()
+                && !self.hit_rules.contains(rule.name.as_str())
+        })
+    }
+}

@@ -1,0 +1,269 @@
+//! Leads the work through a profile's `stages`, and records or compares the cluster after each.
+
+mod activity;
+mod bystanders;
+mod compare;
+mod record;
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use activity::Activity;
+use brownout_base::Error;
+use brownout_cluster::{Fields, Ledger, Manifests, Patch, Rendering};
+use brownout_end_state::{Baseline, Mirror};
+use brownout_host::files;
+use brownout_journal::{Event, RunId, StageResult};
+use brownout_profiles::expectations::DEFAULT_WITHIN;
+use brownout_profiles::{Expectation, Profile, Stage, StageAction};
+use brownout_server::Server;
+pub use bystanders::check_stages;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
+
+use crate::signals::Signals;
+use crate::subject::Ground;
+use crate::traffic::LocalTraffic;
+
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+/// A profile's stages, with all that they need read and checked.
+struct Script {
+    profile: Arc<Profile>,
+    file: PathBuf,
+    /// Empty while it is being recorded.
+    baseline: Baseline,
+    records: bool,
+    within: Duration,
+    idle: Option<Duration>,
+    work: Vec<Value>,
+    /// For each stage, what it applies.
+    changes: Vec<Option<Manifests>>,
+}
+
+pub(crate) struct StageRunner<'a> {
+    script: Script,
+    ledger: Ledger,
+    server: Arc<Server>,
+    mirror: Mirror,
+    activity: Activity,
+    signals: &'a Signals,
+    /// In this stage, the longest that the subject has rested while the cluster was wrong.
+    lull: Duration,
+}
+
+impl Script {
+    /// `None` for a profile without stages.
+    async fn read(
+        profile: &Profile,
+        work: &[Value],
+        rendering: &Rendering,
+    ) -> Result<Option<Self>, Error> {
+        let expectations = profile.expect.as_deref().unwrap_or_default();
+        let Some(Expectation::EndState(options)) =
+            expectations.iter().find(|e| matches!(e, Expectation::EndState(_)))
+        else {
+            return Ok(None);
+        };
+        let file = PathBuf::from(options.file.clone().unwrap_or_default());
+        let records = options.record == Some(true);
+        let baseline = if records {
+            // Only earlier states may be replaced.
+            if file.metadata().is_ok_and(|found| found.len() > 0) {
+                files::read_stored::<Baseline>(&file, "a file of end states")?;
+            }
+            files::check_writable("the `file` of `endState`", &file)?;
+            Baseline::default()
+        } else {
+            files::read_stored(&file, "a file of end states")?
+        };
+        if !records && baseline.stage(&profile.stages[0].name).is_none() {
+            return Err(Error::invalid(
+                format!("{} has no stage `{}`", file.display(), profile.stages[0].name),
+                "record it again with this profile's stages",
+            ));
+        }
+        let mut changes = Vec::new();
+        for stage in &profile.stages {
+            changes.push(prepare(stage, work, rendering).await?);
+        }
+        Ok(Some(Self {
+            changes,
+            profile: Arc::new(profile.clone()),
+            file,
+            baseline,
+            records,
+            within: options.within.unwrap_or(DEFAULT_WITHIN).0,
+            idle: options.idle.map(|idle| idle.0),
+            work: work.to_vec(),
+        }))
+    }
+}
+
+async fn prepare(
+    stage: &Stage,
+    work: &[Value],
+    rendering: &Rendering,
+) -> Result<Option<Manifests>, Error> {
+    let lacks = |what: &str| {
+        let cause = format!("the stage `{}` needs {what}", stage.name);
+        Err(Error::invalid(cause, "give it with --work PATH"))
+    };
+    match &stage.action {
+        Some(StageAction::Apply { path }) => {
+            Manifests::read(&[path.into()], rendering).await.map(Some)
+        }
+        Some(StageAction::Set { object, .. }) if find(work, object).is_none() => lacks(object),
+        Some(StageAction::Delete {} | StageAction::Create {}) if work.is_empty() => lacks("work"),
+        _ => Ok(None),
+    }
+}
+
+/// By KIND/NAME.
+fn find<'a>(work: &'a [Value], name: &str) -> Option<&'a Value> {
+    let (kind, name) = name.split_once('/')?;
+    work.iter().find(|object| object.kind().eq_ignore_ascii_case(kind) && object.name() == name)
+}
+
+impl<'a> StageRunner<'a> {
+    /// `None` for a profile without stages.
+    pub async fn new(
+        profile: &Profile,
+        work: &[Value],
+        rendering: &Rendering,
+        ground: &Ground,
+        signals: &'a Signals,
+    ) -> Result<Option<Self>, Error> {
+        let Some(script) = Script::read(profile, work, rendering).await? else { return Ok(None) };
+        let (ledger, server) =
+            ground.ledger.clone().zip(ground.server.clone()).ok_or_else(|| {
+                Error::invalid(
+                    "`stages` need a cluster",
+                    "pass --local-cluster, or --kubeconfig FILE",
+                )
+            })?;
+        check_stages(&profile.stages, work, rendering, &ledger).await?;
+        let mut mirror = Mirror::new(ledger.client().clone());
+        for collection in script.baseline.collections() {
+            mirror.follow(collection).await?;
+        }
+        let traffic = LocalTraffic::from_now(&server);
+        let mut activity = Activity::new(traffic, script.profile.clone(), ground.indirect.clone());
+        activity.has_election = script.baseline.has_election;
+        Ok(Some(Self { script, ledger, server, mirror, activity, signals, lull: Duration::ZERO }))
+    }
+
+    /// Enters the first stage at once. Time zero and the subject's start come next.
+    pub fn begin(self, run: RunId) -> impl Future<Output = Infallible> {
+        self.server.engine().enter_stage(run, Some(&self.script.profile.stages[0].name));
+        self.lead(run)
+    }
+
+    async fn lead(mut self, run: RunId) -> Infallible {
+        let engine = self.server.engine().clone();
+        let profile = self.script.profile.clone();
+        for (index, stage) in profile.stages.iter().enumerate() {
+            let result = self.live_through(run, index, stage).await.unwrap_or_else(|error| {
+                let cause = error.cause().lines().next().unwrap_or_default();
+                StageResult::Unknown { reason: format!("in the stage `{}`, {cause}", stage.name) }
+            });
+            let goes_on = matches!(result, StageResult::Same | StageResult::NotCompared);
+            let lull_seconds = self.lull.as_secs_f64();
+            engine.record(Event::StageEnded {
+                run,
+                stage: stage.name.clone(),
+                result,
+                lull_seconds,
+            });
+            if !goes_on {
+                break;
+            }
+        }
+        engine.enter_stage(run, None);
+        std::future::pending().await
+    }
+
+    async fn live_through(
+        &mut self,
+        run: RunId,
+        index: usize,
+        stage: &Stage,
+    ) -> Result<StageResult, Error> {
+        if index > 0 {
+            self.lull = Duration::ZERO;
+            self.activity.begin_stage();
+            self.server.engine().enter_stage(run, Some(&stage.name));
+            self.act(index, stage).await?;
+            self.activity.note();
+        }
+        match stage.compare {
+            _ if self.script.records => self.record(index).await,
+            true => self.compare(index).await,
+            false => self.pass_over(index).await,
+        }
+    }
+
+    async fn act(&mut self, index: usize, stage: &Stage) -> Result<(), Error> {
+        let ledger = &self.ledger;
+        let work = &self.script.work;
+        let path_of = |object| ledger.client().path_of(object);
+        match &stage.action {
+            None => {}
+            Some(StageAction::Apply { .. }) => {
+                if let Some(manifests) = &self.script.changes[index] {
+                    manifests.apply(ledger).await?;
+                }
+            }
+            Some(StageAction::Set { object, field, to }) => {
+                if let Some(object) = find(work, object) {
+                    let patch = json!([{"op": "add", "path": field, "value": to}]);
+                    ledger.patch(&path_of(object).await?, Patch::Json, &patch).await?;
+                }
+            }
+            Some(StageAction::Delete {}) => {
+                for object in work.iter().rev().filter(|object| is_disposable(object)) {
+                    ledger.delete(&path_of(object).await?).await?;
+                }
+            }
+            Some(StageAction::Create {}) => {
+                for object in work.iter().filter(|object| is_disposable(object)) {
+                    ledger.apply(object).await?;
+                }
+            }
+            Some(StageAction::Crash {}) => {
+                let starts = self.activity.starts;
+                self.signals.wants_crash.set(true);
+                while self.activity.starts == starts {
+                    self.look().await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets a moment pass. Returns whether the cluster changed in it.
+    async fn look(&mut self) -> bool {
+        let until = Instant::now() + LOOK_EVERY;
+        let mut has_changed = false;
+        loop {
+            tokio::select! {
+                biased;
+                () = sleep_until(until) => break,
+                () = self.mirror.changed() => has_changed = true,
+            }
+        }
+        let lacks_work = self.signals.lacks_work.get();
+        if std::mem::replace(&mut self.activity.lacks_work, lacks_work) && !lacks_work {
+            self.activity.note();
+        }
+        self.activity.catch_up();
+        has_changed
+    }
+}
+
+/// Deleting these would take the ground from under the rest of the work.
+fn is_disposable(object: &Value) -> bool {
+    !matches!(object.kind(), "Namespace" | "CustomResourceDefinition")
+}

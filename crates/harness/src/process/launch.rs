@@ -1,0 +1,208 @@
+//! The subject's command line and environment.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use brownout_base::Error;
+use brownout_cluster::stand_in::Probed;
+use brownout_conductor::set_environment;
+use brownout_host::files::unwritten;
+use brownout_host::process::{Environment, Scratch, find_program};
+use brownout_net::Network;
+use brownout_profiles::{Protocol, TargetShape, suggest};
+use brownout_project::access::APISERVER;
+use brownout_project::targets::address_variables;
+use brownout_server::TargetInfo;
+use brownout_spec::Setting;
+use tokio::process::Command;
+
+use super::detours::{home_with, past_web_proxies};
+use super::inheritance::{Inheritance, empty_home};
+use super::pod::{self, Pod};
+use crate::sandbox::Isolation;
+
+const KUBECONFIG: &str = "{kubeconfig}";
+const TARGET: &str = "{target:";
+
+pub(crate) struct Launch {
+    /// What runs the words in a private network, if anything.
+    prefix: Vec<OsString>,
+    words: Vec<OsString>,
+    inherited: Vec<(OsString, OsString)>,
+    environment: Environment,
+    folder: PathBuf,
+    network: Network,
+    pub pod: Option<Pod>,
+    _files: Scratch,
+}
+
+impl Launch {
+    /// Finds the mistakes that need no running target to be found.
+    pub fn check(setting: &Setting, shapes: &[TargetShape]) -> Result<(), Error> {
+        let words = &setting.command;
+        let names: Vec<_> = shapes.iter().map(|shape| shape.name.as_str()).collect();
+        for word in words.iter().filter_map(|word| word.to_str()) {
+            if word.contains(KUBECONFIG)
+                && !shapes
+                    .iter()
+                    .any(|shape| shape.name == APISERVER && shape.protocol == Protocol::Kubernetes)
+            {
+                return Err(no_kubeconfig());
+            }
+            let mut wanted =
+                word.split(TARGET).skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+            if let Some(name) = wanted.find(|name| !names.contains(name)) {
+                return Err(Error::invalid(
+                    format!("the command has {TARGET}{name}}}, but there is no such target"),
+                    suggest(name, &names),
+                ));
+            }
+        }
+        match words.first().filter(|program| locate(program, &setting.folder).is_none()) {
+            Some(program) => Err(cannot_start(program, "there is no such program")),
+            None => Ok(()),
+        }
+    }
+
+    /// `files` has the pod's volumes, if there is a pod.
+    pub fn new(
+        setting: &Setting,
+        targets: &[TargetInfo],
+        isolation: Option<&Isolation>,
+        pod: Option<Pod>,
+        files: Scratch,
+    ) -> Result<Self, Error> {
+        let mut environment =
+            address_variables("BROWNOUT_TARGET", targets, |endpoint| endpoint.listen.to_string());
+        let placeholders = targets.iter().map(|target| format!("{TARGET}{}}}", target.name));
+        let mut values: Vec<_> = placeholders
+            .zip(environment.iter().map(|(_, addresses)| addresses.to_string_lossy().into_owned()))
+            .collect();
+        let inheritance = match (setting.is_confined(), isolation) {
+            _ if pod.is_some() => Inheritance::InterpreterOnly,
+            (true, Some(_)) => Inheritance::NoWebProxy,
+            (true, None) => Inheritance::NoCredentials,
+            (false, _) => Inheritance::Everything,
+        };
+        if inheritance.has_own_home() {
+            environment.extend(empty_home(&files).map_err(|error| unwritten(files.path(), error))?);
+        }
+        environment.extend(pod.iter().flat_map(|pod| pod.environment.clone()));
+        match targets.iter().find_map(|target| Some((target, target.kubeconfig.as_ref()?))) {
+            Some((apiserver, kubeconfig)) => {
+                let path = files
+                    .write("kubeconfig", pod.as_ref().map_or(kubeconfig, |pod| &pod.kubeconfig))?;
+                values.push((KUBECONFIG.into(), path.display().to_string()));
+                let is_in_cluster = pod.is_some() && isolation.is_some();
+                if !inheritance.has_own_home() {
+                    let home = home_with(&path, &files);
+                    environment.extend(home.map_err(|error| unwritten(files.path(), error))?);
+                }
+                environment.extend(match is_in_cluster {
+                    true => pod::in_cluster(apiserver),
+                    false => vec![("KUBECONFIG".into(), path.into())],
+                });
+            }
+            None if setting
+                .command
+                .iter()
+                .any(|word| word.to_string_lossy().contains(KUBECONFIG)) =>
+            {
+                return Err(no_kubeconfig());
+            }
+            None => {}
+        }
+        let endpoints = targets.iter().flat_map(|target| &target.endpoints);
+        if pod.is_none() {
+            environment.extend(past_web_proxies(endpoints.map(|endpoint| endpoint.listen.ip())));
+        }
+        // Python holds back what it writes to a pipe, so its lines would come late or out of order.
+        environment.push(("PYTHONUNBUFFERED".into(), "1".into()));
+        environment.extend(setting.variables()?);
+        let fill = |word: &OsString| match word.to_str() {
+            Some(text) => values
+                .iter()
+                .fold(text.to_owned(), |text, (placeholder, value)| {
+                    text.replace(placeholder, value)
+                })
+                .into(),
+            None => word.clone(),
+        };
+        let mut words: Vec<OsString> = setting.command.iter().map(fill).collect();
+        let folder = Path::new(".").join(&setting.folder);
+        let mut needed: Vec<_> = words.iter().map(|word| folder.join(word)).collect();
+        if let ([program, arguments @ ..], Some(pod)) = (&mut words[..], &pod) {
+            // The container may set a PATH of its own.
+            let found = locate(program, &folder).and_then(|path| std::path::absolute(path).ok());
+            needed.extend(found.iter().cloned().chain([folder.clone(), files.path().into()]));
+            *program = found.map_or(program.clone(), Into::into);
+            if arguments.is_empty() {
+                words.extend(pod.arguments.iter().map(Into::into));
+            }
+        }
+        let prefix = isolation.map(|isolation| {
+            isolation
+                .command_prefix(pod.as_ref().map(|pod| (&*pod.hostname, &*pod.mounts)), &needed)
+        });
+        Ok(Self {
+            prefix: prefix.unwrap_or_default(),
+            words,
+            inherited: inheritance.variables(&setting.allow),
+            environment,
+            folder,
+            network: isolation.map(Isolation::network).cloned().unwrap_or_default(),
+            pod,
+            _files: files,
+        })
+    }
+
+    pub fn command(&self) -> Command {
+        self.in_its_place(&self.words)
+    }
+
+    fn in_its_place(&self, words: &[impl AsRef<OsStr>]) -> Command {
+        let mut words =
+            self.prefix.iter().map(AsRef::as_ref).chain(words.iter().map(AsRef::as_ref));
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.env_clear().envs(self.inherited.iter().cloned());
+        set_environment(command.args(words).current_dir(&self.folder), &self.environment);
+        command
+    }
+
+    pub fn program(&self) -> OsString {
+        self.words.first().cloned().unwrap_or_default()
+    }
+}
+
+impl Probed for Launch {
+    fn network(&self) -> &Network {
+        &self.network
+    }
+
+    async fn exec(&self, words: &[String]) -> Option<bool> {
+        find_program(words.first()?.as_ref(), None)?;
+        let mut command = self.in_its_place(words);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+        Some(command.status().await.ok()?.success())
+    }
+}
+
+fn locate(program: &OsStr, folder: &Path) -> Option<PathBuf> {
+    let is_path = program.as_encoded_bytes().contains(&b'/');
+    find_program(&if is_path { folder.join(program).into() } else { program.to_owned() }, None)
+}
+
+pub(crate) fn cannot_start(program: &OsString, cause: impl std::fmt::Display) -> Error {
+    Error::invalid(
+        format!("cannot start `{}`: {cause}", program.display()),
+        "name an executable, as ./NAME if it is in this folder; use `sh -c` for shell syntax",
+    )
+}
+
+fn no_kubeconfig() -> Error {
+    Error::invalid(
+        format!("the command has {KUBECONFIG}, but there is no cluster"),
+        "pass --kubeconfig FILE, or --local-cluster",
+    )
+}

@@ -1,0 +1,97 @@
+//! Under `--as`: what the subject gets from the pod that it stands in for.
+
+use std::path::{Path, PathBuf};
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use brownout_base::Error;
+use brownout_cluster::stand_in::{Container, Liveness, Mount, Shortfall, StandIn, Volumes};
+use brownout_cluster::{Admin, Fields};
+use brownout_host::process::{Environment, Scratch};
+use brownout_server::{Server, TargetInfo};
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+/// Dropping it stops the updates of its volumes.
+pub(crate) struct Pod {
+    pub hostname: String,
+    pub mounts: Vec<Mount>,
+    pub environment: Environment,
+    pub arguments: Vec<String>,
+    /// The same identity, for a subject that has no place for the in-cluster files.
+    pub kubeconfig: String,
+    pub liveness: Liveness,
+    _updates: AbortOnDropHandle<()>,
+}
+
+impl Pod {
+    /// `apiserver` is the target that the subject is to dial.
+    pub async fn new(
+        stand_in: &StandIn,
+        client: &Admin,
+        apiserver: &TargetInfo,
+        server: &Server,
+        scratch: &Scratch,
+    ) -> Result<Self, Error> {
+        let mut kubeconfig: Value = apiserver
+            .kubeconfig
+            .as_deref()
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
+        let authority = BASE64_STANDARD
+            .decode(kubeconfig.text("/clusters/0/cluster/certificate-authority-data"))
+            .unwrap_or_default();
+        let container = Container::find(client, stand_in).await.map_err(cannot_start)?;
+        let given = container.environment().await.map_err(cannot_start)?;
+        let authority = String::from_utf8_lossy(&authority);
+        let volumes =
+            Volumes::write(&container, scratch.path(), &authority).await.map_err(cannot_start)?;
+        let token = volumes.account().join("token");
+        server.set_token_file(&apiserver.name, &token)?;
+        server.learn_secrets(&given.secrets);
+        server.learn_secrets(std::fs::read_to_string(&token).ok().as_slice());
+        kubeconfig["users"][0]["user"] = json!({"tokenFile": token.display().to_string()});
+        kubeconfig["contexts"][0]["context"]["namespace"] = container.namespace().into();
+
+        let mut environment = vec![("HOSTNAME".into(), container.hostname().into())];
+        environment.extend(given.variables.into_iter().map(|(name, value)| (name, value.into())));
+        let mut mounts = volumes.mounts();
+        mounts.push(Mount {
+            source: hosts_with(container.hostname(), scratch)?,
+            place: "/etc/hosts".into(),
+        });
+        Ok(Self {
+            hostname: container.hostname().into(),
+            mounts,
+            environment,
+            arguments: given.arguments,
+            kubeconfig: kubeconfig.to_string(),
+            liveness: container.liveness(),
+            _updates: AbortOnDropHandle::new(tokio::spawn(volumes.keep_fresh())),
+        })
+    }
+}
+
+/// What client libraries take for being in a cluster.
+pub(crate) fn in_cluster(apiserver: &TargetInfo) -> Environment {
+    let variables = apiserver.endpoints.iter().take(1).flat_map(|endpoint| {
+        let port = endpoint.listen.port().to_string();
+        [("HOST", endpoint.listen.ip().to_string()), ("PORT", port.clone()), ("PORT_HTTPS", port)]
+    });
+    variables.map(|(name, value)| (format!("KUBERNETES_SERVICE_{name}"), value.into())).collect()
+}
+
+fn hosts_with(hostname: &str, scratch: &Scratch) -> Result<PathBuf, Error> {
+    let hosts = std::fs::read(Path::new("/etc/hosts")).unwrap_or_default();
+    scratch.write("hosts", &format!("{}\n127.0.0.1\t{hostname}\n", String::from_utf8_lossy(&hosts)))
+}
+
+fn cannot_start(shortfall: Shortfall) -> Error {
+    let hint = match shortfall {
+        Shortfall::Api(error) => return error.into(),
+        Shortfall::Missing(_) => "--apply a manifest that makes it",
+        Shortfall::Unsupported(_) => "give the value itself, in an overlay or a values file",
+        Shortfall::Disk(_) => "point TMPDIR at a folder with room that you can write to",
+    };
+    Error::environment(format!("the subject cannot start: {shortfall}"), hint)
+}

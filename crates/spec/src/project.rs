@@ -1,0 +1,146 @@
+//! A setting from the project file, and what makes any setting whole.
+
+use std::path::{Path, PathBuf};
+
+use brownout_base::Error;
+use brownout_cluster::{Packaging, Rendering};
+use brownout_host::process::Environment;
+use brownout_project::Project;
+use brownout_project::targets::Targets;
+
+use crate::Setting;
+
+impl Setting {
+    pub fn from_project(path: &Path) -> Result<Self, Error> {
+        let project = Project::read(path)?;
+        let command = match project.command.as_deref().unwrap_or_default() {
+            [line] => shlex::split(line).ok_or_else(|| {
+                project.error(
+                    "command",
+                    "a quote is not closed",
+                    "close it, or write the command as a list",
+                )
+            })?,
+            words => words.to_vec(),
+        };
+        let stand_in = project.stand_in.as_deref().map(str::parse).transpose();
+        let publish =
+            project.publish.iter().flat_map(|ports| ports.iter()).map(|port| port.parse());
+        let allow = project.allow.iter().flat_map(|hosts| hosts.iter()).map(|host| {
+            host.parse()
+                .map_err(|hint| project.error("allow", &format!("`{host}` is no host"), hint))
+        });
+        let setting = Self {
+            allow: allow.collect::<Result<_, _>>()?,
+            env: project.env.clone(),
+            cleanup_timeout: project.cleanup_timeout.map(|timeout| timeout.0),
+            command: command.into_iter().map(Into::into).collect(),
+            folder: project.folder().into(),
+            build: project.build.clone(),
+            targets: Targets {
+                cluster: project.cluster(),
+                endpoints: Vec::new(),
+                config: Some(path.into()),
+            },
+            local_cluster: project.local_cluster,
+            controllers: project.controllers,
+            apply: project.paths(&project.apply),
+            work: project.paths(&project.work),
+            rendering: Rendering {
+                values: project.paths(&project.values),
+                namespace: project.namespace.clone(),
+                stdin: None,
+            },
+            stand_in: stand_in.map_err(|cause: String| {
+                project.error("as", &cause, "name a workload of `apply`")
+            })?,
+            job: project.job,
+            start_when: project.start_when.clone(),
+            isolate: project.isolate.unwrap_or_default(),
+            publish: publish
+                .collect::<Result<_, _>>()
+                .map_err(|hint| project.error("publish", "this is no port", hint))?,
+            of_project: None,
+        };
+        if setting.local_cluster && setting.targets.cluster.is_named() {
+            return Err(project.error(
+                "local-cluster",
+                "the file names another cluster too",
+                "remove `kubeconfig` and `context`, or `local-cluster`",
+            ));
+        }
+        Ok(Self { of_project: Some(Box::new(setting.clone())), ..setting })
+    }
+
+    /// Finds the options that make no sense together.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.command.is_empty() {
+            return Err(Error::invalid(
+                "there is no subject to run",
+                "end the command line with `-- CMD`, or give `command` in brownout.yaml, which `brownout init` writes",
+            ));
+        }
+        let local_only = [
+            ("--apply", !self.apply.is_empty()),
+            ("--as", self.stand_in.is_some()),
+            ("--controllers", self.controllers),
+            ("--allow", !self.allow.is_empty()),
+        ];
+        if let Some((flag, _)) =
+            local_only.iter().find(|(_, is_given)| *is_given && !self.local_cluster)
+        {
+            return Err(Error::invalid(
+                format!("{flag} needs --local-cluster"),
+                "add it, or `local-cluster: true` to the project file",
+            ));
+        }
+        self.variables()?;
+        let is_chart = |path: &PathBuf| matches!(Packaging::of(path), Packaging::Chart(_));
+        let mut paths = self.apply.iter().chain(&self.work);
+        // A path that is missing has a better message of its own.
+        if !self.rendering.values.is_empty()
+            && !paths.any(|path| is_chart(path) || !(path.exists() || path == Path::new("-")))
+        {
+            return Err(Error::invalid(
+                "--values is given, but no Helm chart",
+                "--apply a folder with a Chart.yaml, or a chart's archive",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Those of `--env`, with their values.
+    pub fn variables(&self) -> Result<Environment, Error> {
+        let variable = |(name, value): (&String, &Option<String>)| {
+            if name.is_empty() || name.contains(['=', '\0']) {
+                return Err(Error::invalid(
+                    format!("`{name}` cannot name a variable"),
+                    "write NAME=VALUE",
+                ));
+            }
+            let value = value.clone().map(Into::into).or_else(|| std::env::var_os(name));
+            let unset = || {
+                Error::invalid(
+                    format!("the subject is to get the variable {name}, which is not set"),
+                    format!("export it, or give its value as in --env {name}=VALUE"),
+                )
+            };
+            Ok((name.clone(), value.ok_or_else(unset)?))
+        };
+        self.env.iter().map(variable).collect()
+    }
+
+    /// The files and folders that a run reads.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let named =
+            [&self.apply, &self.work, &self.rendering.values].into_iter().flatten().cloned();
+        // The program, and a script that it may run.
+        let of_command = self
+            .command
+            .iter()
+            .take(2)
+            .map(|word| self.folder.join(word))
+            .filter(|path| path.is_file());
+        named.chain(of_command).chain(self.targets.files()).collect()
+    }
+}
