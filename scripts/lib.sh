@@ -36,6 +36,28 @@ once() {
   "$@" >&2 && echo "$recipe" >"$stamp"
 }
 
+# Starts a command, and keeps its output for `finish`: in_background NAME COMMAND...
+# One runs at a time. It has a process group of its own, so that all of it ends when the script does.
+in_background() {
+  mkdir -p "$tools"
+  say "$1: started, with its output in $tools/$1.log"
+  set -m
+  "${@:2}" </dev/null &>"$tools/$1.log" &
+  set +m
+  background=$!
+  trap 'kill -- "-$background" 2>/dev/null' EXIT
+}
+
+# Waits for that command, and fails with its output if it failed: finish NAME
+finish() {
+  local status=0
+  wait "$background" || status=$?
+  trap - EXIT
+  ((status == 0)) || cat "$tools/$1.log" >&2
+  say "$1: ended with status $status"
+  return "$status"
+}
+
 # conda_environment NAME PACKAGE...
 conda_environment() {
   local name=$1
