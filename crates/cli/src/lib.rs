@@ -10,6 +10,8 @@ mod host;
 mod pods;
 mod profiles;
 mod project;
+#[cfg(test)]
+mod released_flags;
 mod run;
 mod serve;
 mod status;
