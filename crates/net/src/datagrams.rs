@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use socket2::{Domain, SockRef, Type};
 use tokio::net::UdpSocket;
 
-use crate::{Demands, Inbox, Mode, Network, lock, send_all};
+use crate::mode::Demands;
+use crate::{Inbox, Mode, Network, lock, send_all};
 
 const RECEIVE_BUFFER: usize = 4 << 20;
 

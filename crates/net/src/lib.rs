@@ -6,6 +6,7 @@ mod dial_counter;
 #[cfg(target_os = "linux")]
 mod linux;
 mod listener;
+mod mode;
 mod network;
 mod reads;
 mod relay;
@@ -22,6 +23,7 @@ pub use dial_counter::{DialCounter, Transport};
 #[cfg(target_os = "linux")]
 pub use linux::{capture, processes, sandbox};
 pub use listener::{Acceptor, Listener};
+pub use mode::Mode;
 pub use network::Network;
 pub use reads::Reads;
 pub use relay::{Broken, Relay, read_ready, write_all};
@@ -32,39 +34,6 @@ pub use timer::sleep_finely;
 pub use upstream::{Upstream, interface_index, interface_name};
 pub use workers::{next_worker, start_workers};
 
-/// How a listening socket treats newcomers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    #[default]
-    Open,
-    Refusing,
-    Silent,
-}
-
-/// The two reasons for a socket not to be open.
-#[derive(Clone, Copy, Default)]
-struct Demands {
-    fault: Mode,
-    upstream_down: bool,
-}
-
-impl Demands {
-    fn mode(self) -> Mode {
-        if self.fault == Mode::Open && self.upstream_down { Mode::Refusing } else { self.fault }
-    }
-}
-
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The address with plain IPv4 for a mapped one, and with the interface only if it is link-local.
-#[cfg(target_os = "linux")]
-fn zoned(address: std::net::SocketAddr, interface: u32) -> std::net::SocketAddr {
-    match address.ip().to_canonical() {
-        std::net::IpAddr::V6(ip) if ip.is_unicast_link_local() => {
-            std::net::SocketAddrV6::new(ip, address.port(), 0, interface).into()
-        }
-        ip => (ip, address.port()).into(),
-    }
 }

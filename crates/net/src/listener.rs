@@ -11,8 +11,9 @@ use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use crate::mode::Demands;
 use crate::socket::watch_readable;
-use crate::{Demands, Mode, Network, lock, set_silent};
+use crate::{Mode, Network, lock, set_silent};
 
 const BACKLOG: i32 = 4096;
 

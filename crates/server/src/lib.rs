@@ -8,6 +8,7 @@ mod kubeconfig;
 mod metrics;
 mod redact;
 mod server;
+mod settings;
 mod targets;
 
 #[cfg(target_os = "linux")]
@@ -17,4 +18,5 @@ pub use kubeconfig::Kubeconfig;
 pub use metrics::serve_metrics;
 pub use redact::{is_secret_param, redact_by_shape};
 pub use server::{Arming, Server};
-pub use targets::{TargetInfo, TargetPlan, TargetSpec, parse_listen};
+pub use settings::parse_listen;
+pub use targets::{TargetInfo, TargetPlan, TargetSpec};

@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::Journal;
-use crate::targets::parse_listen;
+use crate::settings::{at, listen_address};
 
 const MAX_SCRAPERS: usize = 64;
 
@@ -22,7 +22,7 @@ pub async fn serve_metrics(
     address: &str,
     journal: Arc<Journal>,
 ) -> Result<(SocketAddr, impl Future<Output = ()> + use<>), Error> {
-    let address = parse_listen(address).map_err(|text| Error::in_setting("--metrics", &text))?;
+    let address = listen_address(address).map_err(at("--metrics"))?;
     let cannot_listen = |error| Error::cannot_listen("the metrics server", address, &error);
     let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
     let service = service_fn(move |request| {

@@ -98,16 +98,12 @@ impl Server {
     ) -> Result<TargetInfo, Error> {
         let mut targets = lock(&self.targets);
         if targets.contains_key(name) {
-            return Err(Error::new(
-                Blame::Exists,
-                format!("there is already a target named `{name}`\n  help: choose another name"),
-            ));
+            let cause = format!("there is already a target named `{name}`");
+            return Err(Error::new(Blame::Exists, cause).with_help("choose another name"));
         }
         if targets.len() >= MAX_TARGETS {
-            return Err(Error::new(
-                Blame::Limit,
-                format!("there are {MAX_TARGETS} targets, which is the limit\n  help: remove one"),
-            ));
+            let cause = format!("there are {MAX_TARGETS} targets, which is the limit");
+            return Err(Error::new(Blame::Limit, cause).with_help("remove one"));
         }
         let target = start(&self.engine)?;
         lock(&self.redactor).learn(&target.info.name, &target.secrets);
@@ -162,25 +158,17 @@ impl Server {
         let profile = loaded.profile();
         let targets = lock(&self.targets);
         let named = profile.target_names();
-        if let Err(error) = loaded
-            .check_targets(&targets.values().map(|target| target.shape.clone()).collect::<Vec<_>>())
-        {
-            let is_missing = named.iter().any(|name| !targets.contains_key(*name));
-            return Err(if is_missing {
-                Error::from(error).blaming(Blame::NotFound)
-            } else {
-                error.into()
-            });
-        }
+        let shapes: Vec<_> = targets.values().map(|target| target.shape.clone()).collect();
+        let is_missing = named.iter().any(|name| !targets.contains_key(*name));
+        let blame = if is_missing { Blame::NotFound } else { Blame::Invalid };
+        loaded.check_targets(&shapes).map_err(|error| Error::from(error).blaming(blame))?;
         let armed = self.engine.armed_rule_counts();
         if armed.len() >= MAX_ARMED_RUNS
             || armed.iter().sum::<usize>() + profile.faults.len() > MAX_ARMED_RULES
         {
             let limits = format!("{MAX_ARMED_RUNS} profiles and {MAX_ARMED_RULES} rules");
-            return Err(Error::new(
-                Blame::Limit,
-                format!("at most {limits} can be armed at once\n  help: clear those that are done"),
-            ));
+            let cause = format!("at most {limits} can be armed at once");
+            return Err(Error::new(Blame::Limit, cause).with_help("clear those that are done"));
         }
         let watched = targets.keys().filter(|name| {
             arming.supervised
@@ -239,13 +227,8 @@ impl Server {
 }
 
 fn unknown_target(name: &str, targets: &BTreeMap<String, Target>) -> Error {
-    Error::new(
-        Blame::NotFound,
-        format!(
-            "there is no target named `{name}`\n  help: {}",
-            suggest(name, &targets.keys().collect::<Vec<_>>())
-        ),
-    )
+    Error::new(Blame::NotFound, format!("there is no target named `{name}`"))
+        .with_help(suggest(name, &targets.keys().collect::<Vec<_>>()))
 }
 
 async fn keep_time(engine: Engine, origin: Instant) {

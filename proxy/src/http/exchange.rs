@@ -9,7 +9,7 @@ use brownout_journal::{Call, Reply};
 use brownout_rules::Flow;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::header::{AUTHORIZATION, USER_AGENT};
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use serde_json::Value;
@@ -66,8 +66,7 @@ impl Exchange {
     /// Gets a JSON document from the upstream as this caller, with no faults and no journal.
     pub async fn look_up(&self, path: &str) -> Result<Value, BoxError> {
         let route = &self.session.route;
-        let mut request =
-            Request::get(format!("{}{path}", route.path_prefix)).header(USER_AGENT, "brownout");
+        let mut request = route.own_get(path);
         for (name, value) in &self.head.headers {
             if name == AUTHORIZATION || name.as_str().starts_with("impersonate-") {
                 request = request.header(name, value);

@@ -69,20 +69,13 @@ impl Handshakes {
         };
         self.liveness.expect_answer(link.flow());
         let liveness = self.liveness.clone();
+        let Client { io: client, is_h2, certificate } = client;
         let Some(origination) = &self.route.origination else {
-            return Ok(Legs {
-                client: client.io,
-                upstream: Box::new(upstream),
-                is_h2: client.is_h2,
-                identity: None,
-                liveness,
-            });
+            let upstream = Box::new(upstream);
+            return Ok(Legs { client, upstream, is_h2, identity: None, liveness });
         };
-        let identity = client
-            .certificate
-            .as_ref()
-            .and_then(|certificate| origination.identity_for(certificate));
-        let protocols = [if client.is_h2 { H2 } else { HTTP1 }];
+        let identity = certificate.and_then(|certificate| origination.identity_for(&certificate));
+        let protocols = [if is_h2 { H2 } else { HTTP1 }];
         let connected = timeout(
             HANDSHAKE_TIMEOUT,
             origination.connect(upstream, &protocols, identity.as_ref()),
@@ -94,17 +87,11 @@ impl Handshakes {
                 self.report_distrust(link, &error);
                 Ending::upstream_failed(error)
             })?;
-        if client.is_h2 && upstream.get_ref().1.alpn_protocol() != Some(H2) {
+        if is_h2 && upstream.get_ref().1.alpn_protocol() != Some(H2) {
             *lock(&self.upstream_has_h2) = Some(false);
             return Err(Ending::upstream_failed("it does not speak HTTP/2"));
         }
-        Ok(Legs {
-            client: client.io,
-            upstream: Box::new(upstream),
-            is_h2: client.is_h2,
-            identity,
-            liveness,
-        })
+        Ok(Legs { client, upstream: Box::new(upstream), is_h2, identity, liveness })
     }
 
     /// Asks once, on a connection of its own, so that clients are offered what the upstream offers.

@@ -11,8 +11,6 @@ use brownout_journal::Event;
 use brownout_profiles::{Address, Protocol};
 use brownout_rules::{Flow, TargetHandle};
 use bytes::Bytes;
-use http::Request;
-use http::header::USER_AGENT;
 use tokio::time::{sleep, timeout};
 
 use super::{HttpRoute, fetch};
@@ -95,9 +93,9 @@ impl Liveness {
 
     async fn probe(&self) -> Probed {
         let Some(route) = self.route.upgrade() else { return Probed::Removed };
-        let request =
-            Request::get(format!("{}/version", route.path_prefix)).header(USER_AGENT, "brownout");
-        let Ok(request) = request.body(Bytes::new()) else { return Probed::Removed };
+        let Ok(request) = route.own_get("/version").body(Bytes::new()) else {
+            return Probed::Removed;
+        };
         let is_refusal = |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
         match timeout(PROBE_TIMEOUT, fetch(&route, request)).await {
             Err(_) => Probed::Silent,

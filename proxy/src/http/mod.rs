@@ -49,6 +49,11 @@ impl HttpRoute {
             memory: Arc::default(),
         })
     }
+
+    /// Begins a request of Brownout's own, for [`fetch`].
+    pub fn own_get(&self, path: &str) -> ::http::request::Builder {
+        ::http::Request::get(format!("{}{path}", self.path_prefix)).header("user-agent", "brownout")
+    }
 }
 
 /// A byte stream, with or without TLS.

@@ -45,12 +45,8 @@ fn response(
 }
 
 pub(crate) fn add_server_headers(headers: &mut HeaderMap) {
-    let hex = |digits: usize| -> String {
-        std::iter::repeat_with(|| fastrand::digit(16)).take(digits).collect()
-    };
-    if let Ok(audit_id) =
-        format!("{}-{}-4{}-8{}-{}", hex(8), hex(4), hex(3), hex(3), hex(12)).try_into()
-    {
+    let audit_id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_ne_bytes()).into_uuid();
+    if let Ok(audit_id) = audit_id.to_string().try_into() {
         headers.insert("audit-id", audit_id);
     }
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brownout_base::lock;
+use brownout_base::{Error, lock};
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -24,7 +24,7 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 const LOOPBACK_CLIENT: &str = "apiserver-loopback-client";
 
 /// A bootstrap may make its authority long after the capture has begun.
-pub type AuthoritySource = Arc<dyn Fn() -> Result<Arc<NodeAuthority>, String> + Send + Sync>;
+pub type AuthoritySource = Arc<dyn Fn() -> Result<Arc<NodeAuthority>, Error> + Send + Sync>;
 
 /// For one server.
 pub struct NodePlane {
@@ -70,11 +70,12 @@ impl NodePlane {
         }
     }
 
-    async fn plane(&self, hello: &Hello) -> Result<Option<Arc<HttpPlane>>, String> {
+    async fn plane(&self, hello: &Hello) -> Result<Option<Arc<HttpPlane>>, Error> {
         if let Some(known) = lock(&self.planes).get(hello) {
             return Ok(known.clone());
         }
-        let mut route = HttpRoute::transparent(self.server).ok_or("its address is unusable")?;
+        let mut route = HttpRoute::transparent(self.server)
+            .ok_or_else(|| Error::internal("its address is unusable"))?;
         route.memory = self.memory.clone();
         if let Hello::Tls(name) = hello {
             let certificate = Origination::certificate_of(&route.upstream, name).await?;
@@ -102,7 +103,7 @@ impl Plane for NodePlane {
             let cause = match self.plane(&hello).await {
                 Ok(Some(plane)) => return plane.serve(client, upstream).await,
                 Ok(None) => "its certificate is not from the authority in --pki".into(),
-                Err(cause) => cause,
+                Err(error) => error.cause().to_owned(),
             };
             client
                 .flow()

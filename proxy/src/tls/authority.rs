@@ -6,8 +6,6 @@ use rcgen::{
 };
 use time::{Duration, OffsetDateTime};
 
-use super::Identity;
-
 const LIFETIME: Duration = Duration::days(365);
 /// For clients whose clocks run behind.
 const BACKDATED: Duration = Duration::days(2);
@@ -17,12 +15,6 @@ pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 pub struct PemPair {
     pub certificate: String,
     pub key: String,
-}
-
-impl PemPair {
-    pub fn identity(&self) -> Result<Identity, String> {
-        Identity::from_pem(&self.certificate, &self.key)
-    }
 }
 
 impl Authority {

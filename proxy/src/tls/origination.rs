@@ -4,6 +4,7 @@
 use std::io;
 use std::sync::{Arc, OnceLock};
 
+use brownout_base::Error;
 use brownout_net::Upstream;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -52,10 +53,7 @@ pub struct Origination {
 
 impl Origination {
     /// Each caller is represented by a twin of its own certificate. The caller checks the server's names, on the server's twin.
-    pub(crate) fn of_node(
-        server_name: &str,
-        authority: Arc<NodeAuthority>,
-    ) -> Result<Self, String> {
+    pub(crate) fn of_node(server_name: &str, authority: Arc<NodeAuthority>) -> Result<Self, Error> {
         let mut origination = Self::new(server_name, Trust::Anyone, None)?;
         let trusted = authority.certificates();
         let verifier = Verifier {
@@ -71,7 +69,7 @@ impl Origination {
     pub(crate) async fn certificate_of(
         upstream: &Upstream,
         server_name: &str,
-    ) -> Result<CertificateDer<'static>, String> {
+    ) -> Result<CertificateDer<'static>, Error> {
         let mut origination = Self::new(server_name, Trust::Anyone, None)?;
         let verifier = Arc::new(Verifier::default());
         origination.anonymous.dangerous().set_certificate_verifier(verifier.clone());
@@ -79,16 +77,16 @@ impl Origination {
         let outcome = tokio::time::timeout(std::time::Duration::from_secs(30), probe)
             .await
             .unwrap_or_else(|elapsed| Err(elapsed.into()));
-        verifier
-            .first_seen
-            .get()
-            .cloned()
-            .ok_or_else(|| outcome.err().map(|error| error.to_string()).unwrap_or_default())
+        let cause = outcome.err().map(|error| error.to_string()).unwrap_or_default();
+        verifier.first_seen.get().cloned().ok_or_else(|| Error::internal(cause))
     }
 
-    pub fn new(server_name: &str, trust: Trust, loan: Option<Loan>) -> Result<Self, String> {
+    pub fn new(server_name: &str, trust: Trust, loan: Option<Loan>) -> Result<Self, Error> {
         let name = ServerName::try_from(server_name.to_owned()).map_err(|_| {
-            format!("`{server_name}` is not a server name; give a DNS name or an IP address")
+            Error::invalid(
+                format!("`{server_name}` is not a server name"),
+                "give a DNS name or an IP address",
+            )
         })?;
         let trusted = match trust {
             Trust::Authorities(authorities) => Some(authorities),
@@ -101,7 +99,7 @@ impl Origination {
         });
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?;
+            .map_err(Error::internal)?;
         let mut anonymous =
             builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
         // A resumed session would carry one caller's identity over to the next.
@@ -147,12 +145,6 @@ impl Origination {
         // rustls asks for 4 KiB at a time.
         let socket = BufReader::with_capacity(READ_BYTES, socket);
         TlsConnector::from(Arc::new(config)).connect(self.name.clone(), socket).await
-    }
-}
-
-impl Identity {
-    pub(crate) fn common_name(&self) -> Option<String> {
-        self.subject().map(|(_, name)| name)
     }
 }
 

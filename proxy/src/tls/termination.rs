@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use brownout_base::Error;
 use brownout_profiles::faults::CertificateFlaw;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
@@ -10,7 +11,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
 
-use super::{Authority, Certificates, H2, HTTP1, Identity, provider};
+use super::{Authority, Certificates, H2, HTTP1, Identity, PemPair, provider};
 
 /// Which callers may connect.
 pub enum Callers {
@@ -33,7 +34,7 @@ pub struct Termination {
 
 impl Termination {
     /// Serves the user's own certificate.
-    pub fn given(identity: Identity, callers: Callers) -> Result<Self, String> {
+    pub fn given(identity: Identity, callers: Callers) -> Result<Self, Error> {
         let builder = |authorities: Certificates| {
             WebPkiClientVerifier::builder_with_provider(authorities.roots(), provider())
         };
@@ -43,8 +44,8 @@ impl Termination {
             Callers::Optional(authorities) => builder(authorities).allow_unauthenticated().build(),
             Callers::Required(authorities) => builder(authorities).build(),
         };
-        let verifier =
-            verifier.map_err(|error| format!("{error}; give the authority's own certificate"))?;
+        let verifier = verifier
+            .map_err(|error| Error::invalid(error, "give the authority's own certificate"))?;
         let configs =
             [config(&verifier, identity.clone(), false)?, config(&verifier, identity, true)?];
         Ok(Self {
@@ -56,10 +57,10 @@ impl Termination {
     }
 
     /// Serves a certificate for `hosts` from `authority`, which also verifies callers that have one.
-    pub fn issued(authority: Authority, hosts: Vec<String>) -> Result<Self, String> {
+    pub fn issued(authority: Authority, hosts: Vec<String>) -> Result<Self, Error> {
         let callers =
             Callers::Optional(Certificates::from_pem(authority.certificate_pem().as_bytes())?);
-        let given = Self::given(authority.issue_server(&hosts)?.identity()?, callers)?;
+        let given = Self::given(identity_of(authority.issue_server(&hosts))?, callers)?;
         Ok(Self { hosts, authority: Some(authority), ..given })
     }
 
@@ -76,10 +77,10 @@ impl Termination {
         &self,
         flaw: CertificateFlaw,
         offer_h2: bool,
-    ) -> Result<Arc<ServerConfig>, String> {
+    ) -> Result<Arc<ServerConfig>, Error> {
         let pair = match (flaw, &self.authority) {
             (CertificateFlaw::UnknownAuthority, _) => {
-                Authority::new("an unknown authority")?.issue_server(&self.hosts)
+                Authority::new("an unknown authority").and_then(|it| it.issue_server(&self.hosts))
             }
             (CertificateFlaw::Expired, Some(authority)) => {
                 authority.issue_expired_server(&self.hosts)
@@ -89,18 +90,23 @@ impl Termination {
             }
             (_, None) => Err("there is no authority to sign with".into()),
         };
-        config(&self.verifier, pair?.identity()?, offer_h2)
+        config(&self.verifier, identity_of(pair)?, offer_h2)
     }
+}
+
+fn identity_of(issued: Result<PemPair, String>) -> Result<Identity, Error> {
+    let PemPair { certificate, key } = issued.map_err(Error::internal)?;
+    Identity::from_pem(&certificate, &key)
 }
 
 fn config(
     verifier: &Arc<dyn ClientCertVerifier>,
     identity: Identity,
     offer_h2: bool,
-) -> Result<Arc<ServerConfig>, String> {
+) -> Result<Arc<ServerConfig>, Error> {
     let builder = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?;
+        .map_err(Error::internal)?;
     let mut config =
         builder.with_client_cert_verifier(verifier.clone()).with_cert_resolver(Arc::new(identity));
     config.alpn_protocols = offer_h2

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use brownout_base::lock;
+use brownout_base::{Error, lock};
 use rcgen::{KeyPair, PublicKeyData};
 use rustls::SignatureScheme;
 use rustls::pki_types::CertificateDer;
@@ -26,8 +26,9 @@ pub struct NodeAuthority {
 }
 
 impl NodeAuthority {
-    pub fn new(authority: Identity) -> Result<Arc<Self>, String> {
-        Ok(Arc::new(Self { authority, key: super::authority::new_key()?, twins: Mutex::default() }))
+    pub fn new(authority: Identity) -> Result<Arc<Self>, Error> {
+        let key = super::authority::new_key().map_err(Error::internal)?;
+        Ok(Arc::new(Self { authority, key, twins: Mutex::default() }))
     }
 
     pub(super) fn certificates(&self) -> Certificates {

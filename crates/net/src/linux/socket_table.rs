@@ -4,7 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 
 use super::netlink::{self, Netlink, field, find};
-use crate::{Network, Transport, zoned};
+use super::zoned;
+use crate::{Network, Transport};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const SOCK_DESTROY: u16 = 21;

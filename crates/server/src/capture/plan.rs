@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use brownout_base::Error;
-use brownout_profiles::{Certificates, Protocol, TargetShape, is_valid_name, suggest};
+use brownout_profiles::{Certificates, Protocol, TargetShape};
 use brownout_proxy::AuthoritySource;
 use brownout_proxy::tls::{Identity, NodeAuthority};
 
+use crate::settings::{self, at, target_name};
 use crate::targets::Pem;
 
 /// A server's authority in kubeadm's layout, and what it speaks inside TLS.
@@ -41,26 +42,26 @@ impl CapturePlan {
             .iter()
             .flat_map(|item| if item == "defaults" { defaults.to_vec() } else { vec![item.trim()] })
         {
-            plan.add(item).map_err(|text| Error::in_setting(format!("--capture {item}"), &text))?;
+            plan.add(item).map_err(at(format!("--capture {item}")))?;
         }
         pki.map_or(Ok(()), |folder| plan.terminate(folder)).map(|()| plan)
     }
 
-    fn add(&mut self, item: &str) -> Result<(), String> {
+    fn add(&mut self, item: &str) -> Result<(), Error> {
         let (name, port, protocol) = parse(item)?;
         let taken: Vec<_> = self.targets.iter().flat_map(|target| &target.ports).collect();
         if taken.contains(&&port) {
-            return Err(format!("port {port} is named twice; give each port one name"));
+            let cause = format!("port {port} is named twice");
+            return Err(Error::invalid(cause, "give each port one name"));
         }
         if taken.len() == MAX_PORTS {
-            return Err(format!("that is over the limit of {MAX_PORTS} ports; capture fewer"));
+            let cause = format!("that is over the limit of {MAX_PORTS} ports");
+            return Err(Error::invalid(cause, "capture fewer"));
         }
         match self.targets.iter_mut().find(|target| target.name == name) {
             Some(target) if target.protocol != protocol => {
-                return Err(format!(
-                    "`{name}` has the protocol `{}`; give all of its ports the same",
-                    target.protocol
-                ));
+                let cause = format!("`{name}` has the protocol `{}`", target.protocol);
+                return Err(Error::invalid(cause, "give all of its ports the same"));
             }
             Some(target) => target.ports.push(port),
             None => self.targets.push(CapturedTarget {
@@ -110,10 +111,7 @@ impl CapturePlan {
             target.protocol = protocol;
             target.authority = Some(Arc::new(move || match known.get() {
                 Some(authority) => Ok(authority.clone()),
-                None => match read_authority(&stem) {
-                    Ok((authority, _)) => Ok(known.get_or_init(|| authority).clone()),
-                    Err(error) => Err(error.to_string().lines().next().unwrap_or_default().into()),
-                },
+                None => read_authority(&stem).map(|(read, _)| known.get_or_init(|| read).clone()),
             }));
         }
         if self.targets.iter().all(|target| target.authority.is_none()) {
@@ -155,40 +153,26 @@ fn read_authority(stem: &Path) -> Result<(Arc<NodeAuthority>, Vec<String>), Erro
         .map(|path| Pem::read(format!("--pki {}", path.display()), &path));
     let chain = certificate?.certificates()?;
     let key = key?;
-    let authority = Identity::new(chain, &key.bytes)
-        .and_then(NodeAuthority::new)
-        .map_err(|text| Error::in_setting(&key.place, &text))?;
+    let authority =
+        Identity::new(chain, &key.bytes).and_then(NodeAuthority::new).map_err(at(&key.place))?;
     Ok((authority, key.spellings().into()))
 }
 
-fn parse(item: &str) -> Result<(&str, u16, Protocol), String> {
+fn parse(item: &str) -> Result<(&str, u16, Protocol), Error> {
     let (name, value) =
         item.split_once('=').map_or((item, None), |(name, value)| (name, Some(value)));
-    if !is_valid_name(name) {
-        return Err(format!(
-            "`{name}` cannot name a target; use at most 63 letters, digits, - and _"
-        ));
-    }
+    let name = target_name(name)?;
     let usual = if name == "dns" { Protocol::Dns } else { Protocol::Tcp };
     let Some(value) = value else {
         let known = DEFAULTS.iter().find(|(known, ..)| *known == name);
         return known
             .map(|(_, port, _)| (name, *port, usual))
-            .ok_or_else(|| format!("it has no usual port; write {name}=PORT"));
+            .ok_or_else(|| Error::invalid("it has no usual port", format!("write {name}=PORT")));
     };
     let (port, protocol) = value.split_once('/').unwrap_or((value, usual.name()));
-    let port = port
-        .parse()
-        .ok()
-        .filter(|port| *port != 0)
-        .ok_or_else(|| format!("`{port}` is not a port; give a number from 1 to 65535"))?;
-    let names: Vec<_> = Protocol::ALL.iter().map(|known| known.name()).collect();
-    let found = Protocol::ALL.iter().find(|known| known.name() == protocol);
-    Ok((
-        name,
-        port,
-        *found.ok_or_else(|| {
-            format!("unknown protocol `{protocol}`; {}", suggest(protocol, &names))
-        })?,
-    ))
+    let Ok(port @ 1..) = port.parse::<u16>() else {
+        let cause = format!("`{port}` is not a port");
+        return Err(Error::invalid(cause, "give a number from 1 to 65535"));
+    };
+    Ok((name, port, settings::protocol(protocol)?))
 }

@@ -44,10 +44,8 @@ fn load(request: &v1::ApplyRequest) -> Result<LoadedProfile, Error> {
     let (source, text) = match &request.profile {
         Some(Profile::Builtin(name)) => {
             let unknown = |hint| {
-                Error::new(
-                    Blame::NotFound,
-                    format!("there is no built-in profile named `{name}`\n  help: {hint}"),
-                )
+                let cause = format!("there is no built-in profile named `{name}`");
+                Error::new(Blame::NotFound, cause).with_help(hint)
             };
             (name.as_str(), library::find(name).map_err(unknown)?)
         }

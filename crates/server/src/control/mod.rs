@@ -20,7 +20,9 @@ use brownout_proto::v1::control_server::ControlServer;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use socket::Socket;
+use tonic::service::InterceptorLayer;
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
+use tower::util::{MapRequestLayer, MapResponseLayer};
 
 use crate::Server;
 use crate::targets::{Pem, identity};
@@ -71,7 +73,9 @@ pub async fn listen(options: Options, server: Arc<Server>) -> Result<Listening, 
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let router = builder
-        .layer(guard::GuardLayer::new(options.token))
+        .layer(MapRequestLayer::new(guard::mark_if_open))
+        .layer(InterceptorLayer::new(guard::require_token(options.token)))
+        .layer(MapResponseLayer::new(guard::correct_status))
         .add_service(
             ControlServer::new(service::Service::new(server))
                 .max_decoding_message_size(MAX_MESSAGE_BYTES),

@@ -10,7 +10,7 @@ use tokio::net::UnixSocket;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::server::TcpIncoming;
 
-use crate::targets::parse_listen;
+use crate::settings::{at, fix_of, listen_address};
 
 pub(super) enum Socket {
     Tcp(TcpIncoming, SocketAddr),
@@ -38,8 +38,9 @@ impl Socket {
                 ),
             });
         }
-        let address = parse_listen(address)
-            .map_err(|text| Error::in_setting("--control", &format!("{text}, or unix:PATH")))?;
+        let address = listen_address(address).map_err(at("--control")).map_err(|error| {
+            Error::invalid(error.cause(), format!("{}, or unix:PATH", fix_of(&error)))
+        })?;
         if !address.ip().to_canonical().is_loopback() && !authenticates {
             return Err(Error::invalid(
                 format!("--control {address} would let anyone on the network inject faults"),

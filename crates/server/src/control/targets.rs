@@ -4,7 +4,8 @@ use brownout_base::Error;
 use brownout_profiles::Protocol;
 use brownout_proto::v1;
 
-use crate::targets::{EndpointPlan, Pem, TlsSettings, parse_listen};
+use crate::settings::{at, listen_address};
+use crate::targets::{Pem, TlsSettings};
 use crate::{Kubeconfig, TargetPlan};
 
 pub(super) async fn plan(request: v1::AddTargetRequest) -> Result<TargetPlan, Error> {
@@ -35,16 +36,8 @@ pub(super) async fn plan(request: v1::AddTargetRequest) -> Result<TargetPlan, Er
     let mut plan = TargetPlan::new(&name, protocol.unwrap_or_default(), "name")?;
     let tls = tls_settings(request.tls.unwrap_or_default());
     for (index, endpoint) in request.endpoints.iter().enumerate() {
-        plan.add(
-            EndpointPlan::new(
-                plan.protocol,
-                filled(&endpoint.listen),
-                &endpoint.upstream,
-                &tls,
-                &format!("endpoints[{index}]"),
-            )?,
-            &tls,
-        )?;
+        let place = format!("endpoints[{index}]");
+        plan.add_endpoint(filled(&endpoint.listen), &endpoint.upstream, &tls, &place)?;
     }
     Ok(plan)
 }
@@ -65,13 +58,8 @@ async fn from_kubeconfig(
             "beside it, set at most one endpoint's `listen`",
         ));
     }
-    let listen = request
-        .endpoints
-        .first()
-        .and_then(|endpoint| filled(&endpoint.listen))
-        .map(parse_listen)
-        .transpose();
-    let listen = listen.map_err(|text| Error::in_setting("listen", &text))?;
+    let listen = request.endpoints.first().and_then(|endpoint| filled(&endpoint.listen));
+    let listen = listen.map(listen_address).transpose().map_err(at("listen"))?;
     let plan = Kubeconfig::from_bytes(&request.kubeconfig)?
         .plan(name, filled(&request.context), listen)
         .await?;

@@ -15,6 +15,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::file::{Cluster, Exec};
+use crate::settings::at;
 use crate::targets::Pem;
 
 /// Long enough to log in through a browser.
@@ -141,8 +142,6 @@ impl Credential {
     pub fn identity(&self, plugin: &Plugin) -> Result<Option<Identity>, Error> {
         let identity = (!self.client_certificate_data.is_empty())
             .then(|| Identity::from_pem(&self.client_certificate_data, &self.client_key_data));
-        identity.transpose().map_err(|text| {
-            Error::in_setting(format!("{}: the plugin's answer", plugin.place), &text)
-        })
+        identity.transpose().map_err(at(format!("{}: the plugin's answer", plugin.place)))
     }
 }

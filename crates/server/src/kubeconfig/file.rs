@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -33,7 +34,7 @@ pub(super) struct Cluster {
     pub certificate_authority_data: String,
     pub proxy_url: String,
     pub disable_compression: Option<bool>,
-    pub extensions: Vec<serde_json::Value>,
+    pub extensions: Vec<Value>,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -91,4 +92,31 @@ pub(super) struct Exec {
 pub(super) struct Variable {
     pub name: String,
     pub value: String,
+}
+
+/// A kubeconfig of one context, in JSON. Every client reads that as YAML, and no name in it can be mistaken for a number.
+pub(super) fn render(
+    name: &str,
+    context: &Context,
+    cluster: &Cluster,
+    user: Option<&User>,
+) -> String {
+    let user = user.map(|user| json!({"name": context.user, "user": without_blanks(user)}));
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": context.cluster, "cluster": without_blanks(cluster)}],
+        "users": user.as_slice(),
+        "contexts": [{"name": name, "context": without_blanks(context)}],
+        "current-context": name,
+    });
+    format!("{config:#}\n")
+}
+
+fn without_blanks(entry: &impl Serialize) -> Value {
+    let mut fields = json!(entry);
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|_, value| ![Value::Null, json!(""), json!([]), json!({})].contains(value));
+    }
+    fields
 }

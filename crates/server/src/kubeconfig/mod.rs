@@ -5,6 +5,7 @@ mod exec;
 mod file;
 mod narrow;
 mod target;
+mod user;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use brownout_base::Error;
 use brownout_profiles::document::{Document, DocumentError, Format};
 use brownout_profiles::suggest;
-use file::{File, Named};
+use file::{Context, File, Named};
 
 const FORMAT: Format = Format { max_bytes: 16 << 20, secret: true, strict: false };
 
@@ -31,6 +32,13 @@ struct Entry<'a> {
     source: &'a Source,
     path: String,
     item: &'a Named,
+}
+
+/// A context, and what it names.
+struct Selection<'a> {
+    context: &'a Named,
+    cluster: Entry<'a>,
+    user: Option<Entry<'a>>,
 }
 
 impl Kubeconfig {
@@ -69,6 +77,17 @@ impl Kubeconfig {
 
     pub fn has_users(&self) -> bool {
         self.0.iter().any(|source| !source.file.users.is_empty())
+    }
+
+    fn select(&self, wanted: Option<&str>) -> Result<Selection<'_>, Error> {
+        let context = self.context(wanted)?;
+        let Context { cluster, user, .. } = &context.item.context;
+        let find_user = || self.find("user", |file| &file.users, user, Some(&context));
+        Ok(Selection {
+            context: context.item,
+            cluster: self.find("cluster", |file| &file.clusters, cluster, Some(&context))?,
+            user: (!user.is_empty()).then(find_user).transpose()?,
+        })
     }
 
     fn context(&self, wanted: Option<&str>) -> Result<Entry<'_>, Error> {

@@ -1,29 +1,21 @@
 //! From a context to a target.
-//!
-//! Tokens stay with the clients and pass through. A client certificate stays with Brownout, and
-//! the clients get one of Brownout's own that entitles them to it.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use brownout_base::{Error, cause_and_fix};
+use brownout_base::Error;
 use brownout_profiles::{Address, Protocol};
 use brownout_proxy::tls::{
-    Authority, Borrowers, Certificates, Identity, Loan, Origination, Termination, Trust,
+    Authority, Borrowers, Certificates, Loan, Origination, Termination, Trust,
 };
-use brownout_proxy::{HttpRoute, fetch, is_distrust};
-use http::{Request, Uri};
+use http::Uri;
 
 use super::client::ClientConfig;
-use super::exec::Plugin;
 use super::file::User;
-use super::{Entry, Kubeconfig};
-use crate::TargetPlan;
-use crate::targets::{EndpointPlan, Pem, TokenFile, identity};
-
-const REACH_TIMEOUT: Duration = Duration::from_secs(10);
+use super::{Entry, Kubeconfig, Selection};
+use crate::settings::fix_of;
+use crate::targets::{EndpointPlan, Pem, TargetPlan};
 
 impl Kubeconfig {
     /// Runs the user's exec plugin, if there is one, but does not contact the cluster.
@@ -33,13 +25,7 @@ impl Kubeconfig {
         context: Option<&str>,
         listen: Option<SocketAddr>,
     ) -> Result<TargetPlan, Error> {
-        let context = self.context(context)?;
-        let names = &context.item.context;
-        let cluster =
-            self.find("cluster", |file| &file.clusters, &names.cluster, Some(&context))?;
-        let user = (!names.user.is_empty())
-            .then(|| self.find("user", |file| &file.users, &names.user, Some(&context)))
-            .transpose()?;
+        let Selection { context, cluster, user } = self.select(context)?;
         let (mut endpoint, is_tls) = cluster.endpoint(listen)?;
         let authorities = cluster.pem(
             "certificate-authority",
@@ -51,12 +37,8 @@ impl Kubeconfig {
             Some(user) => user.credentials(&cluster, authorities.as_ref(), &mut plan).await?,
             None => (User::default(), None),
         };
-        let mut client = ClientConfig::new(
-            context.item,
-            &cluster.item.cluster,
-            user,
-            &endpoint.route.path_prefix,
-        );
+        let mut client =
+            ClientConfig::new(context, &cluster.item.cluster, user, &endpoint.route.path_prefix);
         if is_tls {
             let authority = Authority::new("Brownout").map_err(Error::internal)?;
             let pass = identity
@@ -67,8 +49,7 @@ impl Kubeconfig {
             let holder = pass
                 .as_ref()
                 .map(|pass| Certificates::from_pem(pass.certificate.as_bytes()))
-                .transpose()
-                .map_err(Error::internal)?;
+                .transpose()?;
             let loan = identity
                 .zip(holder)
                 .map(|(identity, holder)| Loan { identity, borrowers: Borrowers::Holder(holder) });
@@ -84,48 +65,11 @@ impl Kubeconfig {
                 "::1".into(),
                 endpoint.route.listen.ip().to_string(),
             ];
-            endpoint.route.termination =
-                Some(Termination::issued(authority, hosts.into()).map_err(Error::internal)?);
+            endpoint.route.termination = Some(Termination::issued(authority, hosts.into())?);
         }
         plan.endpoints = vec![endpoint];
         plan.client = Some(Box::new(|listen, token_file| client.render(listen, token_file)));
         Ok(plan)
-    }
-}
-
-impl TargetPlan {
-    /// A request of Brownout's own, as the kubeconfig's user.
-    pub async fn get(
-        &self,
-        path: &str,
-    ) -> Result<http::Response<bytes::Bytes>, Box<dyn std::error::Error + Send + Sync>> {
-        let route = self.route().ok_or("the target has no endpoint")?;
-        let mut request =
-            Request::get(format!("{}{path}", route.path_prefix)).header("user-agent", "brownout");
-        if !self.token.is_empty() {
-            request = request.header("authorization", format!("Bearer {}", self.token.trim()));
-        }
-        fetch(route, request.body(bytes::Bytes::new())?).await
-    }
-
-    /// Fails unless the cluster answers, with a certificate that the kubeconfig trusts.
-    pub async fn check_reachable(&self) -> Result<(), Error> {
-        let Some(HttpRoute { authority, .. }) = self.route() else { return Ok(()) };
-        let error = match tokio::time::timeout(REACH_TIMEOUT, self.get("/version")).await {
-            Ok(Ok(_)) => return Ok(()),
-            Ok(Err(error)) => error,
-            Err(_) => format!("no answer in {} s", REACH_TIMEOUT.as_secs()).into(),
-        };
-        Err(match is_distrust(&*error) {
-            true => Error::invalid(
-                format!("the kubeconfig does not trust the cluster at {authority}: {error}"),
-                "check `certificate-authority`, or set `tls-server-name` to a name on the server's certificate",
-            ),
-            false => Error::environment(
-                format!("cannot reach the cluster at {authority}: {error}"),
-                "start it, or choose another with --kubeconfig and --context",
-            ),
-        })
     }
 }
 
@@ -164,7 +108,7 @@ impl Entry<'_> {
         let has_port = address.port.is_some();
         address.port.get_or_insert(if is_tls { 443 } else { 80 });
         let mut endpoint = EndpointPlan::plain(listen, address)
-            .map_err(|text| self.parser_error("server", &text))?;
+            .map_err(|error| self.error("server", error.cause(), fix_of(&error)))?;
         endpoint.route.path_prefix = url.path().trim_end_matches('/').to_owned();
         if let Some(authority) = url.authority().filter(|_| !has_port) {
             endpoint.route.authority = authority.clone();
@@ -190,79 +134,11 @@ impl Entry<'_> {
             cluster.tls_server_name.clone()
         };
         Origination::new(&name, trust, loan)
-            .map_err(|text| self.parser_error("tls-server-name", &text))
-    }
-
-    /// The user as clients should have it, and the certificate that is kept from them.
-    async fn credentials(
-        &self,
-        cluster: &Entry<'_>,
-        authorities: Option<&Pem>,
-        plan: &mut TargetPlan,
-    ) -> Result<(User, Option<Identity>), Error> {
-        let mut user = self.item.user.clone();
-        let take = std::mem::take::<String>;
-        let certificate = self.pem(
-            "client-certificate",
-            &take(&mut user.client_certificate),
-            &take(&mut user.client_certificate_data),
-        )?;
-        let key =
-            self.pem("client-key", &take(&mut user.client_key), &take(&mut user.client_key_data))?;
-        let mut identity = identity(
-            &certificate,
-            &key,
-            &self.place("client-certificate"),
-            "a client certificate and its key",
-        )?;
-        plan.secrets.extend(
-            key.iter().flat_map(Pem::spellings).chain([user.token.clone(), user.password.clone()]),
-        );
-        plan.token.clone_from(&user.token);
-        if !user.token_file.is_empty() {
-            let path = self.resolve("tokenFile", &user.token_file)?;
-            let token = Pem::read(self.place("tokenFile"), &path)?.spellings();
-            plan.token.clone_from(&token[0]);
-            plan.secrets.extend(token);
-            plan.token_file = Some(TokenFile { original: path, folder: None });
-        }
-        let settings = user.auth_provider.iter().flat_map(|provider| &provider.config);
-        plan.secrets.extend(
-            settings
-                .filter(|(key, _)| key.contains("token") || key.contains("secret"))
-                .map(|(_, value)| value.clone()),
-        );
-        // client-go runs no plugin for a user who has a credential already.
-        let has_password = !user.username.is_empty();
-        if identity.is_some()
-            || has_password
-            || !user.token.is_empty()
-            || !user.token_file.is_empty()
-        {
-            user.exec = None;
-        }
-        if let Some(exec) = &mut user.exec {
-            let path = self.resolve("exec", &exec.command)?;
-            if exec.command.contains('/') {
-                exec.command = path.display().to_string();
-            }
-            let plugin =
-                Plugin::new(exec.clone(), &cluster.item.cluster, authorities, self.place("exec"));
-            let credential = plugin.run().await?;
-            plan.secrets.extend(credential.secrets());
-            plan.token.clone_from(&credential.token);
-            if let Some(issued) = credential.identity(&plugin)? {
-                user.token = credential.token.clone();
-                user.exec = None;
-                plan.renewal = Some(Box::pin(plugin.keep_fresh(credential, issued.clone())));
-                identity = Some(issued);
-            }
-        }
-        Ok((user, identity))
+            .map_err(|error| self.error("tls-server-name", error.cause(), fix_of(&error)))
     }
 
     /// Inline data wins over a path, as in client-go.
-    fn pem(&self, key: &str, path: &str, data: &str) -> Result<Option<Pem>, Error> {
+    pub(super) fn pem(&self, key: &str, path: &str, data: &str) -> Result<Option<Pem>, Error> {
         if data.is_empty() {
             return (!path.is_empty())
                 .then(|| Pem::read(self.place(key), &self.resolve(key, path)?))
@@ -280,10 +156,5 @@ impl Entry<'_> {
             .decode(data.split_whitespace().collect::<String>())
             .map_err(not_base64)?;
         Ok(Some(Pem { place: self.place(&key), bytes }))
-    }
-
-    fn parser_error(&self, key: &str, text: &str) -> Error {
-        let (cause, hint) = cause_and_fix(text);
-        self.error(key, cause, hint)
     }
 }

@@ -1,8 +1,10 @@
 //! A target, from its description to its running listeners.
 
+mod endpoint;
 mod plan;
 mod sockets;
 mod spec;
+mod tls;
 mod token_copy;
 
 use std::net::SocketAddr;
@@ -16,10 +18,11 @@ use brownout_proxy::{
     Ending, HttpPlane, HttpRoute, Link, Memory, Plane, TcpPlane, Wire, serve_endpoint,
 };
 use brownout_rules::{DialSwitch, Engine};
+pub(crate) use endpoint::EndpointPlan;
 pub use plan::TargetPlan;
-pub(crate) use plan::{EndpointPlan, Pem, TlsSettings, identity};
 use sockets::Sockets;
-pub use spec::{TargetSpec, parse_listen};
+pub use spec::TargetSpec;
+pub(crate) use tls::{Pem, TlsSettings, identity};
 use token_copy::TokenCopy;
 pub(crate) use token_copy::TokenFile;
 use tokio::net::TcpStream;

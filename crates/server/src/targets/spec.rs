@@ -1,6 +1,5 @@
 //! Targets as users write them: after `--target`, or in a config file.
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -8,7 +7,9 @@ use brownout_base::Error;
 use brownout_profiles::{Protocol, suggest};
 use serde::Deserialize;
 
-use super::{EndpointPlan, Pem, TargetPlan, TlsSettings};
+use super::plan::TargetPlan;
+use super::tls::{Pem, TlsSettings};
+use crate::settings::{on_one_line, protocol};
 
 const KEYS: [&str; 13] = [
     "name",
@@ -87,13 +88,7 @@ impl TargetSpec {
             "name" => self.name = value.into(),
             "upstream" => self.upstream = value.into(),
             "listen" => self.listen = Some(value.into()),
-            "protocol" => {
-                let names: Vec<_> = Protocol::ALL.iter().map(|protocol| protocol.name()).collect();
-                let found = Protocol::ALL.iter().find(|protocol| protocol.name() == value);
-                self.protocol = Some(*found.ok_or_else(|| {
-                    format!("unknown protocol `{value}`; {}", suggest(value, &names))
-                })?);
-            }
+            "protocol" => self.protocol = Some(protocol(value).map_err(on_one_line)?),
             "cert" => self.cert = Some(value.into()),
             "key" => self.key = Some(value.into()),
             "client-ca" => self.client_ca = Some(value.into()),
@@ -121,19 +116,13 @@ impl TargetSpec {
     pub fn plan_all(specs: &[Self]) -> Result<Vec<TargetPlan>, Error> {
         let mut plans: Vec<TargetPlan> = Vec::new();
         for spec in specs {
-            let earlier = plans.iter().position(|plan| plan.name == spec.name);
-            let index = match earlier {
-                Some(index) => index,
+            let plan = match plans.iter().position(|plan| plan.name == spec.name) {
+                Some(earlier) => &mut plans[earlier],
                 None => {
-                    plans.push(TargetPlan::new(
-                        &spec.name,
-                        spec.protocol.unwrap_or_default(),
-                        &spec.place,
-                    )?);
-                    plans.len() - 1
+                    let protocol = spec.protocol.unwrap_or_default();
+                    plans.push_mut(TargetPlan::new(&spec.name, protocol, &spec.place)?)
                 }
             };
-            let plan = &mut plans[index];
             if spec.protocol.is_some_and(|protocol| protocol != plan.protocol) {
                 let cause = format!(
                     "{}: the target's first endpoint has the protocol `{}`",
@@ -145,16 +134,7 @@ impl TargetSpec {
                 ));
             }
             let tls = spec.read_tls()?;
-            plan.add(
-                EndpointPlan::new(
-                    plan.protocol,
-                    spec.listen.as_deref(),
-                    &spec.upstream,
-                    &tls,
-                    &spec.place,
-                )?,
-                &tls,
-            )?;
+            plan.add_endpoint(spec.listen.as_deref(), &spec.upstream, &tls, &spec.place)?;
         }
         Ok(plans)
     }
@@ -195,15 +175,4 @@ impl TargetSpec {
             lend_to: self.lend_to.clone(),
         })
     }
-}
-
-/// An address to listen on. It takes no names but `localhost`, so that it is plain who can connect.
-pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
-    let on_loopback = text
-        .strip_prefix("localhost:")
-        .and_then(|port| port.parse::<u16>().ok())
-        .map(|port| (Ipv4Addr::LOCALHOST, port).into());
-    on_loopback.or(text.parse().ok()).ok_or_else(|| {
-        format!("`{text}` is not an address to listen on; write it like 127.0.0.1:0 or [::1]:8443")
-    })
 }

@@ -7,11 +7,11 @@ use std::net::SocketAddr;
 use nix::sys::socket::setsockopt;
 use nix::sys::socket::sockopt::RcvBufForce;
 
-use super::rules::{HELD, LOGGED_BYTES, REAL_REFUSAL};
+use super::rules::{FIRST_LOG_GROUP, HELD, LOGGED_BYTES, REAL_REFUSAL};
 use crate::linux::netlink::{self, Netlink, attribute, field, find};
-use crate::{Network, Transport, zoned};
+use crate::linux::zoned;
+use crate::{Network, Transport};
 
-pub(super) const FIRST_GROUP: u16 = 47_031;
 const CONFIGURE: (i32, i32) = (libc::NFNL_SUBSYS_ULOG, libc::NFULNL_MSG_CONFIG);
 const MAX_REMEMBERED: usize = 1 << 16;
 const MAX_PER_DRAIN: usize = 8192;
@@ -62,9 +62,9 @@ impl DialLog {
                 ))
                 .map(|_| group)
         };
-        let group = (FIRST_GROUP..FIRST_GROUP + 16)
+        let group = (FIRST_LOG_GROUP..FIRST_LOG_GROUP + 16)
             .find_map(|group| bind(group).ok())
-            .map_or_else(|| bind(FIRST_GROUP), Ok)?;
+            .map_or_else(|| bind(FIRST_LOG_GROUP), Ok)?;
         if setsockopt(&netlink.0, RcvBufForce, &RECEIVE_BUFFER).is_err() {
             netlink.0.set_recv_buffer_size(RECEIVE_BUFFER)?;
         }

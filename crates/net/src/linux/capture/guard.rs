@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use rustix::process::{Signal, chroot, getppid, kill_process};
 
-use super::rules::TABLE;
+use super::rules::{SILENCE, TABLE};
 use crate::linux::socket_table::{self, TcpSocket};
 
-pub(super) const SILENCE: Duration = Duration::from_secs(6);
 /// What `ps` shows, and what `cleanup` looks for.
 pub(super) const NFT_NAME: &str = "brownout-nft";
 

@@ -14,8 +14,8 @@ use tokio::io::Interest;
 use tokio::net::{TcpStream, UdpSocket};
 
 use super::conntrack::Conntrack;
-use crate::linux::{anywhere, original_destination};
-use crate::{Listener, Network, zoned};
+use crate::linux::{anywhere, original_destination, zoned};
+use crate::{Listener, Network};
 
 /// A port that is free for TCP may be taken for UDP.
 const PORT_TRIES: usize = 20;

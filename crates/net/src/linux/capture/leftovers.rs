@@ -3,13 +3,13 @@
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
-use std::path::Path;
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::guard::NFT_NAME;
 use super::nft::{Launcher, Nft};
 use super::rules::TABLE;
+use crate::linux::processes;
 
 /// The right to capture in this network namespace. The kernel takes it back when its holder dies.
 pub struct Claim(#[expect(dead_code, reason = "holding it is its use")] UnixListener);
@@ -46,13 +46,11 @@ pub fn remove_leftovers(_: &Claim, launcher: &Launcher) -> io::Result<Vec<String
 /// An `nft` of ours can outlive Brownout only if it, or the guard, is frozen.
 fn orphans() -> io::Result<Vec<Pid>> {
     let here = std::fs::read_link("/proc/self/ns/net")?;
-    let is_ours = |process: &Path| {
-        std::fs::read(process.join("cmdline"))
+    let is_ours = |pid: &u32| {
+        std::fs::read(format!("/proc/{pid}/cmdline"))
             .is_ok_and(|line| line == format!("{NFT_NAME}\0--interactive\0").as_bytes())
-            && std::fs::read_link(process.join("ns/net")).is_ok_and(|there| there == here)
+            && std::fs::read_link(format!("/proc/{pid}/ns/net")).is_ok_and(|there| there == here)
     };
-    let processes = std::fs::read_dir("/proc")?.flatten().filter(|entry| is_ours(&entry.path()));
-    Ok(processes
-        .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-        .collect())
+    let ours = processes::all().into_iter().filter(is_ours);
+    Ok(ours.filter_map(|pid| Pid::from_raw(pid as i32)).collect())
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::guard::SILENCE;
+use super::rules::SILENCE;
 
 /// `nft` says nothing on success, and buffers its standard output. Its complaint about this line
 /// shows that it is done with the one before.

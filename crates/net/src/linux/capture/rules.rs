@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use ipnet::IpNet;
 
@@ -22,6 +23,9 @@ pub(super) const REFUSE_MARK: u32 = 0xb6;
 pub(super) const LOGGED_BYTES: u32 = 1500;
 pub(super) const HELD: &str = "held";
 pub(super) const REAL_REFUSAL: &str = "down";
+pub(super) const FIRST_LOG_GROUP: u16 = 47_031;
+/// How long Brownout may go without a heartbeat before its rules are removed.
+pub(super) const SILENCE: Duration = Duration::from_secs(6);
 const SYN: &str = "tcp flags & (syn | ack) == syn";
 const FAMILIES: [(&str, &str); 2] = [("ip", "ipv4_addr"), ("ip6", "ipv6_addr")];
 const BASE_CHAINS: [(&str, &str); 8] = [
@@ -79,7 +83,7 @@ impl Ruleset {
         Self {
             ports,
             scope,
-            log_group: super::dial_log::FIRST_GROUP,
+            log_group: FIRST_LOG_GROUP,
             holds_dials: true,
             barriers: BTreeMap::new(),
         }
@@ -321,7 +325,7 @@ fn keyword(transport: Transport) -> &'static str {
 }
 
 pub(super) fn heartbeat() -> Vec<String> {
-    let seconds = super::guard::SILENCE.as_secs() + 2;
+    let seconds = SILENCE.as_secs() + 2;
     vec![
         format!("flush set {TABLE} alive"),
         format!("add element {TABLE} alive {{ tcp timeout {seconds}s, udp timeout {seconds}s }}"),

@@ -1,15 +1,17 @@
 //! The host's processes, and how one that is no child of Brownout's ends.
 
+mod holders;
+
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+pub use holders::{Holders, holds_socket};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
 
-pub use super::holders::{Holders, holds_socket};
 pub use super::socket_table::SocketTable;
 use crate::socket::watch_readable;
 

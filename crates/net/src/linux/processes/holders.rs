@@ -7,8 +7,6 @@ use std::sync::Arc;
 
 use rustix::fs::{Dir, Mode, OFlags, readlinkat_raw};
 
-use super::processes;
-
 const RECENT_PROCESSES: usize = 16;
 const RECENT_DESCRIPTORS: usize = 128;
 /// A descriptor that was tried in vain this often in a row is forgotten.
@@ -47,7 +45,7 @@ impl Holders {
 
     fn search(&mut self, inode: u32) -> Option<Descriptor> {
         let found = self.processes.iter().find_map(|it| it.descriptor_of(inode)).or_else(|| {
-            let newest_first = processes::all().into_iter().rev();
+            let newest_first = super::all().into_iter().rev();
             let others = newest_first.filter(|pid| *pid != std::process::id());
             others.filter_map(Process::open).find_map(|it| it.descriptor_of(inode))
         })?;
