@@ -184,6 +184,8 @@ fn visit(value: &mut Value, look: &mut impl FnMut(&str, &mut Value)) {
 
 #[cfg(test)]
 mod tests {
+    use brownout_profiles::LoadedProfile;
+
     use super::*;
 
     #[test]
@@ -221,5 +223,48 @@ mod tests {
         }
         assert_eq!(redactor.clean("Bearer of bad news"), "Bearer of bad news");
         assert_eq!(redactor.clean(&"é".repeat(MAX_LINE_BYTES)).len(), MAX_LINE_BYTES);
+    }
+
+    #[test]
+    fn a_secret_is_masked_whole_and_only_while_its_target_lasts() {
+        let mut redactor = Redactor::default();
+        redactor.learn("a", &["hunter2".into(), "hunter2-longer".into(), "short".into()]);
+        assert_eq!(redactor.clean("hunter2-longer short"), "[redacted] short");
+        redactor.forget("a");
+        assert_eq!(redactor.clean("hunter2"), "hunter2");
+    }
+
+    #[test]
+    fn a_name_tells_of_a_credential_by_its_end() {
+        for name in ["dbPassword", "api_key", "API-KEY", "tokens", "token2", "secretValue"] {
+            assert!(is_secret_param(name), "{name}");
+        }
+        for name in ["key", "tokenFile", "secretName", "author", "within"] {
+            assert!(!is_secret_param(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_param_is_secret_by_its_name_its_shape_or_what_it_is_matched_against() {
+        let text = "
+params: {password: by-name, url: 'https://app:by-shape@db', who: by-use, team: no-secret}
+steps: [{run: 'echo $password $url'}]
+faults:
+  - name: fault
+    target: t
+    inject: reset
+    match: {header: {x-license-key: $who, x-team: $team}}";
+        let loaded = LoadedProfile::read("profile", text.as_bytes(), &BTreeMap::new()).unwrap();
+        let mut redactor = Redactor::default();
+        redactor.learn_params(loaded.profile());
+        assert_eq!(
+            redactor.clean("by-name https://app:by-shape@db by-use no-secret"),
+            "[redacted] [redacted] [redacted] no-secret"
+        );
+
+        let mut journalled = loaded.profile().clone();
+        redactor.mask(&mut journalled);
+        let json = serde_json::json!(journalled).to_string();
+        assert!(!json.contains("by-") && json.contains("no-secret"), "{json}");
     }
 }

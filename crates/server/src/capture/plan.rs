@@ -176,3 +176,71 @@ fn parse(item: &str) -> Result<(&str, u16, Protocol), Error> {
     };
     Ok((name, port, settings::protocol(protocol)?))
 }
+
+#[cfg(test)]
+mod tests {
+    use brownout_proxy::tls::{Authority, signing_key_pair};
+
+    use super::*;
+
+    fn plan(items: &str, pki: Option<&Path>) -> Result<CapturePlan, Error> {
+        CapturePlan::new(&items.split(',').map(String::from).collect::<Vec<_>>(), pki)
+    }
+
+    fn summary(plan: &CapturePlan) -> Vec<String> {
+        plan.targets
+            .iter()
+            .map(|it| format!("{} {:?} {}", it.name, it.ports, it.protocol))
+            .collect()
+    }
+
+    fn write_authority(folder: &Path) {
+        let (_, key) = signing_key_pair().unwrap();
+        let authority = Authority::with_key("kubernetes", &key).unwrap();
+        std::fs::write(folder.join("ca.crt"), authority.certificate_pem()).unwrap();
+        std::fs::write(folder.join("ca.key"), key).unwrap();
+    }
+
+    #[test]
+    fn ports_of_one_name_are_one_target() {
+        assert_eq!(
+            summary(&plan("defaults,etcd=2380,web=80/http", None).unwrap()),
+            ["apiserver [6443] tcp", "etcd [2379, 2380] tcp", "dns [53] dns", "web [80] http"]
+        );
+    }
+
+    #[test]
+    fn a_wrong_item_is_named() {
+        for (items, cause) in [
+            ("web", "--capture web: it has no usual port"),
+            ("web=0", "--capture web=0: `0` is not a port"),
+            ("web=80/htp", "--capture web=80/htp: unknown protocol `htp`"),
+            ("dns,web=53", "--capture web=53: port 53 is named twice"),
+            ("etcd,etcd=1/http", "--capture etcd=1/http: `etcd` has the protocol `tcp`"),
+        ] {
+            assert_eq!(plan(items, None).err().unwrap().cause(), cause);
+        }
+    }
+
+    #[test]
+    fn tls_ends_only_where_the_folder_has_the_key() {
+        let folder = tempfile::tempdir().unwrap();
+        write_authority(folder.path());
+        assert_eq!(
+            summary(&plan("apiserver,etcd", Some(folder.path())).unwrap()),
+            ["apiserver [6443] kubernetes", "etcd [2379] tcp"]
+        );
+        let error = plan("etcd", Some(folder.path())).err().unwrap();
+        assert!(error.cause().ends_with("no authority's key for a captured target"), "{error}");
+    }
+
+    #[test]
+    fn an_empty_folder_is_read_once_it_has_been_filled() {
+        let folder = tempfile::tempdir().unwrap();
+        let plan = plan("apiserver", Some(folder.path())).unwrap();
+        let authority = plan.targets[0].authority.as_ref().unwrap();
+        assert!(authority().err().unwrap().cause().contains("ca.crt: cannot read"));
+        write_authority(folder.path());
+        assert!(authority().is_ok());
+    }
+}

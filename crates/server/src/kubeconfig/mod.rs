@@ -5,6 +5,8 @@ mod exec;
 mod file;
 mod narrow;
 mod target;
+#[cfg(test)]
+mod tests;
 mod user;
 
 use std::ffi::OsStr;

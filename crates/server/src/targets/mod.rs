@@ -4,6 +4,8 @@ mod endpoint;
 mod plan;
 mod sockets;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod token_copy;
 
