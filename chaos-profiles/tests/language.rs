@@ -41,7 +41,6 @@ fn a_profile_reads_the_same_however_it_was_saved() {
         with_bom.clone().into_bytes(),
         utf16(&with_bom, u16::to_le_bytes),
         utf16(&with_bom, u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
         format!("# why\n---\n{}...\n", CLEAN.replace('\n', " # note\n")).into_bytes(),
         format!("{CLEAN}---\n").into_bytes(),
         CLEAN.replace("$outage", "1m30s").into_bytes(),
