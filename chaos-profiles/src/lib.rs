@@ -1,6 +1,7 @@
 //! The profile language: its types, how a file becomes a checked [`Profile`], and the built-ins.
 
 mod address;
+mod anchor;
 mod check;
 pub mod document;
 pub mod expectations;
@@ -11,6 +12,7 @@ mod load;
 mod matcher;
 mod params;
 mod profile;
+#[cfg(test)]
 mod reference;
 mod schema;
 mod stage;
@@ -18,14 +20,15 @@ mod table;
 mod values;
 
 pub use address::{Address, ClientRange, Host};
+pub use anchor::Anchor;
 pub use check::{Certificates, TargetShape};
 pub use expectations::Expectation;
 pub use faults::Fault;
+pub use globs::Globs;
 pub use load::{LoadedProfile, MAX_PROFILE_BYTES};
 pub use matcher::{Clause, Key, Matcher, Outcome};
-pub use profile::{Anchor, Profile, Release, Rule, Step};
-pub use reference::reference_tables;
+pub use profile::{Profile, Release, Rule, Step};
 pub use schema::json_schema;
 pub use stage::{Stage, StageAction};
 pub use table::Protocol;
-pub use values::{Globs, OneOrMany, Pattern, TimeSpan, is_valid_name, parse_duration, suggest};
+pub use values::{OneOrMany, Pattern, TimeSpan, is_valid_name, parse_duration, suggest};

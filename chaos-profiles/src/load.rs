@@ -28,7 +28,7 @@ impl LoadedProfile {
     ) -> Result<Self, DocumentError> {
         let mut document = Document::read(source, input, FORMAT)?;
         check_version(&document)?;
-        params::substitute(&mut document, overrides)?;
+        params::substitute(&mut document, overrides, MAX_PROFILE_BYTES)?;
         let mut profile: Profile = document.deserialize()?;
         if profile.name.is_empty() {
             profile.name = std::path::Path::new(source)
@@ -113,13 +113,8 @@ impl LoadedProfile {
     }
 }
 
-/// Comes first, because a newer profile would otherwise fail on some unknown key.
 fn check_version(document: &Document) -> Result<(), DocumentError> {
-    #[derive(Deserialize)]
-    struct Head {
-        version: Option<u32>,
-    }
-    match document.deserialize::<Head>()?.version {
+    match document.version()? {
         None | Some(VERSION) => Ok(()),
         Some(other) => Err(document.error_at(
             "version",

@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 
 use crate::document::tree::{Node, Place, Value};
 use crate::document::{Document, DocumentError};
-use crate::{MAX_PROFILE_BYTES, suggest};
+use crate::suggest;
 
 /// Left as written. Commands get params through their environment, so a value is never shell code.
 const VERBATIM_KEYS: [&str; 4] = ["params", "description", "run", "command"];
 
+/// Together, the uses of params may copy `budget` bytes.
 pub(crate) fn substitute(
     document: &mut Document,
     overrides: &BTreeMap<String, String>,
+    budget: usize,
 ) -> Result<(), DocumentError> {
     let mut root = document.root.clone();
     let params = declared(document, &mut root, overrides)?;
-    Substitution { document, params, budget: MAX_PROFILE_BYTES }.visit(&mut root)?;
+    Substitution { document, params, budget }.visit(&mut root)?;
     document.root = root;
     Ok(())
 }

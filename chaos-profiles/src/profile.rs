@@ -1,16 +1,13 @@
 //! A profile, its rules and its steps.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::expectations::{NoPanic, Reconciles, Recovers, Succeeds, Survives};
-use crate::values::written_as_text;
-use crate::{Clause, Expectation, Fault, Matcher, OneOrMany, Stage, TimeSpan};
+use crate::{Anchor, Clause, Expectation, Fault, Matcher, OneOrMany, Stage, TimeSpan};
 
 pub(crate) const VERSION: u32 = 1;
 const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
@@ -91,12 +88,9 @@ impl Profile {
 
     /// Whether it has steps, `converges` or `holds`.
     pub fn has_commands(&self) -> bool {
-        !self.steps.is_empty()
-            || self
-                .expect
-                .iter()
-                .flat_map(|all| all.iter())
-                .any(|e| matches!(e, Expectation::Converges(_) | Expectation::Holds(_)))
+        let polls =
+            |e: &Expectation| matches!(e, Expectation::Converges(_) | Expectation::Holds(_));
+        !self.steps.is_empty() || self.expect.iter().flatten().any(polls)
     }
 
     pub fn settle(&self) -> Duration {
@@ -115,32 +109,20 @@ impl Profile {
 
     /// The clauses of every expectation.
     pub fn expectation_clauses(&self) -> impl Iterator<Item = &Clause> {
-        let expectations = self.expect.iter().flat_map(|all| all.iter());
-        expectations
-            .flat_map(|expectation| [expectation.scope().matcher, expectation.scope().before])
-            .flatten()
-            .flat_map(|m| m.iter())
+        let scopes = self.expect.iter().flatten().map(Expectation::scope);
+        scopes.flat_map(|scope| [scope.matcher, scope.before]).flatten().flatten()
     }
 
     /// Every target that the profile names, once each.
     pub fn target_names(&self) -> Vec<&str> {
-        let triggers = self
-            .faults
-            .iter()
-            .flat_map(|rule| rule.trigger.iter().flat_map(|trigger| trigger.iter()));
+        let in_rules = self.faults.iter().map(|rule| rule.target.as_str());
+        let triggers = self.faults.iter().flat_map(|rule| rule.trigger.iter().flatten());
         let in_clauses = triggers
             .chain(self.expectation_clauses())
             .filter_map(|clause| clause.target.as_deref());
-        let in_expectations =
-            self.expect.iter().flat_map(|all| all.iter()).filter_map(|e| e.scope().target);
+        let in_expectations = self.expect.iter().flatten().filter_map(|e| e.scope().target);
         let mut names = Vec::new();
-        for name in self
-            .faults
-            .iter()
-            .map(|rule| rule.target.as_str())
-            .chain(in_clauses)
-            .chain(in_expectations)
-        {
+        for name in in_rules.chain(in_clauses).chain(in_expectations) {
             if !names.contains(&name) {
                 names.push(name);
             }
@@ -252,51 +234,3 @@ pub struct Step {
     #[serde(default)]
     pub from: Anchor,
 }
-
-/// A moment of the run.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Anchor {
-    #[default]
-    Start,
-    RuleStart(String),
-    RuleHit(String),
-    RuleEnd(String),
-}
-
-impl Anchor {
-    pub fn rule(&self) -> Option<&str> {
-        match self {
-            Self::Start => None,
-            Self::RuleStart(rule) | Self::RuleHit(rule) | Self::RuleEnd(rule) => Some(rule),
-        }
-    }
-}
-
-impl FromStr for Anchor {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.rsplit_once('.') {
-            None if text == "start" => Ok(Self::Start),
-            Some((rule, "start")) => Ok(Self::RuleStart(rule.into())),
-            Some((rule, "hit")) => Ok(Self::RuleHit(rule.into())),
-            Some((rule, "end")) => Ok(Self::RuleEnd(rule.into())),
-            _ => Err(format!(
-                "`{text}` is not a moment of the run; write start, RULE.start, RULE.hit or RULE.end"
-            )),
-        }
-    }
-}
-
-impl fmt::Display for Anchor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Start => f.write_str("start"),
-            Self::RuleStart(rule) => write!(f, "{rule}.start"),
-            Self::RuleHit(rule) => write!(f, "{rule}.hit"),
-            Self::RuleEnd(rule) => write!(f, "{rule}.end"),
-        }
-    }
-}
-
-written_as_text!(Anchor, {"type": "string", "pattern": "^(start|[A-Za-z0-9_-]+\\.(start|hit|end))$"});

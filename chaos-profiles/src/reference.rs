@@ -1,19 +1,30 @@
-//! The generated part of the reference page on faults.
+//! Checks the generated part of the reference page on faults, and prints it if it is out of date.
 
 use std::fmt::Write;
+
+use serde_json::Value;
 
 use crate::Key;
 use crate::Protocol::Tcp;
 use crate::faults::TABLE;
+use crate::schema::variants;
 use crate::table::{ALL, Reach, quoted};
 
-/// The Markdown tables of faults and matchers that the reference page holds.
-pub fn reference_tables() -> String {
+#[test]
+fn the_reference_page_holds_the_table() {
+    let page =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/faults.md")).unwrap();
+    let tables = reference_tables();
+    assert!(page.contains(&tables), "docs/faults.md should hold:\n\n{tables}");
+}
+
+/// The Markdown tables of faults and matchers.
+fn reference_tables() -> String {
     let schema = crate::json_schema();
     let mut text = String::from(
         "| Fault | Options | Protocols | Matches | The client sees |\n|---|---|---|---|---|\n",
     );
-    for row in TABLE {
+    for (row, effect) in TABLE {
         let protocols = if row.protocols == ALL {
             "all".into()
         } else {
@@ -24,12 +35,8 @@ pub fn reference_tables() -> String {
             Reach::Connection => "connections",
             Reach::Request => "requests",
         };
-        let options = quoted(crate::schema::fault_options(&schema, row.name));
-        let _ = writeln!(
-            text,
-            "| `{}` | {options} | {protocols} | {reach} | {} |",
-            row.name, row.effect
-        );
+        let options = quoted(fault_options(&schema, row.name));
+        let _ = writeln!(text, "| `{}` | {options} | {protocols} | {reach} | {effect} |", row.name);
     }
     text += "\n| What is matched | Keys |\n|---|---|\n";
     let by_reach = [
@@ -43,4 +50,18 @@ pub fn reference_tables() -> String {
         let _ = writeln!(text, "| {what} | {} |", quoted(keys.iter().map(|key| key.name())));
     }
     text
+}
+
+/// The option names of a fault, or its choices where it takes one word.
+fn fault_options<'a>(schema: &'a Value, fault: &str) -> Vec<&'a str> {
+    let Some((_, options)) = variants(schema, "Fault").find(|(word, _)| *word == fault) else {
+        return Vec::new();
+    };
+    let names = options["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|map| map.keys().map(String::as_str));
+    names
+        .chain(options["enum"].as_array().into_iter().flatten().filter_map(Value::as_str))
+        .collect()
 }

@@ -16,7 +16,7 @@ pub fn json_schema() -> Value {
 }
 
 /// The variants of an enum, each with the schema of its options.
-fn variants<'a>(
+pub(crate) fn variants<'a>(
     schema: &'a Value,
     name: &str,
 ) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
@@ -27,20 +27,6 @@ fn variants<'a>(
             None => Some((word, options)),
         },
     )
-}
-
-/// The option names of a fault, or its choices where it takes one word.
-pub(crate) fn fault_options<'a>(schema: &'a Value, fault: &str) -> Vec<&'a str> {
-    let Some((_, options)) = variants(schema, "Fault").find(|(word, _)| *word == fault) else {
-        return Vec::new();
-    };
-    let names = options["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(|map| map.keys().map(String::as_str));
-    names
-        .chain(options["enum"].as_array().into_iter().flatten().filter_map(Value::as_str))
-        .collect()
 }
 
 fn allow_bare_words(schema: &mut Value, name: &str) {

@@ -40,7 +40,6 @@ pub(crate) struct Row {
     pub name: &'static str,
     pub protocols: &'static [Protocol],
     pub reach: Reach,
-    pub effect: &'static str,
 }
 
 impl Protocol {

@@ -4,17 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::globs::GlobSet;
-
 const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
-const MAX_GLOBS: usize = 256;
-const MAX_GLOB_BYTES: usize = 512;
 const MAX_NAME_BYTES: usize = 63;
 
 /// Gives serde and JSON Schema support to a type that is written as text.
@@ -140,6 +135,15 @@ impl<T> Deref for OneOrMany<T> {
     }
 }
 
+impl<'a, T> IntoIterator for &'a OneOrMany<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}
+
 impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
     fn inline_schema() -> bool {
         true
@@ -152,85 +156,6 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let one = generator.subschema_for::<T>();
         json_schema!({"anyOf": [one, {"type": "array", "items": one, "minItems": 1}]})
-    }
-}
-
-/// Globs of which any may match. `*` crosses `/` and `.`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "OneOrMany<String>", into = "OneOrMany<String>")]
-pub struct Globs {
-    texts: OneOrMany<String>,
-    exact: Arc<GlobSet>,
-    folded: Arc<GlobSet>,
-}
-
-impl Globs {
-    pub fn matches(&self, value: &str) -> bool {
-        self.exact.matches(value)
-    }
-
-    /// Matches in any letter case, with or without a final dot.
-    pub fn matches_folded(&self, value: &str) -> bool {
-        self.folded.matches(&fold(value))
-    }
-
-    /// Whatever matches begins with one of these, apart from its letter case.
-    pub fn starts(&self) -> impl Iterator<Item = &str> {
-        self.folded.starts()
-    }
-
-    /// The entry that looks like an attempt to write `value`.
-    pub fn misspelling_of(&self, value: &str) -> Option<&str> {
-        let value = value.to_lowercase();
-        self.literals().find(|text| strsim::jaro_winkler(&text.to_lowercase(), &value) > 0.9)
-    }
-
-    /// The entries that hold no wildcard.
-    pub(crate) fn literals(&self) -> impl Iterator<Item = &str> {
-        self.texts.iter().map(String::as_str).filter(|text| !text.contains(['*', '?', '[', '{']))
-    }
-}
-
-fn fold(text: &str) -> Cow<'_, str> {
-    let text = text.strip_suffix('.').unwrap_or(text);
-    if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        text.to_ascii_lowercase().into()
-    } else {
-        text.into()
-    }
-}
-
-impl TryFrom<OneOrMany<String>> for Globs {
-    type Error = String;
-
-    fn try_from(texts: OneOrMany<String>) -> Result<Self, String> {
-        if texts.len() > MAX_GLOBS || texts.iter().any(|text| text.len() > MAX_GLOB_BYTES) {
-            return Err(format!(
-                "a key takes at most {MAX_GLOBS} globs of {MAX_GLOB_BYTES} bytes; shorten it with *"
-            ));
-        }
-        let exact = Arc::new(GlobSet::new(&texts)?);
-        let folded: Vec<_> = texts.iter().map(|text| fold(text).into_owned()).collect();
-        let folded =
-            if *folded == *texts { exact.clone() } else { Arc::new(GlobSet::new(&folded)?) };
-        Ok(Self { texts, exact, folded })
-    }
-}
-
-impl From<Globs> for OneOrMany<String> {
-    fn from(globs: Globs) -> Self {
-        globs.texts
-    }
-}
-
-impl JsonSchema for Globs {
-    fn schema_name() -> Cow<'static, str> {
-        "Globs".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let glob = json_schema!({"type": ["string", "number", "boolean"]});
-        json_schema!({"anyOf": [glob, {"type": "array", "items": glob, "minItems": 1, "maxItems": MAX_GLOBS}]})
     }
 }
 

@@ -5,9 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brownout_profiles::{
-    Certificates, LoadedProfile, Profile, Protocol, TargetShape, library, reference_tables,
-};
+use brownout_profiles::{Certificates, LoadedProfile, Profile, Protocol, TargetShape, library};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -249,17 +247,6 @@ fn built_ins_are_sound_and_survive_the_journal() {
         let restored: Profile = serde_json::from_value(stored.clone()).unwrap();
         assert_eq!(serde_json::to_value(restored).unwrap(), stored);
     }
-}
-
-#[test]
-fn the_reference_page_holds_the_table() {
-    let page =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/faults.md")).unwrap();
-    assert!(
-        page.contains(&reference_tables()),
-        "docs/faults.md should hold:\n\n{}",
-        reference_tables()
-    );
 }
 
 proptest! {

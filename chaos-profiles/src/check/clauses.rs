@@ -23,7 +23,7 @@ pub(super) fn each<'a>(
 ) -> impl Iterator<Item = (String, &'a Clause)> {
     matcher
         .into_iter()
-        .flat_map(|all| all.iter())
+        .flatten()
         .enumerate()
         .map(move |(index, clause)| (format!("{path}/{index}"), clause))
 }

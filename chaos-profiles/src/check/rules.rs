@@ -128,8 +128,7 @@ fn timing(rule: &Rule, at: &dyn Fn(&str) -> String) -> Checked {
 }
 
 fn trigger(profile: &Profile, index: usize, path: &str) -> Checked {
-    let clauses =
-        |index: usize| profile.faults[index].trigger.iter().flat_map(|trigger| trigger.iter());
+    let clauses = |index: usize| profile.faults[index].trigger.iter().flatten();
     for (position, clause) in clauses(index).enumerate() {
         let Some(name) = &clause.rule else { continue };
         let path = format!("{path}/{position}/rule");

@@ -251,11 +251,8 @@ fn clause_fits(clause: &Clause, path: &str, shape: &TargetShape) -> Checked {
         ),
         "use `serve --capture`, or tell callers apart by `userAgent` or `client`",
     )?;
-    let named = clause
-        .upstream
-        .iter()
-        .flat_map(|all| all.iter())
-        .any(|wanted| matches!(wanted.host, Host::Name(_)));
+    let upstreams = || clause.upstream.iter().flatten();
+    let named = upstreams().any(|wanted| matches!(wanted.host, Host::Name(_)));
     forbid(
         named && shape.captured,
         &format!("{path}/upstream"),
@@ -266,7 +263,7 @@ fn clause_fits(clause: &Clause, path: &str, shape: &TargetShape) -> Checked {
     let unknown = |wanted: &&Address| {
         !shape.upstreams.is_empty() && !shape.upstreams.iter().any(|known| wanted.covers(known))
     };
-    match clause.upstream.iter().flat_map(|all| all.iter()).find(unknown) {
+    match upstreams().find(unknown) {
         Some(wanted) => {
             let known: Vec<_> = shape.upstreams.iter().map(Address::to_string).collect();
             let cause = format!("the target `{}` has no upstream {wanted}", shape.name);

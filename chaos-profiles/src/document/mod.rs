@@ -83,6 +83,15 @@ impl Document {
             .map_err(|problem| problem.in_source(&self.source))
     }
 
+    /// Check it first, because a newer file would otherwise fail on some unknown key.
+    pub fn version(&self) -> Result<Option<u32>, DocumentError> {
+        #[derive(serde::Deserialize)]
+        struct Head {
+            version: Option<u32>,
+        }
+        Ok(self.deserialize::<Head>()?.version)
+    }
+
     /// An error at `path`, such as `faults/0/match`, or as near to it as the document goes.
     pub fn error_at(
         &self,

@@ -123,8 +123,7 @@ impl Patch {
     const MAX_POINTER_DEPTH: usize = 64;
 
     pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
-        let mut pointers =
-            self.remove.iter().flat_map(|all| all.iter()).chain(self.set.keys()).peekable();
+        let mut pointers = self.remove.iter().flatten().chain(self.set.keys()).peekable();
         if pointers.peek().is_none() {
             return Some(("`patch` changes nothing", "add `remove` or `set`"));
         }

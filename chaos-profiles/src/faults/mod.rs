@@ -46,14 +46,15 @@ macro_rules! faults {
             $(#[doc = $effect] #[serde(rename = $name)] $variant($options),)*
         }
 
-        pub(crate) const TABLE: &[Row] = &[
-            $(Row { name: $name, protocols: $protocols, reach: Reach::$reach, effect: $effect },)*
+        #[cfg(test)]
+        pub(crate) const TABLE: &[(Row, &str)] = &[
+            $((Row { name: $name, protocols: $protocols, reach: Reach::$reach }, $effect),)*
         ];
 
         impl Fault {
             pub(crate) fn row(&self) -> Row {
                 match self {
-                    $(Self::$variant(_) => Row { name: $name, protocols: $protocols, reach: Reach::$reach, effect: $effect },)*
+                    $(Self::$variant(_) => Row { name: $name, protocols: $protocols, reach: Reach::$reach },)*
                 }
             }
         }

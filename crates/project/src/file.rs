@@ -96,13 +96,8 @@ pub enum Isolate {
 
 impl Project {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        struct Head {
-            version: Option<u32>,
-        }
         let document = Document::read(&path.display().to_string(), files::open(path)?, FORMAT)?;
-        // It comes first, because a newer file would otherwise fail on some unknown key.
-        if document.deserialize::<Head>()?.version.is_some_and(|version| version != 1) {
+        if document.version()?.is_some_and(|version| version != 1) {
             let cause = "this Brownout reads config files of version 1";
             return Err(document
                 .error_at("version", cause, "write `version: 1`, or upgrade Brownout")
@@ -139,7 +134,7 @@ impl Project {
 
     /// A key's paths, as seen from the current folder.
     pub fn paths(&self, given: &Option<OneOrMany<PathBuf>>) -> Vec<PathBuf> {
-        let given = given.iter().flat_map(|paths| paths.iter());
+        let given = given.iter().flatten();
         given
             .map(|path| if path == Path::new("-") { path.clone() } else { self.folder.join(path) })
             .collect()

@@ -84,11 +84,10 @@ fn with_params(
         })
     };
     let found: Vec<Result<Found, Error>> = sources.into_iter().map(load).collect();
-    match params.keys().find(|name| {
-        found
-            .iter()
-            .all(|found| found.as_ref().is_ok_and(|found| !found.params.contains_key(*name)))
-    }) {
+    let is_unknown = |name: &&String| {
+        found.iter().all(|found| found.as_ref().is_ok_and(|it| !it.params.contains_key(*name)))
+    };
+    match params.keys().find(is_unknown) {
         Some(name) => Err(Error::invalid(
             format!("--set {name}: no profile has such a param"),
             "look under `params` in the profiles",
@@ -103,19 +102,11 @@ fn find(argument: &str) -> Result<Vec<Result<Source, Error>>, Error> {
         return Ok(vec![read(STDIN, std::io::stdin())]);
     }
     if let Some(name) = argument.strip_prefix(library::SUITE_PREFIX) {
-        let profiles = suite(name)?.profiles.iter();
-        return Ok(profiles
-            .map(|name| {
-                library::find(name)
-                    .map(|text| Source { name: (*name).into(), text: text.into() })
-                    .map_err(Error::bad_input)
-            })
-            .collect());
+        let names = suite(name)?.profiles.iter();
+        return Ok(names.map(|name| built_in(name).map_err(Error::bad_input)).collect());
     }
-    match library::find(argument) {
-        Ok(text) if !path.is_file() => {
-            Ok(vec![Ok(Source { name: argument.into(), text: text.into() })])
-        }
+    match built_in(argument) {
+        Ok(source) if !path.is_file() => Ok(vec![Ok(source)]),
         Err(hint) if !path.exists() && !argument.contains(['/', '.']) => Err(Error::invalid(
             format!("`{argument}` is neither a file nor a built-in profile"),
             hint,
@@ -125,6 +116,11 @@ fn find(argument: &str) -> Result<Vec<Result<Source, Error>>, Error> {
             .map(|file| read(&file.display().to_string(), open(file)?))
             .collect()),
     }
+}
+
+/// The error is advice on the name.
+fn built_in(name: &str) -> Result<Source, String> {
+    library::find(name).map(|text| Source { name: name.into(), text: text.into() })
 }
 
 pub fn suite(name: &str) -> Result<&'static library::Suite, Error> {
