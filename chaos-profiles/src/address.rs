@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 
+use crate::Mistake;
 use crate::values::written_as_text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,11 +33,14 @@ impl Address {
 }
 
 impl FromStr for Address {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         parse_address(text).ok_or_else(|| {
-            format!("`{text}` is not an address; write it like 127.0.0.1:2379, etcd-0:2379 or [fe80::1%eth0]:53")
+            Mistake::new(
+                format!("`{text}` is not an address"),
+                "write it like 127.0.0.1:2379, etcd-0:2379 or [fe80::1%eth0]:53",
+            )
         })
     }
 }
@@ -107,13 +111,16 @@ impl ClientRange {
 }
 
 impl FromStr for ClientRange {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         let range =
             text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| ip.to_canonical().into()));
         range.map(Self).map_err(|_| {
-            format!("`{text}` is not an address or a range; write it like 10.0.0.7 or 10.0.0.0/24")
+            Mistake::new(
+                format!("`{text}` is not an address or a range"),
+                "write it like 10.0.0.7 or 10.0.0.0/24",
+            )
         })
     }
 }

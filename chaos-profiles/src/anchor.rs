@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::Mistake;
 use crate::values::written_as_text;
 
 /// A moment of the run.
@@ -25,16 +26,17 @@ impl Anchor {
 }
 
 impl FromStr for Anchor {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         match text.rsplit_once('.') {
             None if text == "start" => Ok(Self::Start),
             Some((rule, "start")) => Ok(Self::RuleStart(rule.into())),
             Some((rule, "hit")) => Ok(Self::RuleHit(rule.into())),
             Some((rule, "end")) => Ok(Self::RuleEnd(rule.into())),
-            _ => Err(format!(
-                "`{text}` is not a moment of the run; write start, RULE.start, RULE.hit or RULE.end"
+            _ => Err(Mistake::new(
+                format!("`{text}` is not a moment of the run"),
+                "write start, RULE.start, RULE.hit or RULE.end",
             )),
         }
     }

@@ -5,19 +5,21 @@ use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobSetBuilder};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::OneOrMany;
+use crate::{Mistake, OneOrMany};
 
 const MAX_GLOBS: usize = 256;
 const MAX_GLOB_BYTES: usize = 512;
 
 /// Globs of which any may match. `*` crosses `/` and `.`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "OneOrMany<String>", into = "OneOrMany<String>")]
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
 pub struct Globs {
     texts: OneOrMany<String>,
+    #[serde(skip)]
     exact: Arc<GlobSet>,
+    #[serde(skip)]
     folded: Arc<GlobSet>,
 }
 
@@ -58,13 +60,12 @@ fn fold(text: &str) -> Cow<'_, str> {
 }
 
 impl TryFrom<OneOrMany<String>> for Globs {
-    type Error = String;
+    type Error = Mistake;
 
-    fn try_from(texts: OneOrMany<String>) -> Result<Self, String> {
+    fn try_from(texts: OneOrMany<String>) -> Result<Self, Mistake> {
         if texts.len() > MAX_GLOBS || texts.iter().any(|text| text.len() > MAX_GLOB_BYTES) {
-            return Err(format!(
-                "a key takes at most {MAX_GLOBS} globs of {MAX_GLOB_BYTES} bytes; shorten it with *"
-            ));
+            let cause = format!("a key takes at most {MAX_GLOBS} globs of {MAX_GLOB_BYTES} bytes");
+            return Err(Mistake::new(cause, "shorten it with *"));
         }
         let exact = Arc::new(GlobSet::new(&texts)?);
         let folded: Vec<_> = texts.iter().map(|text| fold(text).into_owned()).collect();
@@ -74,9 +75,9 @@ impl TryFrom<OneOrMany<String>> for Globs {
     }
 }
 
-impl From<Globs> for OneOrMany<String> {
-    fn from(globs: Globs) -> Self {
-        globs.texts
+impl<'de> Deserialize<'de> for Globs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::try_from(OneOrMany::deserialize(deserializer)?).map_err(Mistake::into_serde)
     }
 }
 
@@ -107,7 +108,7 @@ enum Rest {
 }
 
 impl GlobSet {
-    fn new(texts: &[String]) -> Result<Self, String> {
+    fn new(texts: &[String]) -> Result<Self, Mistake> {
         let mut starts = Vec::new();
         let mut patterns = GlobSetBuilder::new();
         for text in texts {
@@ -119,15 +120,16 @@ impl GlobSet {
                 _ => {
                     let glob = GlobBuilder::new(text).backslash_escape(true).build();
                     patterns.add(glob.map_err(|error| {
-                        format!("{error}; put \\ before a literal [ ] {{ }} * or ?")
+                        Mistake::new(error.to_string(), "put \\ before a literal [ ] { } * or ?")
                     })?);
                     Rest::Pattern
                 }
             };
             starts.push((start.to_owned(), rest));
         }
-        let patterns =
-            patterns.build().map_err(|_| "these globs are too intricate; shorten them with *")?;
+        let patterns = patterns
+            .build()
+            .map_err(|_| Mistake::new("these globs are too intricate", "shorten them with *"))?;
         Ok(Self { starts, patterns })
     }
 

@@ -10,6 +10,7 @@ mod globs;
 pub mod library;
 mod load;
 mod matcher;
+mod mistake;
 mod params;
 mod profile;
 #[cfg(test)]
@@ -27,8 +28,9 @@ pub use faults::Fault;
 pub use globs::Globs;
 pub use load::{LoadedProfile, MAX_PROFILE_BYTES};
 pub use matcher::{Clause, Key, Matcher, Outcome};
+pub use mistake::{Mistake, suggest};
 pub use profile::{Profile, Release, Rule, Step};
 pub use schema::json_schema;
 pub use stage::{Stage, StageAction};
 pub use table::Protocol;
-pub use values::{OneOrMany, Pattern, TimeSpan, is_valid_name, parse_duration, suggest};
+pub use values::{OneOrMany, Pattern, TimeSpan, is_valid_name, parse_duration};

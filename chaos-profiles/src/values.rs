@@ -1,4 +1,4 @@
-//! Small value types. Their parse errors read "cause; fix".
+//! Small value types.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,7 +7,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::Mistake;
 
 const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_NAME_BYTES: usize = 63;
@@ -25,7 +27,7 @@ macro_rules! written_as_text {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 <String as serde::Deserialize>::deserialize(deserializer)?
                     .parse()
-                    .map_err(serde::de::Error::custom)
+                    .map_err($crate::Mistake::into_serde)
             }
         }
 
@@ -43,20 +45,18 @@ macro_rules! written_as_text {
 pub(crate) use written_as_text;
 
 /// Reads a duration such as `250ms`, `1.5s` or `1m30s`.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, Mistake> {
     let text = text.trim();
+    let wrong = |cause: &str, fix: &str| Err(Mistake::new(format!("`{text}` {cause}"), fix));
     if text.parse::<f64>().is_ok_and(f64::is_finite) {
-        return Err(format!(
-            "`{text}` has no unit; write `{text}s` for seconds or `{text}ms` for milliseconds"
-        ));
+        let fix = format!("write `{text}s` for seconds or `{text}ms` for milliseconds");
+        return wrong("has no unit", &fix);
     }
     let padded = if text.starts_with('.') { format!("0{text}") } else { text.to_owned() };
     match humantime::parse_duration(&padded) {
         Ok(duration) if duration <= MAX_DURATION => Ok(duration),
-        Ok(_) => {
-            Err(format!("`{text}` is longer than the limit of 7 days; use ms, s, m (minutes) or h"))
-        }
-        Err(_) => Err(format!("`{text}` is not a duration; write it like 250ms, 1.5s or 1m30s")),
+        Ok(_) => wrong("is longer than the limit of 7 days", "use ms, s, m (minutes) or h"),
+        Err(_) => wrong("is not a duration", "write it like 250ms, 1.5s or 1m30s"),
     }
 }
 
@@ -71,9 +71,9 @@ impl TimeSpan {
 }
 
 impl FromStr for TimeSpan {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         parse_duration(text).map(Self)
     }
 }
@@ -91,13 +91,14 @@ written_as_text!(TimeSpan, {"type": "string", "pattern": "^ *([0-9]*\\.?[0-9]+ *
 pub struct Pattern(pub regex::Regex);
 
 impl FromStr for Pattern {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         regex::RegexBuilder::new(text).size_limit(1 << 20).build().map(Self).map_err(|error| {
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("not a valid regular expression: {cause}; put \\ before a literal ( ) [ ] or *")
+            let cause = format!("not a valid regular expression: {cause}");
+            Mistake::new(cause, "put \\ before a literal ( ) [ ] or *")
         })
     }
 }
@@ -111,19 +112,23 @@ impl fmt::Display for Pattern {
 written_as_text!(Pattern, {"type": "string", "format": "regex"});
 
 /// A list that is not empty, and may be written as its only item.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Vec<T>")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct OneOrMany<T>(Vec<T>);
 
 impl<T> TryFrom<Vec<T>> for OneOrMany<T> {
-    type Error = &'static str;
+    type Error = Mistake;
 
-    fn try_from(items: Vec<T>) -> Result<Self, Self::Error> {
+    fn try_from(items: Vec<T>) -> Result<Self, Mistake> {
         if items.is_empty() {
-            Err("the list is empty; add an item, or remove the key")
-        } else {
-            Ok(Self(items))
+            return Err(Mistake::new("the list is empty", "add an item, or remove the key"));
         }
+        Ok(Self(items))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::try_from(Vec::deserialize(deserializer)?).map_err(Mistake::into_serde)
     }
 }
 
@@ -163,20 +168,4 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
 pub fn is_valid_name(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len())
         && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-}
-
-/// Advice for a misspelled `word`: the nearest choice, or else all of them.
-pub fn suggest(word: &str, choices: &[impl AsRef<str>]) -> String {
-    let word: String = word.chars().take(MAX_NAME_BYTES).flat_map(char::to_lowercase).collect();
-    let scored = choices.iter().map(|choice| {
-        (strsim::jaro_winkler(&word, &choice.as_ref().to_lowercase()), choice.as_ref())
-    });
-    match scored.filter(|(score, _)| *score > 0.82).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((_, nearest)) => format!("did you mean `{nearest}`?"),
-        None if choices.is_empty() => "none is defined".into(),
-        None => format!(
-            "choose from: {}",
-            choices.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ")
-        ),
-    }
 }

@@ -6,7 +6,7 @@ use serde::de;
 
 use super::Source;
 use super::tree::Place;
-use crate::values::suggest;
+use crate::{Mistake, suggest};
 
 const EXCERPT_WIDTH: usize = 100;
 const MAX_CAUSE_CHARS: usize = 400;
@@ -32,16 +32,15 @@ impl DocumentError {
 
 /// An error on its way up through serde, which learns its place from the innermost node.
 #[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
+#[error("{mistake}")]
 pub(super) struct Problem {
-    cause: String,
-    hint: String,
+    pub mistake: Mistake,
     place: Option<Place>,
 }
 
 impl Problem {
     pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { cause: cause.into(), hint: hint.into(), place: None }
+        Self { mistake: Mistake::new(cause, hint), place: None }
     }
 
     pub fn at(mut self, place: &Place) -> Self {
@@ -51,7 +50,8 @@ impl Problem {
 
     pub fn in_source(self, source: &Source) -> DocumentError {
         let place = self.place.unwrap_or_default();
-        let cause = printable(self.cause.chars().take(MAX_CAUSE_CHARS));
+        let Mistake { cause, fix } = self.mistake;
+        let cause = printable(cause.chars().take(MAX_CAUSE_CHARS));
         let mut text =
             format!("{}:{}:{}: {cause}", source.name, place.line.max(1), place.column + 1);
         if let Some(line) =
@@ -64,22 +64,16 @@ impl Problem {
             let caret = place.column - skipped + 1;
             text += &format!("\n  {gutter} | {excerpt}\n  {:margin$} | {:>caret$}", "", "^");
         }
-        if source
-            .text
-            .lines()
-            .skip(place.line.saturating_sub(2))
-            .take(3)
-            .any(|line| line.contains('\u{a0}'))
-        {
+        let mut nearby = source.text.lines().skip(place.line.saturating_sub(2)).take(3);
+        if nearby.any(|line| line.contains('\u{a0}')) {
             text +=
                 "\n  note: there is a no-break space here, which YAML does not take for a space";
         }
         if let Some(origin) = &place.origin {
             text += &format!("\n  note: the value comes from {}", printable(origin.chars()));
         }
-        if !self.hint.is_empty() {
-            text +=
-                &format!("\n  help: {}", printable(self.hint.chars().take(MAX_CAUSE_CHARS * 2)));
+        if !fix.is_empty() {
+            text += &format!("\n  help: {}", printable(fix.chars().take(MAX_CAUSE_CHARS * 2)));
         }
         DocumentError(text)
     }
@@ -90,11 +84,16 @@ fn printable(text: impl Iterator<Item = char>) -> String {
 }
 
 impl de::Error for Problem {
-    /// Value parsers write "cause; fix".
     fn custom<T: fmt::Display>(message: T) -> Self {
-        let message = message.to_string();
-        let (cause, hint) = message.rsplit_once("; ").unwrap_or((&message, ""));
-        Self::new(cause, hint)
+        Self::new(message.to_string(), "")
+    }
+
+    /// A [`Mistake`] arrives here.
+    fn invalid_value(found: de::Unexpected<'_>, wanted: &dyn de::Expected) -> Self {
+        match found {
+            de::Unexpected::Other(cause) => Self::new(cause, wanted.to_string()),
+            _ => Self::custom(format_args!("invalid value: {found}, expected {wanted}")),
+        }
     }
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {

@@ -18,6 +18,8 @@ use serde::de::DeserializeOwned;
 use tree::Node;
 pub use write::to_yaml;
 
+use crate::Mistake;
+
 /// How one kind of file is read.
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
@@ -26,6 +28,14 @@ pub struct Format {
     pub secret: bool,
     /// A key without a value is an error, rather than the same as no key.
     pub strict: bool,
+}
+
+/// Reads a value that came from no file, so that its error has no place.
+pub fn from_json<T: DeserializeOwned>(value: &serde_json::Value) -> Result<T, Mistake> {
+    let format = Format { max_bytes: 0, secret: false, strict: false };
+    let roots = tree::parse(&value.to_string(), format.max_bytes);
+    let read = roots.and_then(|roots| de::Reader::new(&roots[0], format).read());
+    read.map_err(|problem| problem.mistake)
 }
 
 /// One parsed YAML or JSON document.
@@ -120,4 +130,16 @@ impl Document {
     ) -> DocumentError {
         Problem::new(cause, hint).at(&node.place).in_source(&self.source)
     }
+}
+
+#[test]
+fn a_mistake_passes_through_serde_in_two_parts() {
+    let clause = serde_json::json!({"client": ["a; b"]});
+    assert_eq!(
+        from_json::<crate::Clause>(&clause).unwrap_err(),
+        Mistake::new(
+            "`a; b` is not an address or a range",
+            "write it like 10.0.0.7 or 10.0.0.0/24"
+        )
+    );
 }

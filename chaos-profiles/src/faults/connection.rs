@@ -4,8 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{choice, options};
-use crate::TimeSpan;
 use crate::values::written_as_text;
+use crate::{Mistake, TimeSpan};
 
 options!(Refuse {
     /// What happens to connections that are already open.
@@ -87,9 +87,9 @@ options!(Cut {
 pub struct ByteRate(pub u64);
 
 impl FromStr for ByteRate {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         let amount = text.trim().trim_end_matches("/s");
         let (number, unit) =
             amount.split_at(amount.find(char::is_alphabetic).unwrap_or(amount.len()));
@@ -110,8 +110,9 @@ impl FromStr for ByteRate {
             (Ok(number), Some(scale)) if (1.0..1e12).contains(&(number * scale)) => {
                 Ok(Self((number * scale) as u64))
             }
-            _ => Err(format!(
-                "`{text}` is not a rate of 1B/s or more; write it with a unit, like 64KiB/s, 1MB/s or 10Mbit/s"
+            _ => Err(Mistake::new(
+                format!("`{text}` is not a rate of 1B/s or more"),
+                "write it with a unit, like 64KiB/s, 1MB/s or 10Mbit/s",
             )),
         }
     }

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::options;
-use crate::suggest;
 use crate::values::written_as_text;
+use crate::{Mistake, suggest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -51,15 +51,15 @@ const ERROR_NAMES: [&str; 16] = [
 ];
 
 impl FromStr for GrpcCode {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         let word = text.to_ascii_lowercase().replace('_', "").replace("cancelled", "canceled");
         let mut codes = (1..).zip(ERROR_NAMES);
         let found = codes
             .find(|(code, name)| name.eq_ignore_ascii_case(&word) || text.parse() == Ok(*code));
         found.map(|(code, _)| Self(code)).ok_or_else(|| {
-            format!("`{text}` is not a gRPC error code; {}", suggest(text, &ERROR_NAMES))
+            Mistake::new(format!("`{text}` is not a gRPC error code"), suggest(text, &ERROR_NAMES))
         })
     }
 }

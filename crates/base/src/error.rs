@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use brownout_profiles::Mistake;
 use brownout_profiles::document::DocumentError;
 
 /// The CLI turns it into an exit code, and the control service into a status.
@@ -55,10 +56,9 @@ impl Error {
         Self::new(Blame::Environment, cause)
     }
 
-    /// For the "cause; fix" texts of value parsers.
-    pub fn in_setting(place: impl Display, text: &str) -> Self {
-        let (cause, help) = cause_and_fix(text);
-        Self::invalid(format!("{place}: {cause}"), help)
+    /// `place` is the flag or key that held the value.
+    pub fn in_setting(place: impl Display, mistake: &Mistake) -> Self {
+        Self::invalid(format!("{place}: {}", mistake.cause), &mistake.fix)
     }
 
     pub fn cannot_listen(what: &str, address: impl Display, error: &std::io::Error) -> Self {
@@ -96,10 +96,6 @@ impl Display for Error {
 }
 
 impl std::error::Error for Error {}
-
-pub fn cause_and_fix(text: &str) -> (&str, &str) {
-    text.rsplit_once("; ").unwrap_or((text, "check the value"))
-}
 
 impl From<DocumentError> for Error {
     fn from(error: DocumentError) -> Self {

@@ -3,7 +3,7 @@
 mod error;
 mod text;
 
-pub use error::{Blame, Error, cause_and_fix};
+pub use error::{Blame, Error};
 pub use text::{count, printable, shell_words};
 
 /// Locks a mutex even if a holder panicked: one broken task must not stop faults from being cleared.
