@@ -21,7 +21,7 @@ pub struct PemPair {
 
 impl PemPair {
     pub fn identity(&self) -> Result<Identity, String> {
-        Identity::from_pem(&self.certificate, &self.key)
+        Ok(Identity::from_pem(&self.certificate, &self.key)?)
     }
 }
 

@@ -9,6 +9,7 @@ mod twins;
 use std::sync::{Arc, LazyLock};
 
 pub use authority::{Authority, PemPair, signing_key_pair};
+use brownout_profiles::Mistake;
 pub use identity::Identity;
 pub use origination::{Borrowers, Loan, Origination, Trust};
 use rustls::RootCertStore;
@@ -32,13 +33,16 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
 pub struct Certificates(Vec<CertificateDer<'static>>);
 
 impl Certificates {
-    pub fn from_pem(pem: &[u8]) -> Result<Self, String> {
+    pub fn from_pem(pem: &[u8]) -> Result<Self, Mistake> {
         let all: Vec<_> = CertificateDer::pem_slice_iter(without_bom(pem))
             .collect::<Result<_, _>>()
             .unwrap_or_default();
         if all.is_empty() || all.iter().any(|der| x509_parser::parse_x509_certificate(der).is_err())
         {
-            return Err("it holds no valid certificate; give PEM text that starts with -----BEGIN CERTIFICATE-----".into());
+            return Err(Mistake::new(
+                "it holds no valid certificate",
+                "give PEM text that starts with -----BEGIN CERTIFICATE-----",
+            ));
         }
         Ok(Self(all))
     }

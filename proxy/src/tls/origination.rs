@@ -5,6 +5,7 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 
 use brownout_net::Upstream;
+use brownout_profiles::Mistake;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
@@ -86,9 +87,12 @@ impl Origination {
             .ok_or_else(|| outcome.err().map(|error| error.to_string()).unwrap_or_default())
     }
 
-    pub fn new(server_name: &str, trust: Trust, loan: Option<Loan>) -> Result<Self, String> {
+    pub fn new(server_name: &str, trust: Trust, loan: Option<Loan>) -> Result<Self, Mistake> {
         let name = ServerName::try_from(server_name.to_owned()).map_err(|_| {
-            format!("`{server_name}` is not a server name; give a DNS name or an IP address")
+            Mistake::new(
+                format!("`{server_name}` is not a server name"),
+                "give a DNS name or an IP address",
+            )
         })?;
         let trusted = match trust {
             Trust::Authorities(authorities) => Some(authorities),
@@ -101,7 +105,7 @@ impl Origination {
         });
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?;
+            .map_err(Mistake::without_fix)?;
         let mut anonymous =
             builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
         // A resumed session would carry one caller's identity over to the next.

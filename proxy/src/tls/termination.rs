@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use brownout_profiles::Mistake;
 use brownout_profiles::faults::CertificateFlaw;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
@@ -33,7 +34,7 @@ pub struct Termination {
 
 impl Termination {
     /// Serves the user's own certificate.
-    pub fn given(identity: Identity, callers: Callers) -> Result<Self, String> {
+    pub fn given(identity: Identity, callers: Callers) -> Result<Self, Mistake> {
         let builder = |authorities: Certificates| {
             WebPkiClientVerifier::builder_with_provider(authorities.roots(), provider())
         };
@@ -43,10 +44,11 @@ impl Termination {
             Callers::Optional(authorities) => builder(authorities).allow_unauthenticated().build(),
             Callers::Required(authorities) => builder(authorities).build(),
         };
-        let verifier =
-            verifier.map_err(|error| format!("{error}; give the authority's own certificate"))?;
-        let configs =
-            [config(&verifier, identity.clone(), false)?, config(&verifier, identity, true)?];
+        let verifier = verifier.map_err(|error| {
+            Mistake::new(error.to_string(), "give the authority's own certificate")
+        })?;
+        let config = |h2| config(&verifier, identity.clone(), h2).map_err(Mistake::without_fix);
+        let configs = [config(false)?, config(true)?];
         Ok(Self {
             verifier,
             configs,

@@ -300,7 +300,7 @@ fn parse_pair(text: &str) -> Result<(String, String), String> {
 }
 
 fn parse_keepalive(text: &str) -> Result<Duration, String> {
-    parse_duration(text).and_then(|period| {
+    parse_duration(text).map_err(String::from).and_then(|period| {
         if period < Duration::from_secs(1) {
             Err("it is too short; give 1s or more".into())
         } else {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use brownout_base::Error;
-use brownout_profiles::{Certificates, Protocol, TargetShape, is_valid_name, suggest};
+use brownout_profiles::{Certificates, Mistake, Protocol, TargetShape, is_valid_name, suggest};
 use brownout_proxy::AuthoritySource;
 use brownout_proxy::tls::{Identity, NodeAuthority};
 
@@ -46,21 +46,25 @@ impl CapturePlan {
         pki.map_or(Ok(()), |folder| plan.terminate(folder)).map(|()| plan)
     }
 
-    fn add(&mut self, item: &str) -> Result<(), String> {
+    fn add(&mut self, item: &str) -> Result<(), Mistake> {
         let (name, port, protocol) = parse(item)?;
         let taken: Vec<_> = self.targets.iter().flat_map(|target| &target.ports).collect();
         if taken.contains(&&port) {
-            return Err(format!("port {port} is named twice; give each port one name"));
+            return Err(Mistake::new(
+                format!("port {port} is named twice"),
+                "give each port one name",
+            ));
         }
         if taken.len() == MAX_PORTS {
-            return Err(format!("that is over the limit of {MAX_PORTS} ports; capture fewer"));
+            return Err(Mistake::new(
+                format!("that is over the limit of {MAX_PORTS} ports"),
+                "capture fewer",
+            ));
         }
         match self.targets.iter_mut().find(|target| target.name == name) {
             Some(target) if target.protocol != protocol => {
-                return Err(format!(
-                    "`{name}` has the protocol `{}`; give all of its ports the same",
-                    target.protocol
-                ));
+                let cause = format!("`{name}` has the protocol `{}`", target.protocol);
+                return Err(Mistake::new(cause, "give all of its ports the same"));
             }
             Some(target) => target.ports.push(port),
             None => self.targets.push(CapturedTarget {
@@ -156,17 +160,18 @@ fn read_authority(stem: &Path) -> Result<(Arc<NodeAuthority>, Vec<String>), Erro
     let chain = certificate?.certificates()?;
     let key = key?;
     let authority = Identity::new(chain, &key.bytes)
-        .and_then(NodeAuthority::new)
+        .and_then(|identity| NodeAuthority::new(identity).map_err(Mistake::without_fix))
         .map_err(|text| Error::in_setting(&key.place, &text))?;
     Ok((authority, key.spellings().into()))
 }
 
-fn parse(item: &str) -> Result<(&str, u16, Protocol), String> {
+fn parse(item: &str) -> Result<(&str, u16, Protocol), Mistake> {
     let (name, value) =
         item.split_once('=').map_or((item, None), |(name, value)| (name, Some(value)));
     if !is_valid_name(name) {
-        return Err(format!(
-            "`{name}` cannot name a target; use at most 63 letters, digits, - and _"
+        return Err(Mistake::new(
+            format!("`{name}` cannot name a target"),
+            "use at most 63 letters, digits, - and _",
         ));
     }
     let usual = if name == "dns" { Protocol::Dns } else { Protocol::Tcp };
@@ -174,21 +179,19 @@ fn parse(item: &str) -> Result<(&str, u16, Protocol), String> {
         let known = DEFAULTS.iter().find(|(known, ..)| *known == name);
         return known
             .map(|(_, port, _)| (name, *port, usual))
-            .ok_or_else(|| format!("it has no usual port; write {name}=PORT"));
+            .ok_or_else(|| Mistake::new("it has no usual port", format!("write {name}=PORT")));
     };
     let (port, protocol) = value.split_once('/').unwrap_or((value, usual.name()));
-    let port = port
-        .parse()
-        .ok()
-        .filter(|port| *port != 0)
-        .ok_or_else(|| format!("`{port}` is not a port; give a number from 1 to 65535"))?;
+    let port = port.parse().ok().filter(|port| *port != 0).ok_or_else(|| {
+        Mistake::new(format!("`{port}` is not a port"), "give a number from 1 to 65535")
+    })?;
     let names: Vec<_> = Protocol::ALL.iter().map(|known| known.name()).collect();
     let found = Protocol::ALL.iter().find(|known| known.name() == protocol);
     Ok((
         name,
         port,
         *found.ok_or_else(|| {
-            format!("unknown protocol `{protocol}`; {}", suggest(protocol, &names))
+            Mistake::new(format!("unknown protocol `{protocol}`"), suggest(protocol, &names))
         })?,
     ))
 }

@@ -105,6 +105,6 @@ fn clause(wanted: v1::Match) -> Result<Clause, Error> {
         .filter(|(_, values)| !values.is_empty())
         .map(|(key, values)| (key.to_owned(), values.into()))
         .collect();
-    serde_json::from_value(Value::Object(set))
-        .map_err(|error| Error::in_setting("match", &error.to_string()))
+    brownout_profiles::document::from_json(&Value::Object(set))
+        .map_err(|error| Error::in_setting("match", &error))
 }

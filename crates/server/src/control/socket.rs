@@ -38,8 +38,9 @@ impl Socket {
                 ),
             });
         }
-        let address = parse_listen(address)
-            .map_err(|text| Error::in_setting("--control", &format!("{text}, or unix:PATH")))?;
+        let address = parse_listen(address).map_err(|it| {
+            Error::invalid(format!("--control: {}", it.cause), format!("{}, or unix:PATH", it.fix))
+        })?;
         if !address.ip().to_canonical().is_loopback() && !authenticates {
             return Err(Error::invalid(
                 format!("--control {address} would let anyone on the network inject faults"),

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use brownout_base::{Error, cause_and_fix};
-use brownout_profiles::{Address, Protocol};
+use brownout_base::Error;
+use brownout_profiles::{Address, Mistake, Protocol};
 use brownout_proxy::tls::{
     Authority, Borrowers, Certificates, Identity, Loan, Origination, Termination, Trust,
 };
@@ -282,8 +282,7 @@ impl Entry<'_> {
         Ok(Some(Pem { place: self.place(&key), bytes }))
     }
 
-    fn parser_error(&self, key: &str, text: &str) -> Error {
-        let (cause, hint) = cause_and_fix(text);
-        self.error(key, cause, hint)
+    fn parser_error(&self, key: &str, mistake: &Mistake) -> Error {
+        self.error(key, &mistake.cause, &mistake.fix)
     }
 }

@@ -11,7 +11,9 @@ use base64::prelude::BASE64_STANDARD;
 use brownout_base::{Blame, Error};
 use brownout_dns::AnswerListener;
 use brownout_net::{Network, Upstream};
-use brownout_profiles::{Address, Certificates as Serving, Protocol, TargetShape, is_valid_name};
+use brownout_profiles::{
+    Address, Certificates as Serving, Mistake, Protocol, TargetShape, is_valid_name,
+};
 use brownout_proxy::HttpRoute;
 use brownout_proxy::tls::{
     Authority, Borrowers, Callers, Certificates, Identity, Loan, Origination, Termination, Trust,
@@ -207,7 +209,7 @@ impl EndpointPlan {
         place: &str,
     ) -> Result<Self, Error> {
         let wrong = |key: &'static str| {
-            move |text: String| Error::in_setting(format!("{place}: {key}"), &text)
+            move |text: Mistake| Error::in_setting(format!("{place}: {key}"), &text)
         };
         let listen = listen.map(parse_listen).transpose().map_err(wrong("listen"))?;
         let mut address: Address = upstream.parse().map_err(wrong("upstream"))?;
@@ -229,27 +231,29 @@ impl EndpointPlan {
         Ok(plan)
     }
 
-    /// Errors read "cause; fix".
-    pub fn plain(listen: Option<SocketAddr>, address: Address) -> Result<Self, String> {
+    pub fn plain(listen: Option<SocketAddr>, address: Address) -> Result<Self, Mistake> {
         let listen = listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
         let port = address
             .port
             .filter(|port| *port != 0)
-            .ok_or_else(|| format!("`{address}` has no port; write HOST:PORT"))?;
+            .ok_or_else(|| Mistake::new(format!("`{address}` has no port"), "write HOST:PORT"))?;
         let host = address.host.to_string();
         let upstream = Upstream::new(&host, address.zone.as_deref(), port)
-            .map_err(|error| format!("{error}; `ip link` lists them"))?;
+            .map_err(|error| Mistake::new(error.to_string(), "`ip link` lists them"))?;
         let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         let is_same_host = host == listen.ip().to_string()
             || (is_local && listen.ip().is_unspecified())
             || (host == "localhost" && listen.ip().is_loopback());
         if is_same_host && port == listen.port() {
-            return Err(format!("{address} is Brownout's own listener; listen on another port"));
+            return Err(Mistake::new(
+                format!("{address} is Brownout's own listener"),
+                "listen on another port",
+            ));
         }
         let authority = Address { zone: None, ..address.clone() }
             .to_string()
             .parse()
-            .map_err(|_| format!("`{address}` is not a host; check it"))?;
+            .map_err(|_| Mistake::new(format!("`{address}` is not a host"), "check it"))?;
         let route = HttpRoute {
             listen,
             termination: None,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use brownout_base::Error;
-use brownout_profiles::{Protocol, suggest};
+use brownout_profiles::{Mistake, Protocol, suggest};
 use serde::Deserialize;
 
 use super::{EndpointPlan, Pem, TargetPlan, TlsSettings};
@@ -198,12 +198,15 @@ impl TargetSpec {
 }
 
 /// An address to listen on. It takes no names but `localhost`, so that it is plain who can connect.
-pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_listen(text: &str) -> Result<SocketAddr, Mistake> {
     let on_loopback = text
         .strip_prefix("localhost:")
         .and_then(|port| port.parse::<u16>().ok())
         .map(|port| (Ipv4Addr::LOCALHOST, port).into());
     on_loopback.or(text.parse().ok()).ok_or_else(|| {
-        format!("`{text}` is not an address to listen on; write it like 127.0.0.1:0 or [::1]:8443")
+        Mistake::new(
+            format!("`{text}` is not an address to listen on"),
+            "write it like 127.0.0.1:0 or [::1]:8443",
+        )
     })
 }
