@@ -1,14 +1,18 @@
-//! The Kubernetes side: the one client, the ledger, manifests and the local cluster.
+//! The Kubernetes side. Each module uses only those before it here:
+//!
+//! - `object`, `workload` and `programs`: reading objects, and finding etcd and the API server.
+//! - `api`: the one client, and the ledger that guards its writes.
+//! - `manifests`: what `--apply` and `--work` name.
+//! - `node`: a simulated node.
+//! - `stand_in`: what a kubelet would give the container of `--as`.
+//! - `local`: the throwaway cluster that is made from all of these.
 
 mod api;
-mod blueprint;
 pub mod local;
 mod manifests;
 mod node;
 mod object;
 pub mod programs;
-mod render;
-mod rewind;
 pub mod stand_in;
 pub mod workload;
 
@@ -16,8 +20,6 @@ pub use api::{
     Admin, ApiError, Change, Client, Collection, Ledger, Leftover, Patch, Patience, Pause,
     RUN_LABEL, Sweep, SweepReport, TWIN_LABEL, WATCH_PAUSE,
 };
-pub use blueprint::{Blueprint, Installed};
-pub use local::LocalCluster;
-pub use manifests::{MANIFEST_FORMAT, Manifests};
+pub use local::{Blueprint, Installed, LocalCluster};
+pub use manifests::{MANIFEST_FORMAT, Manifests, Packaging, Rendering};
 pub use object::Fields;
-pub use render::{Packaging, Rendering};

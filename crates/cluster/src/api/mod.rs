@@ -3,13 +3,13 @@
 //! A [`Client`] can only read, so a write to a user's cluster needs a [`Ledger`]:
 //!
 //! ```no_run
-//! async fn remove(ledger: crate::Ledger) {
+//! async fn remove(ledger: brownout_cluster::Ledger) {
 //!     let _ = ledger.delete("/api/v1/namespaces/default/secrets/a").await;
 //! }
 //! ```
 //!
 //! ```compile_fail
-//! async fn remove(client: crate::Client) {
+//! async fn remove(client: brownout_cluster::Client) {
 //!     let _ = client.delete("/api/v1/namespaces/default/secrets/a").await;
 //! }
 //! ```

@@ -26,7 +26,7 @@ const MOST_PASSES: usize = 40;
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// What etcd held at one moment. Keys and values are in base64, as its JSON gateway has them.
-pub(crate) struct Checkpoint {
+pub(super) struct Checkpoint {
     etcd: HttpRoute,
     /// Each value, and the revision at which the key was last known to have it.
     values: BTreeMap<String, (String, String)>,

@@ -1,17 +1,18 @@
 //! The objects of `--apply` and `--work`, and server-side apply of them with no need for kubectl.
 
+mod render;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_profiles::document::{Document, Format};
+use brownout_profiles::document::Document;
+pub use render::{MANIFEST_FORMAT, Packaging, Rendering};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::{ApiError, Client, Fields, Ledger, Rendering};
+use crate::{ApiError, Client, Fields, Ledger};
 
-/// Manifests may hold Secrets.
-pub const MANIFEST_FORMAT: Format = Format { max_bytes: 64 << 20, secret: true, strict: false };
 /// For a CRD to be served after it has been applied.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
 const CRD: &str = "CustomResourceDefinition";

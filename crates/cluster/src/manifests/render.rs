@@ -7,14 +7,15 @@ use std::process::Stdio;
 use brownout_base::Error;
 use brownout_host::files;
 use brownout_host::process::find_program;
-use brownout_profiles::document::Document;
+use brownout_profiles::document::{Document, Format};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::manifests::MANIFEST_FORMAT;
 use crate::{Fields, programs};
 
+/// Manifests may hold Secrets.
+pub const MANIFEST_FORMAT: Format = Format { max_bytes: 64 << 20, secret: true, strict: false };
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const CHART: &str = "Chart.yaml";
 const COMPLAINT_LINES: usize = 6;
@@ -60,7 +61,7 @@ impl Packaging {
 }
 
 impl Rendering {
-    pub(crate) async fn documents(&self, path: &Path) -> Result<Vec<Document>, Error> {
+    pub(super) async fn documents(&self, path: &Path) -> Result<Vec<Document>, Error> {
         let read = |name: &str, text: &[u8]| Ok(Document::read_all(name, text, MANIFEST_FORMAT)?);
         let rendered = format!("{} (rendered)", path.display());
         match Packaging::of(path) {

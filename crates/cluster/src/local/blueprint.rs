@@ -12,9 +12,9 @@ use crate::{Admin, ApiError, Fields, Ledger, Manifests, Patch, node};
 const CERT_MANAGER: &str = "cert-manager.io";
 
 pub struct Blueprint {
-    pub(crate) programs: Programs,
-    pub(crate) namespace: String,
-    pub(crate) stand_in: Option<StandIn>,
+    pub(super) programs: Programs,
+    pub(super) namespace: String,
+    pub(super) stand_in: Option<StandIn>,
     /// No fault will be aimed at etcd, so the API server need not reach it through Brownout.
     pub spares_etcd: bool,
     manifests: Manifests,
@@ -99,11 +99,11 @@ impl Blueprint {
         self.stand_in.as_ref()
     }
 
-    pub(crate) fn has_node(&self) -> bool {
+    pub(super) fn has_node(&self) -> bool {
         self.stand_in.is_some() || self.programs.controller_manager.is_some()
     }
 
-    pub(crate) async fn install(&self, client: &Admin) -> Result<Installed, Error> {
+    pub(super) async fn install(&self, client: &Admin) -> Result<Installed, Error> {
         if self.has_node() {
             node::register(client).await?;
         }
