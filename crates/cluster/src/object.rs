@@ -1,4 +1,6 @@
 //! Reads Kubernetes objects, which are plain JSON here. What is absent reads as empty.
+//!
+//! Users' manifests may be of any kind, and their unknown fields must survive.
 
 use serde_json::Value;
 

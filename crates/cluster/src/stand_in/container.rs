@@ -6,7 +6,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::StandIn;
+use super::{Liveness, StandIn};
 use crate::{Admin, ApiError, Collection, Fields};
 
 /// Longer than any run.
@@ -65,7 +65,7 @@ impl Container {
     }
 
     pub(super) fn spec(&self) -> &Value {
-        self.pod().named("/spec/containers", &self.stand_in.container)
+        self.stand_in.spec()
     }
 
     pub(super) fn pod(&self) -> &Value {
@@ -78,6 +78,10 @@ impl Container {
 
     pub fn namespace(&self) -> &str {
         self.pod().namespace()
+    }
+
+    pub fn liveness(&self) -> Liveness {
+        Liveness::of(&self.stand_in)
     }
 
     fn account(&self) -> &str {

@@ -6,14 +6,19 @@ use std::time::Duration;
 use brownout_net::Network;
 use brownout_proxy::tls::{Origination, Trust};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use serde_json::Value;
+use http_body_util::Empty;
+use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::{self as core, HTTPGetAction};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{sleep, timeout};
+use tonic::transport::Endpoint;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
 
-use super::Container;
-use crate::Fields;
+use super::StandIn;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -32,7 +37,7 @@ struct Probe {
 }
 
 enum Action {
-    Http { port: u16, is_tls: bool, path: String, headers: Vec<(String, String)> },
+    Http { port: u16, get: HTTPGetAction },
     Tcp { port: u16 },
     Grpc { port: u16, service: String },
     Exec(Vec<String>),
@@ -46,50 +51,12 @@ pub trait Probed {
     fn exec(&self, words: &[String]) -> impl Future<Output = Option<bool>> + Send;
 }
 
-impl Container {
-    pub fn liveness(&self) -> Liveness {
-        let probe = |key: &str| {
-            let probe = self.spec().get(key)?;
-            let number = |key: &str, default| {
-                probe[key].as_u64().filter(|number| *number > 0).unwrap_or(default)
-            };
-            Some(Probe {
-                action: self.action(probe)?,
-                initial_delay: Duration::from_secs(number("initialDelaySeconds", 0)),
-                period: Duration::from_secs(number("periodSeconds", 10)),
-                timeout: Duration::from_secs(number("timeoutSeconds", 1)),
-                failure_threshold: number("failureThreshold", 3),
-            })
-        };
-        Liveness { startup: probe("startupProbe"), liveness: probe("livenessProbe") }
-    }
-
-    fn action(&self, probe: &Value) -> Option<Action> {
-        let port = |handler: &Value| self.stand_in.port(&handler["port"]);
-        if let Some(get) = probe.get("httpGet") {
-            let headers = get.items("/httpHeaders").iter();
-            return Some(Action::Http {
-                port: port(get)?,
-                is_tls: get["scheme"] == "HTTPS",
-                path: format!("/{}", get.text("/path").trim_start_matches('/')),
-                headers: headers
-                    .map(|header| (header.text("/name").into(), header.text("/value").into()))
-                    .collect(),
-            });
-        }
-        if let Some(grpc) = probe.get("grpc") {
-            return Some(Action::Grpc { port: port(grpc)?, service: grpc.text("/service").into() });
-        }
-        if let Some(socket) = probe.get("tcpSocket") {
-            return Some(Action::Tcp { port: port(socket)? });
-        }
-        Some(Action::Exec(
-            probe.items("/exec/command").iter().filter_map(Value::as_str).map(Into::into).collect(),
-        ))
-    }
-}
-
 impl Liveness {
+    pub(super) fn of(stand_in: &StandIn) -> Self {
+        let probe = |key: &str| Probe::of(stand_in.spec().get(key)?, stand_in);
+        Self { startup: probe("startupProbe"), liveness: probe("livenessProbe") }
+    }
+
     /// The program that a probe runs in the container, if one does.
     pub fn programs(&self) -> impl Iterator<Item = &str> {
         self.startup.iter().chain(&self.liveness).filter_map(|probe| match &probe.action {
@@ -113,6 +80,20 @@ impl Liveness {
 }
 
 impl Probe {
+    fn of(given: &Value, stand_in: &StandIn) -> Option<Self> {
+        let given = core::Probe::deserialize(given).ok()?;
+        let number = |given: Option<i32>, default: u64| {
+            given.filter(|number| *number > 0).map_or(default, |number| number as u64)
+        };
+        Some(Self {
+            initial_delay: Duration::from_secs(number(given.initial_delay_seconds, 0)),
+            period: Duration::from_secs(number(given.period_seconds, 10)),
+            timeout: Duration::from_secs(number(given.timeout_seconds, 1)),
+            failure_threshold: number(given.failure_threshold, 3),
+            action: Action::of(given, stand_in)?,
+        })
+    }
+
     async fn repeat(&self, subject: &impl Probed, until_success: bool) -> Option<String> {
         sleep(self.initial_delay).await;
         let mut ticks = tokio::time::interval(self.period);
@@ -135,6 +116,19 @@ impl Probe {
 }
 
 impl Action {
+    fn of(given: core::Probe, stand_in: &StandIn) -> Option<Self> {
+        Some(if let Some(get) = given.http_get {
+            Self::Http { port: stand_in.port(&json!(get.port))?, get }
+        } else if let Some(grpc) = given.grpc {
+            let port = stand_in.port(&json!(grpc.port))?;
+            Self::Grpc { port, service: grpc.service.unwrap_or_default() }
+        } else if let Some(socket) = given.tcp_socket {
+            Self::Tcp { port: stand_in.port(&json!(socket.port))? }
+        } else {
+            Self::Exec(given.exec.and_then(|exec| exec.command).unwrap_or_default())
+        })
+    }
+
     async fn run(&self, subject: &impl Probed) -> Result<(), Failure> {
         let dial =
             async |port: u16| subject.network().dial((Ipv4Addr::LOCALHOST, port).into()).await;
@@ -145,29 +139,35 @@ impl Action {
                 _ => Ok(()),
             },
             Self::Grpc { port, service } => check_health(dial(*port).await?, service).await,
-            Self::Http { port, is_tls, path, headers } => {
-                let mut request = http::Request::get(path).header("user-agent", "kube-probe/1");
-                for (name, value) in headers {
-                    request = request.header(name, value);
-                }
-                if !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("host")) {
-                    request = request.header("host", format!("127.0.0.1:{port}"));
-                }
-                let request = request.body(Full::default())?;
+            Self::Http { port, get } => {
+                let request = request(get, *port)?;
                 let socket = dial(*port).await?;
-                if !is_tls {
-                    return get(socket, request).await;
+                if get.scheme.as_deref() != Some("HTTPS") {
+                    return send(socket, request).await;
                 }
                 let tls = Origination::new("localhost", Trust::Anyone, None)?;
-                get(tls.connect(socket, &[b"http/1.1"], None).await?, request).await
+                send(tls.connect(socket, &[b"http/1.1"], None).await?, request).await
             }
         }
     }
 }
 
-async fn get(
+fn request(get: &HTTPGetAction, port: u16) -> http::Result<http::Request<Empty<Bytes>>> {
+    let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
+    let mut request = http::Request::get(format!("/{path}")).header("user-agent", "kube-probe/1");
+    let headers = get.http_headers.as_deref().unwrap_or_default();
+    for header in headers {
+        request = request.header(&header.name, &header.value);
+    }
+    if !headers.iter().any(|header| header.name.eq_ignore_ascii_case("host")) {
+        request = request.header("host", format!("127.0.0.1:{port}"));
+    }
+    request.body(Empty::new())
+}
+
+async fn send(
     socket: impl AsyncRead + AsyncWrite + Unpin,
-    request: http::Request<Full<Bytes>>,
+    request: http::Request<Empty<Bytes>>,
 ) -> Result<(), Failure> {
     let title = format!("GET {}", request.uri());
     let (mut sender, connection) =
@@ -180,23 +180,16 @@ async fn get(
     }
 }
 
-/// `grpc.health.v1.Health/Check`. Its request and its reply have one field each.
 async fn check_health(socket: tokio::net::TcpStream, service: &str) -> Result<(), Failure> {
-    const SERVING: [u8; 7] = [0, 0, 0, 0, 2, 0x08, 1];
-    let message = prost::Message::encode_to_vec(&service.to_owned());
-    let body = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
-    let request = http::Request::post("http://localhost/grpc.health.v1.Health/Check")
-        .header("content-type", "application/grpc")
-        .header("te", "trailers")
-        .body(Full::new(Bytes::from(body)))?;
-    let (mut sender, connection) =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(socket)).await?;
-    tokio::spawn(connection);
+    let mut socket = Some(TokioIo::new(socket));
+    let connector =
+        tower::service_fn(move |_| std::future::ready(socket.take().ok_or("it hung up")));
+    let channel =
+        Endpoint::from_static("http://localhost").connect_with_connector(connector).await?;
     let reply =
-        Limited::new(sender.send_request(request).await?.into_body(), 1 << 10).collect().await?;
-    if reply.to_bytes() == SERVING[..] {
-        Ok(())
-    } else {
-        Err("its gRPC health is not SERVING".into())
+        HealthClient::new(channel).check(HealthCheckRequest { service: service.into() }).await;
+    match reply.map(|reply| reply.get_ref().status()) {
+        Ok(ServingStatus::Serving) => Ok(()),
+        _ => Err("its gRPC health is not SERVING".into()),
     }
 }

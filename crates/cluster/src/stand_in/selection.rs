@@ -153,7 +153,12 @@ impl StandIn {
         Collection::new("v1", "pods", self.pod.namespace()).object(self.pod.name())
     }
 
-    pub(crate) fn is_selected_by(&self, service: &Value) -> bool {
+    /// That of its container.
+    pub(super) fn spec(&self) -> &Value {
+        self.pod.named("/spec/containers", &self.container)
+    }
+
+    fn is_selected_by(&self, service: &Value) -> bool {
         let labels = &self.pod["metadata"]["labels"];
         let selector =
             service["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
@@ -211,21 +216,17 @@ fn pod_of(workload: &Value, template: &Value, namespace: &str) -> Value {
 }
 
 fn hold_back(workload: &mut Value) {
-    let (key, value) = match workload.kind() {
-        "Deployment" => ("paused", json!(true)),
-        "StatefulSet" | "ReplicaSet" => ("replicas", json!(0)),
-        "Job" | "CronJob" => ("suspend", json!(true)),
-        "Pod" => {
-            // The stand-in takes its name.
-            *workload = Value::Null;
-            return;
-        }
+    match workload.kind() {
+        "Deployment" => workload["spec"]["paused"] = true.into(),
+        "StatefulSet" | "ReplicaSet" => workload["spec"]["replicas"] = 0.into(),
+        "Job" | "CronJob" => workload["spec"]["suspend"] = true.into(),
+        // The stand-in takes its name.
+        "Pod" => *workload = Value::Null,
         _ => {
-            return workload["spec"]["template"]["spec"]["nodeSelector"] =
-                json!({"brownout.example/stood-in": "true"});
+            let no_node = json!({"brownout.example/stood-in": "true"});
+            workload["spec"]["template"]["spec"]["nodeSelector"] = no_node;
         }
-    };
-    workload["spec"][key] = value;
+    }
 }
 
 #[cfg(test)]

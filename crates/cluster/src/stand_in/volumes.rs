@@ -24,7 +24,6 @@ pub struct Mount {
 pub struct Volumes {
     container: Container,
     folder: PathBuf,
-    token: String,
     /// Brownout's, in PEM.
     authority: String,
     /// A file is rewritten only when its source changes.
@@ -41,12 +40,11 @@ impl Volumes {
         let mut volumes = Self {
             container: container.clone(),
             folder: folder.into(),
-            token: container.token(None).await?,
             authority: authority.into(),
             written: BTreeMap::new(),
         };
         let account = Data::from([
-            ("token".into(), volumes.token.clone().into()),
+            ("token".into(), container.token(None).await?.into()),
             ("ca.crt".into(), authority.into()),
             ("namespace".into(), container.namespace().into()),
         ]);
