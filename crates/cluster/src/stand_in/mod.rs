@@ -12,7 +12,7 @@ mod webhooks;
 pub(crate) use certificates::issue_certificates;
 pub use container::{Container, Shortfall};
 pub use environment::Environment;
-pub use probe::{Liveness, Probed};
+pub use probe::{Liveness, NotRun, Probed};
 pub use selection::{StandIn, WorkloadName};
 pub use services::is_cluster_address;
 pub(crate) use services::{EGRESS_CONFIG, SERVICE_RANGE, serve_egress};

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use brownout_host::process::find_program;
 use brownout_net::Network;
 use brownout_proxy::tls::{Origination, Trust};
 use bytes::Bytes;
@@ -26,6 +27,18 @@ pub struct Liveness {
     /// The other begins once this has succeeded.
     startup: Option<Probe>,
     liveness: Option<Probe>,
+    not_run: Vec<NotRun>,
+}
+
+/// Why a probe is left out.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotRun {
+    #[error("a probe is not run, since only the image has `{0}`")]
+    NoProgram(String),
+    #[error("a probe is not run, since its pod has no port {0}")]
+    NoPort(Value),
+    #[error("a probe is not run, since it is malformed: {0}")]
+    Malformed(String),
 }
 
 struct Probe {
@@ -47,22 +60,24 @@ enum Action {
 pub trait Probed {
     fn network(&self) -> &Network;
 
-    /// Whether a command succeeds in the subject's place. There is no answer if only the image has its program.
-    fn exec(&self, words: &[String]) -> impl Future<Output = Option<bool>> + Send;
+    /// Whether a command exits 0 in the subject's place.
+    fn exec(&self, words: &[String]) -> impl Future<Output = std::io::Result<bool>> + Send;
 }
 
 impl Liveness {
     pub(super) fn of(stand_in: &StandIn) -> Self {
-        let probe = |key: &str| Probe::of(stand_in.spec().get(key)?, stand_in);
-        Self { startup: probe("startupProbe"), liveness: probe("livenessProbe") }
+        let mut not_run = Vec::new();
+        let mut probe = |key: &str| {
+            Probe::of(stand_in.spec().get(key)?, stand_in).map_err(|why| not_run.push(why)).ok()
+        };
+        let startup = probe("startupProbe");
+        let liveness = probe("livenessProbe");
+        Self { startup, liveness, not_run }
     }
 
-    /// The program that a probe runs in the container, if one does.
-    pub fn programs(&self) -> impl Iterator<Item = &str> {
-        self.startup.iter().chain(&self.liveness).filter_map(|probe| match &probe.action {
-            Action::Exec(words) => words.first().map(String::as_str),
-            _ => None,
-        })
+    /// These give no result, which the user must be told. Without its startup probe, the other begins at once.
+    pub fn not_run(&self) -> &[NotRun] {
+        &self.not_run
     }
 
     /// Returns when a kubelet would restart the container, with the reason.
@@ -80,12 +95,13 @@ impl Liveness {
 }
 
 impl Probe {
-    fn of(given: &Value, stand_in: &StandIn) -> Option<Self> {
-        let given = core::Probe::deserialize(given).ok()?;
+    fn of(given: &Value, stand_in: &StandIn) -> Result<Self, NotRun> {
+        let given =
+            core::Probe::deserialize(given).map_err(|it| NotRun::Malformed(it.to_string()))?;
         let number = |given: Option<i32>, default: u64| {
             given.filter(|number| *number > 0).map_or(default, |number| number as u64)
         };
-        Some(Self {
+        Ok(Self {
             initial_delay: Duration::from_secs(number(given.initial_delay_seconds, 0)),
             period: Duration::from_secs(number(given.period_seconds, 10)),
             timeout: Duration::from_secs(number(given.timeout_seconds, 1)),
@@ -116,17 +132,23 @@ impl Probe {
 }
 
 impl Action {
-    fn of(given: core::Probe, stand_in: &StandIn) -> Option<Self> {
-        Some(if let Some(get) = given.http_get {
-            Self::Http { port: stand_in.port(&json!(get.port))?, get }
-        } else if let Some(grpc) = given.grpc {
-            let port = stand_in.port(&json!(grpc.port))?;
-            Self::Grpc { port, service: grpc.service.unwrap_or_default() }
-        } else if let Some(socket) = given.tcp_socket {
-            Self::Tcp { port: stand_in.port(&json!(socket.port))? }
-        } else {
-            Self::Exec(given.exec.and_then(|exec| exec.command).unwrap_or_default())
-        })
+    fn of(given: core::Probe, stand_in: &StandIn) -> Result<Self, NotRun> {
+        let port = |port: Value| stand_in.port(&port).ok_or(NotRun::NoPort(port));
+        if let Some(get) = given.http_get {
+            return Ok(Self::Http { port: port(json!(get.port))?, get });
+        }
+        if let Some(grpc) = given.grpc {
+            let service = grpc.service.unwrap_or_default();
+            return Ok(Self::Grpc { port: port(json!(grpc.port))?, service });
+        }
+        if let Some(socket) = given.tcp_socket {
+            return Ok(Self::Tcp { port: port(json!(socket.port))? });
+        }
+        let words = given.exec.and_then(|exec| exec.command).unwrap_or_default();
+        let program = words.first().cloned().unwrap_or_default();
+        find_program(program.as_ref(), None)
+            .map(|_| Self::Exec(words))
+            .ok_or(NotRun::NoProgram(program))
     }
 
     async fn run(&self, subject: &impl Probed) -> Result<(), Failure> {
@@ -135,8 +157,9 @@ impl Action {
         match self {
             Self::Tcp { port } => Ok(dial(*port).await.map(drop)?),
             Self::Exec(words) => match subject.exec(words).await {
-                Some(false) => Err(format!("`{}` did not exit 0", words.join(" ")).into()),
-                _ => Ok(()),
+                Ok(true) => Ok(()),
+                Ok(false) => Err(format!("`{}` did not exit 0", words.join(" ")).into()),
+                Err(error) => Err(format!("`{}` did not start: {error}", words.join(" ")).into()),
             },
             Self::Grpc { port, service } => check_health(dial(*port).await?, service).await,
             Self::Http { port, get } => {
@@ -191,5 +214,80 @@ async fn check_health(socket: tokio::net::TcpStream, service: &str) -> Result<()
     match reply.map(|reply| reply.get_ref().status()) {
         Ok(ServingStatus::Serving) => Ok(()),
         _ => Err("its gRPC health is not SERVING".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A command's last word says how it ends.
+    #[derive(Default)]
+    struct Subject(Network);
+
+    impl Probed for Subject {
+        fn network(&self) -> &Network {
+            &self.0
+        }
+
+        async fn exec(&self, words: &[String]) -> std::io::Result<bool> {
+            assert_eq!(words[0], "sh", "only a program that is there is run");
+            words[1].parse().map_err(|_| std::io::Error::other("no memory"))
+        }
+    }
+
+    fn liveness(startup: Value, liveness: Value) -> Liveness {
+        let container = json!({"name": "c", "startupProbe": startup, "livenessProbe": liveness});
+        let pod = json!({"spec": {"containers": [container]}});
+        Liveness::of(&StandIn { pod, container: "c".into() })
+    }
+
+    fn exec(program: &str, ending: &str) -> Value {
+        json!({"exec": {"command": [program, ending]}})
+    }
+
+    async fn failure(liveness: &Liveness) -> Option<String> {
+        timeout(Duration::from_secs(3600), liveness.failure(&Subject::default())).await.ok()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_probe_that_cannot_run_is_named_and_gives_no_result() {
+        let probes = liveness(json!({"tcpSocket": {"port": "web"}}), exec("/no/probe", "false"));
+        assert_eq!(
+            probes.not_run(),
+            [NotRun::NoPort("web".into()), NotRun::NoProgram("/no/probe".into())]
+        );
+        assert_eq!(failure(&probes).await, None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_missing_startup_probe_hides_no_failure_of_the_other() {
+        let probes = liveness(exec("/no/probe", "true"), exec("sh", "false"));
+        assert_eq!(probes.not_run(), [NotRun::NoProgram("/no/probe".into())]);
+        let said = "failed 3 times in a row, last with: `sh false` did not exit 0";
+        assert_eq!(failure(&probes).await.unwrap(), said);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_program_that_does_not_start_has_failed() {
+        let probes = liveness(exec("sh", "never"), exec("sh", "true"));
+        let said = "its startup probe failed 3 times in a row, last with: `sh never` did not start: no memory";
+        assert_eq!(failure(&probes).await.unwrap(), said);
+        assert_eq!(failure(&liveness(exec("sh", "true"), exec("sh", "true"))).await, None);
+    }
+
+    #[tokio::test]
+    async fn only_serving_is_a_healthy_grpc_status() {
+        let (reporter, health) = tonic_health::server::health_reporter();
+        reporter.set_service_status("ill", tonic_health::ServingStatus::NotServing).await;
+        let incoming =
+            tonic::transport::server::TcpIncoming::bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        let port = incoming.local_addr().unwrap().port();
+        tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(health, incoming));
+        for (service, is_healthy) in [("", true), ("ill", false), ("unknown", false)] {
+            let result =
+                Action::Grpc { port, service: service.into() }.run(&Subject::default()).await;
+            assert_eq!(result.is_ok(), is_healthy, "{service}: {result:?}");
+        }
     }
 }
