@@ -175,11 +175,10 @@ impl Probed for Launch {
         &self.network
     }
 
-    async fn exec(&self, words: &[String]) -> Option<bool> {
-        find_program(words.first()?.as_ref(), None)?;
+    async fn exec(&self, words: &[String]) -> std::io::Result<bool> {
         let mut command = self.in_its_place(words);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
-        Some(command.status().await.ok()?.success())
+        Ok(command.status().await?.success())
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use brownout_base::Error;
 use brownout_cluster::local::ETCD;
 use brownout_cluster::{Blueprint, Ledger, LocalCluster, programs};
-use brownout_host::process::{Environment, Scratch, find_program};
+use brownout_host::process::{Environment, Scratch};
 use brownout_journal::{Egress, Event, RunId};
 use brownout_net::Network;
 use brownout_project::access::APISERVER;
@@ -96,12 +96,7 @@ impl Stage {
         if let (Some(stand_in), Some(cluster), Some(apiserver)) = (stand_in, cluster, apiserver) {
             let made = Pod::new(stand_in, &cluster.admin().await?, apiserver, &self.server, &files)
                 .await?;
-            for program in
-                made.liveness.programs().filter(|name| find_program(name.as_ref(), None).is_none())
-            {
-                self.notices
-                    .once(&format!("a probe is not run, since only the image has `{program}`"));
-            }
+            made.liveness.not_run().iter().for_each(|why| self.notices.once(&why.to_string()));
             pod = Some(made);
         }
         let secrets =
