@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use ipnet::Ipv4Net;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{Admin, ApiError, Change, Collection, Fields, Patch};
@@ -20,8 +22,8 @@ const STORAGE_CLASS: &str = "standard";
 /// A webhook or an etcd fault may refuse a write for a while.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-fn now() -> String {
-    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
+fn now() -> Time {
+    Time(Timestamp::now())
 }
 
 pub(crate) async fn register(client: &Admin) -> Result<(), ApiError> {
@@ -79,7 +81,7 @@ pub(crate) async fn simulate(client: Admin) {
         };
         for change in due {
             let (Change::Present(object) | Change::Deleted(object)) = &change;
-            let uid = object.text("/metadata/uid").to_owned();
+            let uid = object.uid().to_owned();
             match advance(&client, &change).await {
                 // After a conflict, the watch brings the newer object.
                 Err(error) if !matches!(error.code(), Some(404 | 409 | 422)) => {
@@ -96,32 +98,23 @@ async fn advance(client: &Admin, change: &Change) -> Result<(), ApiError> {
         Change::Present(pod) if pod.kind() == "Pod" => advance_pod(client, pod).await,
         Change::Present(claim) => bind_claim(client, claim).await,
         Change::Deleted(pod) if pod.kind() == "Pod" => Ok(()),
-        Change::Deleted(claim) => {
-            let volumes = Collection::new("v1", "persistentvolumes", "");
-            client.delete(&volumes.object(&volume_name(claim)), None).await
-        }
+        Change::Deleted(claim) => client.delete(&volume_path(claim), None).await,
     }
 }
 
 async fn advance_pod(client: &Admin, pod: &Value) -> Result<(), ApiError> {
     let path = Collection::new("v1", "pods", pod.namespace()).object(pod.name());
-    let uid = pod.text("/metadata/uid");
+    let uid = pod.uid();
     let set_status = async |status: Value| {
         let guard = json!({"resourceVersion": pod["metadata"]["resourceVersion"]});
         let patch = json!({"metadata": guard, "status": status});
         client.patch(&format!("{path}/status"), Patch::StrategicMerge, &patch).await.map(drop)
     };
+    let grace = pod["metadata"]["deletionGracePeriodSeconds"].as_u64();
     match pod.text("/status/phase") {
-        _ if pod["metadata"]["deletionGracePeriodSeconds"]
-            .as_u64()
-            .is_some_and(|grace| grace > 0) =>
-        {
-            client
-                .delete(
-                    &path,
-                    Some(json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})),
-                )
-                .await
+        _ if grace.is_some_and(|grace| grace > 0) => {
+            let at_once = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+            client.delete(&path, Some(at_once)).await
         }
         _ if !pod.items("/spec/schedulingGates").is_empty() => Ok(()),
         _ if pod.text("/spec/nodeName").is_empty() => {
@@ -167,11 +160,8 @@ pub(crate) fn running(pod: &Value) -> Value {
     let conditions =
         usual.map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now()}));
     // It follows from the name, so that every run gives a pod the same one.
-    let hash = pod
-        .namespace()
-        .bytes()
-        .chain(pod.name().bytes())
-        .fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    let name = pod.namespace().bytes().chain(pod.name().bytes());
+    let hash = name.fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
     let ip =
         Ipv4Addr::from_bits(NODE_IP.to_bits() + 1 + hash % (POD_RANGE.hostmask().to_bits() - 2));
     json!({
@@ -197,7 +187,11 @@ fn succeeded(pod: &Value) -> Value {
 }
 
 fn volume_name(claim: &Value) -> String {
-    format!("pvc-{}", claim.text("/metadata/uid"))
+    format!("pvc-{}", claim.uid())
+}
+
+fn volume_path(claim: &Value) -> String {
+    Collection::new("v1", "persistentvolumes", "").object(&volume_name(claim))
 }
 
 /// It also grows a bound claim to the size that it asks for.
@@ -210,6 +204,7 @@ async fn bind_claim(client: &Admin, claim: &Value) -> Result<(), ApiError> {
     }
     let path =
         Collection::new("v1", "persistentvolumeclaims", claim.namespace()).object(claim.name());
+    let merge = async |path: &str, patch| client.patch(path, Patch::Merge, &patch).await.map(drop);
     let name = volume_name(claim);
     if [&name, ""].contains(&spec.text("/volumeName")) {
         let volume = json!({
@@ -226,20 +221,11 @@ async fn bind_claim(client: &Admin, claim: &Value) -> Result<(), ApiError> {
             },
         });
         client.apply(&volume).await?;
-        let volume = Collection::new("v1", "persistentvolumes", "").object(&name);
-        client
-            .patch(
-                &format!("{volume}/status"),
-                Patch::Merge,
-                &json!({"status": {"phase": "Bound"}}),
-            )
-            .await?;
-        client.patch(&path, Patch::Merge, &json!({"spec": {"volumeName": name}})).await?;
+        let volume = volume_path(claim);
+        merge(&format!("{volume}/status"), json!({"status": {"phase": "Bound"}})).await?;
+        merge(&path, json!({"spec": {"volumeName": name}})).await?;
     }
     let status =
         json!({"phase": "Bound", "accessModes": spec["accessModes"], "capacity": capacity});
-    client
-        .patch(&format!("{path}/status"), Patch::Merge, &json!({"status": status}))
-        .await
-        .map(drop)
+    merge(&format!("{path}/status"), json!({"status": status})).await
 }
