@@ -10,12 +10,13 @@ use brownout_project::access::ClusterAccess;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use http::Method;
-use kube::api::WatchEvent;
+use kube::api::{GroupVersionKind, WatchEvent};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::discovery::{self, Scope};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::collection::{Collection, api_path, escaped};
+use super::collection::{Collection, escaped};
 use crate::Fields;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,8 +28,7 @@ pub const WATCH_PAUSE: Duration = Duration::from_millis(250);
 pub struct Client {
     kube: kube::Client,
     namespace: Arc<str>,
-    /// By API version and kind.
-    discovered: Arc<Mutex<HashMap<(String, String), Resource>>>,
+    discovered: Arc<Mutex<HashMap<GroupVersionKind, Resource>>>,
 }
 
 #[derive(Clone)]
@@ -127,9 +127,7 @@ impl Client {
         if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
             config.proxy_url = None;
         }
-        let namespace = config.default_namespace.as_str().into();
-        let kube = config.try_into().map_err(|error| unusable(&error))?;
-        Ok(Self { kube, namespace, discovered: Arc::default() })
+        Self::of_config(config).map_err(|error| unusable(&error))
     }
 
     /// With the pod's own ServiceAccount.
@@ -138,9 +136,12 @@ impl Client {
             Error::environment(format!("cannot use the pod's account: {error}"), "mount its token")
         };
         let config = kube::Config::incluster_env().map_err(|error| unusable(&error))?;
+        Self::of_config(config).map_err(|error| unusable(&error))
+    }
+
+    fn of_config(config: kube::Config) -> kube::Result<Self> {
         let namespace = config.default_namespace.as_str().into();
-        let kube = config.try_into().map_err(|error| unusable(&error))?;
-        Ok(Self { kube, namespace, discovered: Arc::default() })
+        Ok(Self { kube: config.try_into()?, namespace, discovered: Arc::default() })
     }
 
     /// Replaces the context's namespace, if one is given.
@@ -155,7 +156,7 @@ impl Client {
 
     /// The namespace that an object belongs in, which is empty if its kind has none.
     pub async fn namespace_of<'a>(&'a self, object: &'a Value) -> Result<&'a str, ApiError> {
-        let resource = self.discover(object.text("/apiVersion"), object.kind()).await?;
+        let resource = self.discover(object).await?;
         Ok(match object.namespace() {
             _ if !resource.is_namespaced => "",
             "" => self.default_namespace(),
@@ -165,33 +166,33 @@ impl Client {
 
     /// Where an object belongs. One that needs a namespace and names none goes to the context's.
     pub async fn collection_of(&self, object: &Value) -> Result<Collection, ApiError> {
-        let api_version = object.text("/apiVersion");
-        let resource = self.discover(api_version, object.kind()).await?;
-        Ok(Collection::new(api_version, &resource.plural, self.namespace_of(object).await?))
+        let plural = self.discover(object).await?.plural;
+        Ok(Collection::new(object.text("/apiVersion"), &plural, self.namespace_of(object).await?))
     }
 
     pub async fn path_of(&self, object: &Value) -> Result<String, ApiError> {
         Ok(self.collection_of(object).await?.object(object.name()))
     }
 
-    async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource, ApiError> {
-        let key = (api_version.to_owned(), kind.to_owned());
+    async fn discover(&self, object: &Value) -> Result<Resource, ApiError> {
+        let (api_version, kind) = (object.text("/apiVersion"), object.kind());
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        // kube puts these in a path as they are.
+        let key = GroupVersionKind::gvk(&escaped(group), &escaped(version), kind);
         if let Some(known) = lock(&self.discovered).get(&key) {
             return Ok(known.clone());
         }
-        let served = self.get(&api_path(api_version)).await?.unwrap_or_default();
-        let entry = served
-            .items("/resources")
-            .iter()
-            .find(|entry| entry.kind() == kind && !entry.text("/name").contains('/'))
-            .ok_or_else(|| ApiError::UnknownKind {
-                api_version: api_version.into(),
-                kind: kind.into(),
-            })?;
-        let resource = Resource {
-            plural: entry.text("/name").into(),
-            is_namespaced: entry["namespaced"] == true,
-        };
+        let found = in_time(async {
+            match discovery::pinned_kind(&self.kube, &key).await {
+                Err(kube::Error::Discovery(_)) => Ok(None),
+                found => found.map(Some),
+            }
+        });
+        let unknown =
+            || ApiError::UnknownKind { api_version: api_version.into(), kind: kind.into() };
+        let (served, abilities) = if_found(found.await)?.flatten().ok_or_else(unknown)?;
+        let is_namespaced = abilities.scope == Scope::Namespaced;
+        let resource = Resource { plural: served.plural, is_namespaced };
         lock(&self.discovered).insert(key, resource.clone());
         Ok(resource)
     }
@@ -302,22 +303,6 @@ impl Client {
         events.filter_map(async |event| event.ok().and_then(Change::of)).boxed()
     }
 
-    /// Waits for an object of the collection that is as `wanted`.
-    pub async fn wait_for(
-        &self,
-        collection: &Collection,
-        wanted: impl Fn(&Value) -> bool,
-    ) -> Value {
-        let mut changes = self.watch(collection);
-        loop {
-            if let Some(Change::Present(object)) = changes.next().await
-                && wanted(&object)
-            {
-                return object;
-            }
-        }
-    }
-
     /// One connection to a port of a pod's loopback.
     pub async fn dial_pod(
         &self,
@@ -364,7 +349,7 @@ async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Ap
     Ok(tokio::time::timeout(REQUEST_TIMEOUT, call).await.map_err(late)??)
 }
 
-fn if_found(reply: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+fn if_found<T>(reply: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match reply {
         Err(error) if error.code() == Some(404) => Ok(None),
         reply => reply.map(Some),
