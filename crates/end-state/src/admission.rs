@@ -36,9 +36,8 @@ pub(super) async fn that_may_be_missing(
 
 fn without(object: &Value, pointer: &str) -> Value {
     let mut object = object.clone();
-    let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
-    if let Some(Value::Object(fields)) = object.pointer_mut(parent) {
-        fields.remove(&key.replace("~1", "/").replace("~0", "~"));
+    if let Ok(pointer) = jsonptr::Pointer::parse(pointer) {
+        pointer.delete(&mut object);
     }
     object
 }

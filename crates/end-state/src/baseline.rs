@@ -3,16 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brownout_cluster::Collection;
-use brownout_journal::{Difference, DifferenceKind};
+use brownout_journal::Difference;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::objects::Objects;
 use super::schema::{Schema, Size};
 use super::shape::{Extras, Shape, common_items, pair_up};
 use super::{IgnoredPath, Snapshot};
-
-/// The name in a difference that is about all objects whose names vary.
-const VARYING_NAMES: &str = "*";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,7 +57,7 @@ impl From<&Difference> for Place {
 #[serde(rename_all = "camelCase")]
 pub struct StageState {
     pub name: String,
-    collections: BTreeMap<Collection, Objects>,
+    collections: BTreeMap<Collection, Objects<Shape>>,
     /// What any clean run deleted in this stage.
     pub deleted: BTreeSet<Place>,
     /// How many different watches the subject has open at its end.
@@ -70,13 +68,6 @@ pub struct StageState {
     pub busy_seconds: f64,
     /// The longest that the subject rested before it went on.
     pub pause_seconds: f64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Objects {
-    named: BTreeMap<String, Vec<Shape>>,
-    /// How many have names that differ between clean runs, if that much is the same.
-    others: Option<usize>,
 }
 
 /// By collection: the OpenAPI document of its group, and its kind.
@@ -108,8 +99,8 @@ impl StageState {
             let (document, kind) =
                 schemas.get(collection).map_or((&Value::Null, ""), |(it, kind)| (&**it, &**kind));
             let schema = Schema::of_kind(document, kind);
-            let shapes = |(name, values): (&str, Vec<Value>)| {
-                (name.to_owned(), values.iter().map(|value| Shape::of(value, schema)).collect())
+            let shapes = |(name, values): (String, Vec<Value>)| {
+                (name, values.iter().map(|value| Shape::of(value, schema)).collect())
             };
             let named = snapshot.by_name(collection).into_iter().map(shapes).collect();
             (collection.clone(), Objects { named, others: Some(0) })
@@ -148,21 +139,18 @@ impl StageState {
     }
 
     fn compare(&self, actual: &Snapshot, extras: Extras) -> Vec<Difference> {
-        let of_collection = |(collection, objects): (&Collection, &Objects)| {
-            let resource = collection.resource();
-            let found = objects.compare(actual.by_name(collection), extras).into_iter();
-            found.map(move |(object, path, kind)| Difference {
-                resource: resource.clone(),
-                object,
-                path,
-                kind,
-            })
+        let mismatches = |shapes: &[Shape], values: Vec<Value>| {
+            let twins = shapes.iter().zip(pair_up(shapes, &values, &[]).into_iter().flatten());
+            twins.flat_map(|(shape, twin)| shape.mismatches(&values[twin], "", extras)).collect()
+        };
+        let of_collection = |(collection, objects): (&Collection, &Objects<Shape>)| {
+            objects.differences(&collection.resource(), actual.by_name(collection), mismatches)
         };
         self.collections.iter().flat_map(of_collection).collect()
     }
 }
 
-impl Objects {
+impl Objects<Shape> {
     fn total(&self) -> Option<usize> {
         Some(self.others? + self.named.values().map(Vec::len).sum::<usize>())
     }
@@ -175,49 +163,11 @@ impl Objects {
         });
         self.others = total.map(|total| total - self.named.values().map(Vec::len).sum::<usize>());
     }
-
-    /// Each is an object's name, a path and what is wrong there.
-    fn compare(
-        &self,
-        mut actual: BTreeMap<&str, Vec<Value>>,
-        extras: Extras,
-    ) -> Vec<(String, String, DifferenceKind)> {
-        let whole = |name: &str, kind| (name.to_owned(), String::new(), kind);
-        let mut found = Vec::new();
-        for (name, shapes) in &self.named {
-            let values = actual.remove(name.as_str()).unwrap_or_default();
-            if values.is_empty() {
-                found.push(whole(name, DifferenceKind::Missing { expected: Value::Null }));
-            } else if values.len() != shapes.len() {
-                let kind = DifferenceKind::Count { expected: shapes.len(), actual: values.len() };
-                found.push(whole(name, kind));
-            } else {
-                let twins = pair_up(shapes, &values, &[]).into_iter().flatten();
-                let mismatches = shapes
-                    .iter()
-                    .zip(twins)
-                    .flat_map(|(shape, twin)| shape.mismatches(&values[twin], "", extras));
-                found.extend(mismatches.map(|(path, kind)| (name.clone(), path, kind)));
-            }
-        }
-        let others = actual.values().map(Vec::len).sum();
-        match self.others {
-            Some(0) => found.extend(
-                actual
-                    .keys()
-                    .map(|name| whole(name, DifferenceKind::Extra { actual: Value::Null })),
-            ),
-            Some(expected) if expected != others => {
-                found.push(whole(VARYING_NAMES, DifferenceKind::Count { expected, actual: others }))
-            }
-            _ => {}
-        }
-        found
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use brownout_journal::DifferenceKind;
     use serde_json::json;
 
     use super::*;

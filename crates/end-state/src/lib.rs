@@ -5,6 +5,7 @@ mod baseline;
 pub mod calls;
 mod ignore;
 mod mirror;
+mod objects;
 mod schema;
 mod shape;
 mod snapshot;

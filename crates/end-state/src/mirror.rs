@@ -98,9 +98,7 @@ impl Mirror {
             let is_news = match update {
                 Update::List(list) => self.replace(&collection, &list),
                 Update::Change(Change::Present(object)) => self.snapshot.put(&collection, &object),
-                Update::Change(Change::Deleted(object)) => {
-                    self.remove(&collection, object.text("/metadata/uid"))
-                }
+                Update::Change(Change::Deleted(object)) => self.remove(&collection, object.uid()),
             };
             if is_news {
                 return;
@@ -112,7 +110,7 @@ impl Mirror {
     /// Returns whether it is news.
     fn replace(&mut self, collection: &Collection, list: &Value) -> bool {
         let items = list.items("/items");
-        let listed: BTreeSet<_> = items.iter().map(|object| object.text("/metadata/uid")).collect();
+        let listed: BTreeSet<_> = items.iter().map(|object| object.uid()).collect();
         let known = self.snapshot.collections.get(collection).into_iter().flat_map(BTreeMap::keys);
         let mut is_news = false;
         for uid in Vec::from_iter(known.filter(|uid| !listed.contains(uid.as_str())).cloned()) {

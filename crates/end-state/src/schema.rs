@@ -143,12 +143,17 @@ impl<'a> Schema<'a> {
         for name in self.keyword("properties").as_object().into_iter().flat_map(|all| all.keys()) {
             let is_head = path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&&**name);
             if let Some(value) = value.get(name).filter(|_| !is_head) {
-                let path = format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"));
+                let path = child_of(path, name);
                 self.field(name).walk(value, &path, visit);
                 visit(self, name, &path, value);
             }
         }
     }
+}
+
+/// The JSON Pointer to the field `name` of what is at `path`.
+pub(super) fn child_of(path: &str, name: &str) -> String {
+    format!("{path}/{}", jsonptr::Token::new(name).encoded())
 }
 
 /// `replicas` and `nodeCount` are, but `discount` is not.

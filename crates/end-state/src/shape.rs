@@ -6,7 +6,8 @@ use brownout_journal::DifferenceKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::schema::Schema;
+use super::objects::Mismatch;
+use super::schema::{Schema, child_of};
 
 /// It is stored: add to it, never rename.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,9 +30,6 @@ pub(super) enum Shape {
         open: bool,
     },
 }
-
-/// A path, and what is wrong there.
-pub(super) type Mismatch = (String, DifferenceKind);
 
 /// Whether what clean runs lack is a difference.
 #[derive(Clone, Copy, PartialEq)]
@@ -163,10 +161,6 @@ pub(super) fn common_items(ours: &[Shape], theirs: &[Shape], keys: &[String]) ->
     pairs.filter_map(|(ours, twin)| Some(ours.common(&theirs[twin?]))).collect()
 }
 
-fn escaped(step: &str) -> String {
-    step.replace('~', "~0").replace('/', "~1")
-}
-
 fn field_mismatches(
     expected: &BTreeMap<String, Shape>,
     actual: &serde_json::Map<String, Value>,
@@ -179,7 +173,7 @@ fn field_mismatches(
         }
         same => same,
     };
-    let path_of = |name: &str| format!("{path}/{}", escaped(name));
+    let path_of = |name: &str| child_of(path, name);
     let mut found = Vec::new();
     for (name, shape) in expected {
         match actual.get(name) {
@@ -212,7 +206,7 @@ fn item_mismatches(
             other => Some(format!("{key}={other}")),
         };
         let step = keys.iter().filter_map(key).collect::<Vec<_>>().join(",");
-        format!("{path}/{}", if step.is_empty() { "*".into() } else { escaped(&step) })
+        child_of(path, if step.is_empty() { "*" } else { &step })
     };
     let pairs = pair_up(expected, actual, keys);
     let mut found = Vec::new();

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use brownout_cluster::{Collection, Fields, RUN_LABEL};
 use serde_json::Value;
 
+use super::objects::{ByName, name_of};
+
 /// Bookkeeping, which a retry changes.
 const DROPPED_METADATA: [&str; 5] =
     ["name", "resourceVersion", "generation", "managedFields", "selfLink"];
@@ -21,7 +23,6 @@ pub struct Snapshot {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Object {
-    /// NAMESPACE/NAME. Objects with generated names share one, which ends in `*`.
     pub name: String,
     pub value: Value,
 }
@@ -42,13 +43,13 @@ impl Snapshot {
         }
         let new = Object::new(collection, object);
         let objects = self.collections.entry(collection.clone()).or_default();
-        objects.insert(object.text("/metadata/uid").into(), new.clone()) != Some(new)
+        objects.insert(object.uid().into(), new.clone()) != Some(new)
     }
 
-    pub(super) fn by_name(&self, collection: &Collection) -> BTreeMap<&str, Vec<Value>> {
-        let mut named = BTreeMap::<_, Vec<_>>::new();
+    pub(super) fn by_name(&self, collection: &Collection) -> ByName<Value> {
+        let mut named = ByName::new();
         for object in self.collections.get(collection).into_iter().flat_map(BTreeMap::values) {
-            named.entry(object.name.as_str()).or_default().push(object.value.clone());
+            named.entry(object.name.clone()).or_default().push(object.value.clone());
         }
         named
     }
@@ -56,17 +57,9 @@ impl Snapshot {
 
 impl Object {
     fn new(collection: &Collection, object: &Value) -> Self {
-        let name = match object.text("/metadata/generateName") {
-            // A StatefulSet's pods and claims have a prefix too, but are numbered.
-            prefix if !prefix.is_empty() && !is_numbered(object.name(), prefix) => {
-                format!("{prefix}*")
-            }
-            _ => object.name().into(),
-        };
-        let name = match object.namespace() {
-            "" => name,
-            namespace => format!("{namespace}/{name}"),
-        };
+        let prefix = object.text("/metadata/generateName");
+        // A StatefulSet's pods and claims have a prefix too, but are numbered.
+        let name = name_of(object, if is_numbered(object.name(), prefix) { "" } else { prefix });
         let mut value = object.clone();
         // A list's items lack these, and a watch's have them.
         remove(&mut value, "", &["apiVersion", "kind"]);

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use brownout_cluster::{ApiError, Client, Fields};
 use brownout_journal::{Difference, DifferenceKind};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::objects::{ByName, Mismatch, Objects, name_of};
 use super::snapshot::is_time;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// A cluster that never rests is recorded as it is after this many times the quiet time.
-const RESTLESS: u32 = 4;
 const IGNORED: [&str; 4] = [
     "/metadata/name",
     "/metadata/resourceVersion",
@@ -23,52 +22,14 @@ const IGNORED: [&str; 4] = [
 
 /// An object's values, by their place.
 type Values = BTreeMap<String, Value>;
-/// Objects with generated names share one name, which ends in `*`.
-type ByName = BTreeMap<String, Vec<Values>>;
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct EndState {
     /// By their path.
-    collections: BTreeMap<String, Objects>,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Objects {
-    named: ByName,
-    /// How many objects have names that differ between clean runs, if that much is the same.
-    others: Option<usize>,
+    collections: BTreeMap<String, Objects<Values>>,
 }
 
 impl EndState {
-    /// What the collections hold once nothing has changed for `quiet`.
-    pub async fn record(
-        client: &Client,
-        paths: &[String],
-        quiet: Duration,
-    ) -> Result<Self, ApiError> {
-        let start = Instant::now();
-        let mut changed = start;
-        let mut state = Self::now(client, paths).await?;
-        while changed.elapsed() < quiet && start.elapsed() < quiet * RESTLESS {
-            sleep(LOOK_EVERY).await;
-            let latest = Self::now(client, paths).await?;
-            if latest != state {
-                state = latest;
-                changed = Instant::now();
-            }
-        }
-        Ok(state)
-    }
-
-    async fn now(client: &Client, paths: &[String]) -> Result<Self, ApiError> {
-        let mut collections = BTreeMap::new();
-        for path in paths {
-            let named = list(client, path).await?;
-            collections.insert(path.clone(), Objects { named, others: Some(0) });
-        }
-        Ok(Self { collections })
-    }
-
     /// The first differences that show. A cluster may pass through the right state, so it must stay there.
     pub async fn check(
         &self,
@@ -81,7 +42,8 @@ impl EndState {
             let mut found = Vec::new();
             for (path, expected) in &self.collections {
                 let resource = path.rsplit('/').next().unwrap_or_default();
-                found.extend(expected.differences(resource, list(client, path).await?));
+                let actual = by_name(&client.get(path).await?.unwrap_or_default());
+                found.extend(expected.differences(resource, actual, mismatches));
             }
             if has_held || !found.is_empty() {
                 return Ok(found);
@@ -91,49 +53,12 @@ impl EndState {
     }
 }
 
-impl Objects {
-    fn differences(&self, resource: &str, mut actual: ByName) -> Vec<Difference> {
-        let mut found = Vec::new();
-        let mut note = |object: &str, path: &str, kind| {
-            let (resource, object, path) = (resource.into(), object.into(), path.into());
-            found.push(Difference { resource, object, path, kind })
-        };
-        for (name, expected) in &self.named {
-            let mut twins = actual.remove(name).unwrap_or_default();
-            if twins.is_empty() {
-                note(name, "", DifferenceKind::Missing { expected: Value::Null });
-            } else if twins.len() != expected.len() {
-                note(
-                    name,
-                    "",
-                    DifferenceKind::Count { expected: expected.len(), actual: twins.len() },
-                );
-            } else {
-                for (path, kind) in expected.iter().filter_map(|it| first_mismatch(it, &mut twins))
-                {
-                    note(name, path, kind);
-                }
-            }
-        }
-        let others = actual.values().map(Vec::len).sum();
-        match self.others {
-            Some(0) => actual
-                .keys()
-                .for_each(|name| note(name, "", DifferenceKind::Extra { actual: Value::Null })),
-            Some(expected) if expected != others => {
-                note("*", "", DifferenceKind::Count { expected, actual: others })
-            }
-            _ => {}
-        }
-        found
-    }
+fn mismatches(expected: &[Values], mut twins: Vec<Values>) -> Vec<Mismatch> {
+    expected.iter().filter_map(|values| first_mismatch(values, &mut twins)).collect()
 }
 
 /// Takes the candidate that has most in common with `expected`.
-fn first_mismatch<'a>(
-    expected: &'a Values,
-    candidates: &mut Vec<Values>,
-) -> Option<(&'a str, DifferenceKind)> {
+fn first_mismatch(expected: &Values, candidates: &mut Vec<Values>) -> Option<Mismatch> {
     let shared = |index: &usize| {
         expected
             .iter()
@@ -145,23 +70,15 @@ fn first_mismatch<'a>(
     let (place, value) = expected.iter().find(|(place, value)| twin.get(*place) != Some(value))?;
     let expected = value.clone();
     Some(match twin.remove(place) {
-        Some(actual) => (place, DifferenceKind::Changed { expected, actual }),
-        None => (place, DifferenceKind::Missing { expected }),
+        Some(actual) => (place.clone(), DifferenceKind::Changed { expected, actual }),
+        None => (place.clone(), DifferenceKind::Missing { expected }),
     })
 }
 
-async fn list(client: &Client, path: &str) -> Result<ByName, ApiError> {
-    let list = client.get(path).await?.unwrap_or_default();
+fn by_name(list: &Value) -> ByName<Values> {
     let mut objects = ByName::new();
     for object in list.items("/items") {
-        let name = match object.text("/metadata/generateName") {
-            "" => object.name().into(),
-            prefix => format!("{prefix}*"),
-        };
-        let name = match object.namespace() {
-            "" => name,
-            namespace => format!("{namespace}/{name}"),
-        };
+        let name = name_of(object, object.text("/metadata/generateName"));
         let mut values = Values::new();
         flatten(object, String::new(), &mut values);
         for (place, value) in values.iter_mut().filter(|_| list.kind() == "SecretList") {
@@ -171,7 +88,7 @@ async fn list(client: &Client, path: &str) -> Result<ByName, ApiError> {
         }
         objects.entry(name).or_default().push(values);
     }
-    Ok(objects)
+    objects
 }
 
 fn flatten(value: &Value, place: String, values: &mut Values) {
@@ -192,4 +109,27 @@ fn flatten(value: &Value, place: String, values: &mut Values) {
         Value::String(text) if is_time(text) => _ = values.insert(place, "a time".into()),
         _ => _ = values.insert(place, value.clone()),
     }
+}
+
+#[test]
+fn a_stored_state_is_compared_by_name_and_then_by_value() {
+    use serde_json::json;
+    let named = json!({"n/a": [{"/data/k": "1"}], "n/gone": [{}], "n/job-*": [{}, {}]});
+    let stored = json!({"collections": {"/api/v1/configmaps": {"named": named, "others": 0}}});
+    let stored = EndState::deserialize(stored).unwrap();
+    let list = json!({"items": [
+        {"metadata": {"namespace": "n", "name": "a", "uid": "7"}, "data": {"k": "2"}},
+        {"metadata": {"namespace": "n", "name": "job-x", "generateName": "job-"}},
+        {"metadata": {"namespace": "n", "name": "new"}},
+    ]});
+    let expected = &stored.collections["/api/v1/configmaps"];
+    let found = expected.differences("configmaps", by_name(&list), mismatches);
+    let found: Vec<_> = found.into_iter().map(|it| (it.object + &it.path, it.kind)).collect();
+    let wanted = [
+        ("n/a/data/k", DifferenceKind::Changed { expected: "1".into(), actual: "2".into() }),
+        ("n/gone", DifferenceKind::Missing { expected: Value::Null }),
+        ("n/job-*", DifferenceKind::Count { expected: 2, actual: 1 }),
+        ("n/new", DifferenceKind::Extra { actual: Value::Null }),
+    ];
+    assert_eq!(found, wanted.map(|(place, kind)| (place.to_owned(), kind)));
 }
