@@ -35,9 +35,6 @@ pub async fn state(command: State) -> Result<Status, Error> {
     })?;
     let client = Client::new(&ClusterChoice::new(Some(kubeconfig), None).resolve()?).await?;
     match command {
-        State::Record { file, quiet, written, read: _ } => {
-            files::write_stored(&file, &EndState::record(&client, &written, quiet).await?)?;
-        }
         State::Check { file, hold } => {
             let expected: EndState = files::read_stored(&file, "an end state")?;
             let differences = expected.check(&client, hold).await?;

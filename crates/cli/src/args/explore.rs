@@ -122,16 +122,6 @@ impl Explore {
 
 #[derive(Subcommand)]
 pub enum State {
-    #[command(hide = true)]
-    Record {
-        file: PathBuf,
-        #[arg(long, value_parser = parse_duration)]
-        quiet: Duration,
-        #[arg(long)]
-        written: Vec<String>,
-        #[arg(long)]
-        read: Vec<String>,
-    },
     /// Exit 0 if the cluster in KUBECONFIG is as the clean runs of an exploration left it
     Check {
         file: PathBuf,
