@@ -4,45 +4,16 @@
 
 mod conda;
 mod releases;
+mod version;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::str::FromStr;
 
 use brownout_base::Error;
 use brownout_cluster::programs;
 use brownout_cluster::programs::{APISERVER, CONTROLLER_MANAGER, CURRENT, ETCD, KUBECTL};
-
-pub const DEFAULT_VERSION: &str = "1.34.3";
-
-/// Of Kubernetes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Version {
-    minor: u16,
-    /// Without one, the newest.
-    patch: Option<u16>,
-}
-
-impl FromStr for Version {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers = text.trim().trim_start_matches(['v', 'V']).split('.').map(str::parse);
-        match numbers.collect::<Result<Vec<u16>, _>>().as_deref() {
-            Ok(&[1, minor]) => Ok(Self { minor, patch: None }),
-            Ok(&[1, minor, patch]) => Ok(Self { minor, patch: Some(patch) }),
-            _ => Err("write it like 1.34 or 1.34.3"),
-        }
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "1.{}", self.minor)?;
-        self.patch.map_or(Ok(()), |patch| write!(f, ".{patch}"))
-    }
-}
+pub use releases::Progress;
+pub use version::{DEFAULT_VERSION, Version};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -52,7 +23,11 @@ pub enum Origin {
 }
 
 /// Gives the folder of the programs. With no `origin`, it is conda-forge where there is a client for it.
-pub fn set_up(version: Version, origin: Option<Origin>) -> Result<PathBuf, Error> {
+pub fn set_up(
+    version: Version,
+    origin: Option<Origin>,
+    on_progress: &mut dyn FnMut(Progress<'_>),
+) -> Result<PathBuf, Error> {
     let cache = programs::cache().ok_or_else(|| {
         Error::environment("there is no home folder for the cache", "set HOME or XDG_CACHE_HOME")
     })?;
@@ -72,16 +47,14 @@ pub fn set_up(version: Version, origin: Option<Origin>) -> Result<PathBuf, Error
 
     let name = format!("kubernetes-{version}");
     let folder = cache.join(&name);
-    let finish = || {
+    let mut finish = || {
         if check(&folder).is_err() {
             let fetched = partial.join(&name);
-            match origin.unwrap_or(if conda::client().is_some() {
-                Origin::CondaForge
-            } else {
-                Origin::Releases
-            }) {
-                Origin::Releases => releases::fetch(version, &fetched.join("bin"))?,
-                Origin::CondaForge => conda::fetch(version, &fetched)?,
+            match origin.or(conda::client().map(|_| Origin::CondaForge)) {
+                Some(Origin::Releases) | None => {
+                    releases::fetch(version, &fetched.join("bin"), on_progress)?
+                }
+                Some(Origin::CondaForge) => conda::fetch(version, &fetched)?,
             }
             check(&fetched)?;
             let _ = std::fs::remove_dir_all(&folder);

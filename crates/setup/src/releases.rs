@@ -9,7 +9,6 @@ use std::time::Duration;
 use aws_lc_rs::digest;
 use brownout_base::Error;
 use brownout_cluster::programs::{APISERVER, CONTROLLER_MANAGER, ETCD, KUBECTL};
-use indicatif::{ProgressBar, ProgressStyle};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Version;
@@ -18,7 +17,18 @@ const ETCD_VERSION: &str = "v3.6.5";
 const MAX_BYTES: u64 = 1 << 30;
 const MIRROR_HINT: &str = "check the version and the network; BROWNOUT_KUBERNETES_MIRROR and BROWNOUT_ETCD_MIRROR name a mirror, and --from conda-forge another source";
 
-pub(super) fn fetch(version: Version, folder: &Path) -> Result<(), Error> {
+/// Of one download after the other. conda-forge's client shows its own.
+pub enum Progress<'a> {
+    Started { url: &'a str, total_bytes: Option<u64> },
+    Received { bytes: u64 },
+    Finished,
+}
+
+pub(super) fn fetch(
+    version: Version,
+    folder: &Path,
+    on_progress: &mut dyn FnMut(Progress<'_>),
+) -> Result<(), Error> {
     let architecture = match (std::env::consts::OS, std::env::consts::ARCH) {
         ("linux", "x86_64") => "amd64",
         ("linux", "aarch64") => "arm64",
@@ -34,7 +44,7 @@ pub(super) fn fetch(version: Version, folder: &Path) -> Result<(), Error> {
     };
     let kubernetes = site("BROWNOUT_KUBERNETES_MIRROR", "https://dl.k8s.io/release");
     let etcd = site("BROWNOUT_ETCD_MIRROR", "https://github.com/etcd-io/etcd/releases/download");
-    let web = Web::new();
+    let mut web = Web::new(on_progress);
     let unwritten = |error| brownout_host::files::unwritten(folder, error);
     std::fs::create_dir_all(folder).map_err(unwritten)?;
 
@@ -78,10 +88,13 @@ fn extract(mut archive: File, member: &Path, to: &Path) -> io::Result<()> {
     Err(io::Error::other(format!("the archive has no {}", member.display())))
 }
 
-struct Web(ureq::Agent);
+struct Web<'a> {
+    agent: ureq::Agent,
+    on_progress: &'a mut dyn FnMut(Progress<'_>),
+}
 
-impl Web {
-    fn new() -> Self {
+impl<'a> Web<'a> {
+    fn new(on_progress: &'a mut dyn FnMut(Progress<'_>)) -> Self {
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(
@@ -92,26 +105,19 @@ impl Web {
             .timeout_connect(Some(Duration::from_secs(30)))
             .timeout_recv_response(Some(Duration::from_secs(60)))
             .timeout_recv_body(Some(Duration::from_secs(3600)));
-        Self(config.build().into())
+        Self { agent: config.build().into(), on_progress }
     }
 
     fn text(&self, url: &str) -> Result<String, Error> {
-        let text = self.0.get(url).call().and_then(|mut reply| reply.body_mut().read_to_string());
+        let text =
+            self.agent.get(url).call().and_then(|mut reply| reply.body_mut().read_to_string());
         text.map_err(|error| failed(url, &error))
     }
 
-    fn download(&self, url: &str, published_sum: &str, file: &mut File) -> Result<(), Error> {
-        let body = self.0.get(url).call().map_err(|error| failed(url, &error))?.into_body();
-        let name = url.rsplit('/').next().unwrap_or_default().to_owned();
-        let style =
-            ProgressStyle::with_template("{msg:32} {wide_bar} {bytes:>10} of {total_bytes:>10}");
-        let bar = ProgressBar::new(body.content_length().unwrap_or(0))
-            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-            .with_message(name);
-        if bar.is_hidden() {
-            brownout_report::terminal::note(format!("fetching {url}"));
-        }
-        let mut source = bar.wrap_read(body.into_with_config().limit(MAX_BYTES).reader());
+    fn download(&mut self, url: &str, published_sum: &str, file: &mut File) -> Result<(), Error> {
+        let body = self.agent.get(url).call().map_err(|error| failed(url, &error))?.into_body();
+        (self.on_progress)(Progress::Started { url, total_bytes: body.content_length() });
+        let mut source = body.into_with_config().limit(MAX_BYTES).reader();
         let mut sum = digest::Context::new(&digest::SHA256);
         let mut buffer = vec![0; 1 << 16];
         while let length @ 1.. = source.read(&mut buffer).map_err(|error| failed(url, &error))? {
@@ -119,10 +125,11 @@ impl Web {
             file.write_all(&buffer[..length]).map_err(|error| {
                 Error::environment(format!("cannot store {url}: {error}"), "make room on the disk")
             })?;
+            (self.on_progress)(Progress::Received { bytes: length as u64 });
         }
-        bar.finish();
-        let sum: String = sum.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-        if sum.eq_ignore_ascii_case(published_sum) {
+        (self.on_progress)(Progress::Finished);
+        if data_encoding::HEXLOWER.encode(sum.finish().as_ref()).eq_ignore_ascii_case(published_sum)
+        {
             return Ok(());
         }
         Err(Error::environment(
