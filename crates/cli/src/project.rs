@@ -5,7 +5,8 @@ use brownout_cluster::programs::Programs;
 use brownout_project::{FILE_NAME, Project};
 use brownout_report::terminal;
 use brownout_setup as setup;
-use brownout_setup::Origin;
+use brownout_setup::{Origin, Progress};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::args::{self, Source};
 use crate::exit::Status;
@@ -32,7 +33,12 @@ pub fn set_up(args: &args::Setup) -> Result<Status, Error> {
         Source::Releases => Origin::Releases,
         Source::CondaForge => Origin::CondaForge,
     });
-    let folder = setup::set_up(args.version, origin)?;
+    let mut bar = ProgressBar::hidden();
+    let folder = setup::set_up(args.version, origin, &mut |progress| match progress {
+        Progress::Started { url, total_bytes } => bar = download_bar(url, total_bytes),
+        Progress::Received { bytes } => bar.inc(bytes),
+        Progress::Finished => bar.finish(),
+    })?;
     terminal::note(format!("--local-cluster now runs Kubernetes {}, from:", args.version));
     terminal::print(folder.display());
     if std::env::var_os("KUBEBUILDER_ASSETS")
@@ -41,4 +47,17 @@ pub fn set_up(args: &args::Setup) -> Result<Status, Error> {
         terminal::note("KUBEBUILDER_ASSETS is set, and comes first; unset it to use these.");
     }
     Ok(Status::Pass)
+}
+
+/// Where there is no terminal, it prints one line instead.
+fn download_bar(url: &str, total_bytes: Option<u64>) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{msg:32} {wide_bar} {bytes:>10} of {total_bytes:>10}");
+    let bar = ProgressBar::new(total_bytes.unwrap_or(0))
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_message(url.rsplit('/').next().unwrap_or_default().to_owned());
+    if bar.is_hidden() {
+        terminal::note(format!("fetching {url}"));
+    }
+    bar
 }
