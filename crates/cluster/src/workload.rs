@@ -1,5 +1,6 @@
 //! The kinds of object that hold a pod template.
 
+use brownout_profiles::{Mistake, suggest};
 use serde_json::Value;
 
 use crate::Fields;
@@ -23,6 +24,39 @@ pub fn template_pointer(object: &Value) -> Option<&'static str> {
     let known =
         KINDS.iter().find(|(kind, group, _)| (*kind, *group) == (object.kind(), object.group()));
     known.map(|(.., pointer)| *pointer)
+}
+
+/// Null for an object that has none.
+pub fn template_of(object: &Value) -> &Value {
+    template_pointer(object).and_then(|pointer| object.pointer(pointer)).unwrap_or(&Value::Null)
+}
+
+/// As kubectl takes it: `deployment/manager`.
+pub fn short_title(workload: &Value) -> String {
+    format!("{}/{}", workload.kind().to_ascii_lowercase(), workload.name())
+}
+
+pub fn container_names(template: &Value) -> Vec<&str> {
+    template.items("/spec/containers").iter().map(|container| container.text("/name")).collect()
+}
+
+/// The `wanted` one, or else the default or the only one. `how_to_name` is given the first of several.
+pub fn choose_container<'a>(
+    template: &'a Value,
+    wanted: Option<&'a str>,
+    how_to_name: impl FnOnce(&str) -> String,
+) -> Result<&'a str, Mistake> {
+    let names = container_names(template);
+    let (cause, fix) = match (wanted.or(default_container(template)), names.as_slice()) {
+        (_, []) => ("it has no container".into(), "correct the manifest".into()),
+        (Some(name), _) if names.contains(&name) => return Ok(name),
+        (Some(name), _) => (format!("it has no container named `{name}`"), suggest(name, &names)),
+        (None, [only]) => return Ok(only),
+        (None, [first, ..]) => {
+            (format!("it has several containers: {}", names.join(", ")), how_to_name(first))
+        }
+    };
+    Err(Mistake { cause, fix })
 }
 
 /// The container that kubectl would pick in a pod template, if it names one.

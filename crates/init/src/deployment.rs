@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use brownout_base::Error;
-use brownout_cluster::workload::{default_container, template_pointer};
+use brownout_cluster::workload::{
+    container_names, default_container, short_title, template_of, template_pointer,
+};
 use brownout_cluster::{Fields, Manifests, Rendering};
 use serde_json::Value;
 
@@ -134,29 +136,17 @@ fn workload(objects: &[Value]) -> Option<(String, Line)> {
     let mut workloads: Vec<_> = objects.iter().filter(is_lasting).collect();
     workloads.sort_by_key(|workload| (unlikeness(workload.name()), workload.name().len()));
     let (chosen, rest) = workloads.split_first()?;
-    let title =
-        |workload: &Value| format!("{}/{}", workload.kind().to_lowercase(), workload.name());
-    let template = chosen.pointer(template_pointer(chosen)?)?;
-    let containers: Vec<_> =
-        template.items("/spec/containers").iter().map(|it| it.text("/name")).collect();
-    let mut name = title(chosen);
-    let mut others: Vec<_> = rest.iter().map(|other| title(other)).collect();
+    let template = template_of(chosen);
+    let containers = container_names(template);
+    let mut name = short_title(chosen);
+    let mut others: Vec<_> = rest.iter().map(|other| short_title(other)).collect();
     if containers.len() > 1 && default_container(template).is_none() {
         let container = containers.iter().min_by_key(|name| unlikeness(name))?;
-        others.extend(
-            containers
-                .iter()
-                .filter(|other| *other != container)
-                .map(|other| format!("{name}:{other}")),
-        );
+        let passed_over = containers.iter().filter(|other| *other != container);
+        others.extend(passed_over.map(|other| format!("{name}:{other}")));
         name = format!("{name}:{container}");
     }
-    let line = match others.is_empty() {
-        true => Line::sure("as", name),
-        false => {
-            Line::guessed("as", name, format!("A guess. There is also {}.", others.join(", ")))
-        }
-    };
+    let line = Line::among("as", name, &others, |others| format!("There is also {others}."));
     Some((chosen.name().into(), line))
 }
 

@@ -4,6 +4,7 @@ mod deployment;
 mod program;
 mod survey;
 
+use std::borrow::Borrow;
 use std::io::Write;
 use std::path::Path;
 
@@ -30,6 +31,18 @@ impl Line {
 
     fn guessed(key: &'static str, value: impl Into<Value>, doubt: impl Into<String>) -> Self {
         Self { doubt: Some(doubt.into()), ..Self::sure(key, value) }
+    }
+
+    /// A guess if there were `others` to choose from. `mention` makes a sentence of them.
+    fn among(
+        key: &'static str,
+        value: impl Into<Value>,
+        others: &[impl Borrow<str>],
+        mention: fn(String) -> String,
+    ) -> Self {
+        let doubt =
+            (!others.is_empty()).then(|| format!("A guess. {}", mention(others.join(", "))));
+        Self { doubt, ..Self::sure(key, value) }
     }
 
     fn missing(key: &'static str, doubt: impl Into<String>) -> Self {

@@ -45,14 +45,8 @@ fn go(survey: &Survey, workload: Option<&str>) -> Option<Vec<Line>> {
         }
         _ => format!("go build -o {} {}", quoted(&program)?, quoted(&format!("./{folder}"))?),
     };
-    let build = match rest.is_empty() || is_usual {
-        true => Line::sure("build", build),
-        false => Line::guessed(
-            "build",
-            build,
-            format!("A guess. The other commands are {}.", rest.join(", ")),
-        ),
-    };
+    let rivals = if is_usual { &[] } else { rest };
+    let build = Line::among("build", build, rivals, |it| format!("The other commands are {it}."));
     Some(vec![build, Line::sure("command", quoted(&format!("./{program}"))?)])
 }
 
@@ -61,15 +55,11 @@ fn kopf(survey: &Survey) -> Option<Vec<Line>> {
         .ending_in(&[".py"])
         .filter(|path| !is_for_tests(path) && text_of(path).contains("@kopf."));
     let scripts: Vec<_> = scripts.collect();
-    let command = json!(["kopf", "run", "--all-namespaces", scripts.first()?]);
-    Some(vec![match &scripts[1..] {
-        [] => Line::sure("command", command),
-        rest => Line::guessed(
-            "command",
-            command,
-            format!("A guess. There are handlers in {} too.", rest.join(", ")),
-        ),
-    }])
+    let (script, rest) = scripts.split_first()?;
+    let command = json!(["kopf", "run", "--all-namespaces", script]);
+    Some(vec![Line::among("command", command, rest, |it| {
+        format!("There are handlers in {it} too.")
+    })])
 }
 
 fn maven(survey: &Survey) -> Option<Vec<Line>> {

@@ -4,22 +4,23 @@ mod pod;
 mod rights;
 pub mod sidecar;
 mod stream;
+mod wiring;
 
 use std::path::Path;
 
 use brownout_base::Error;
-use brownout_cluster::MANIFEST_FORMAT;
 use brownout_cluster::workload::template_pointer;
+use brownout_cluster::{Fields, MANIFEST_FORMAT};
 use brownout_host::files;
 use brownout_profiles::document::{Document, read_text, to_yaml};
 use brownout_profiles::suggest;
-pub use pod::InjectSpec;
-use pod::Wiring;
 use serde_json::Value;
+pub use wiring::InjectSpec;
+use wiring::Wiring;
 
 struct Injection<'a> {
     spec: &'a InjectSpec,
-    wiring: Wiring,
+    wiring: Wiring<'a>,
     /// Every workload, as KIND/NAME.
     seen: Vec<String>,
     wired: Vec<Wired>,
@@ -70,16 +71,12 @@ pub fn inject(file: &Path, spec: &InjectSpec) -> Result<(String, Vec<Wired>), Er
 /// Wires the pod template of a workload that is deployed.
 pub fn wire_template(title: &str, template: &mut Value, spec: &InjectSpec) -> Result<(), Error> {
     let wired = Wiring::new(spec)?.apply(template, false);
-    wired.map(drop).map_err(|flaw| Error::invalid(format!("{title}: {}", flaw.cause), flaw.hint))
+    wired.map(drop).map_err(|flaw| Error::in_setting(title, &flaw.mistake))
 }
 
 impl Injection<'_> {
     fn visit(&mut self, object: &mut Value, document: &Document, path: &str) -> Result<(), Error> {
-        let text = |pointer| {
-            object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
-        };
-        let kind = text("/kind");
-        let name = text("/metadata/name");
+        let kind = object.kind().to_owned();
         if let Some(items) =
             object.get_mut("items").and_then(Value::as_array_mut).filter(|_| kind.ends_with("List"))
         {
@@ -88,7 +85,7 @@ impl Injection<'_> {
             });
         }
         let Some(template) = template_pointer(object) else { return Ok(()) };
-        let title = format!("{kind}/{name}");
+        let title = format!("{kind}/{}", object.name());
         self.seen.push(title.clone());
         if !self.spec.workloads.is_empty()
             && !self.spec.workloads.iter().any(|wanted| is_named(&title, wanted))
@@ -102,8 +99,8 @@ impl Injection<'_> {
         let container = wired.map_err(|flaw| {
             document.error_at(
                 format!("{path}{template}{}", flaw.path).trim_start_matches('/'),
-                format!("{title}: {}", flaw.cause),
-                flaw.hint,
+                format!("{title}: {}", flaw.mistake.cause),
+                flaw.mistake.fix,
             )
         })?;
         if self.spec.grant_logs {
@@ -120,12 +117,8 @@ impl Injection<'_> {
                 "give a Pod, Deployment, StatefulSet, DaemonSet or Job; render Helm charts and kustomizations first",
             ));
         }
-        match self
-            .spec
-            .workloads
-            .iter()
-            .find(|wanted| !self.seen.iter().any(|title| is_named(title, wanted)))
-        {
+        let is_seen = |wanted: &str| self.seen.iter().any(|title| is_named(title, wanted));
+        match self.spec.workloads.iter().find(|wanted| !is_seen(wanted)) {
             Some(missing) => Err(Error::invalid(
                 format!("{source}: there is no workload named `{missing}`"),
                 suggest(missing, &self.seen),

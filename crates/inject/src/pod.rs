@@ -1,145 +1,32 @@
 //! Wires one pod template. An earlier wiring is undone first, so doing it twice changes nothing more.
 
-use brownout_base::Error;
-use brownout_profiles::suggest;
-use brownout_project::access::APISERVER;
-use brownout_project::profiles::Found;
-use brownout_project::targets::variable_name;
-use brownout_server::TargetSpec;
+use brownout_cluster::Fields;
+use brownout_cluster::workload::{choose_container, container_names};
+use brownout_profiles::Mistake;
 use serde_json::{Value, json};
 
 use crate::sidecar::{
-    self, ACCOUNT, APISERVER_PORT, CONTAINER, CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE,
-    SHARED,
+    self, ACCOUNT, CONTAINER, CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, SHARED,
 };
+use crate::wiring::{SERVICE_VARIABLES, Wiring};
 
 const SHARED_VOLUME: &str = "brownout-shared";
 const PRIVATE_VOLUME: &str = "brownout-private";
 const RESOLV_CONF: &str = "/etc/resolv.conf";
-const SERVICE_VARIABLES: [&str; 2] = ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"];
 const LOWEST_PORT: &str = "net.ipv4.ip_unprivileged_port_start";
-const FIRST_TARGET_PORT: usize = 17_500;
-/// Linux takes 128 KiB in one variable.
-const MAX_PROFILE_BYTES: usize = 120 << 10;
-
-pub struct InjectSpec {
-    /// What the pod starts with: one, or none.
-    pub profiles: Vec<Found>,
-    pub seed: Option<u64>,
-    /// As NAME or KIND/NAME. With none, all are wired.
-    pub workloads: Vec<String>,
-    pub container: Option<String>,
-    pub image: String,
-    /// Each in the syntax of `--target`.
-    pub targets: Vec<String>,
-    pub count_dials: bool,
-    /// The sidecar gets the right to read its pod's status and logs, and uses it.
-    pub grant_logs: bool,
-}
 
 pub(super) struct Flaw {
     pub path: &'static str,
-    pub cause: String,
-    pub hint: String,
+    pub mistake: Mistake,
 }
 
 pub(super) fn flaw(path: &'static str, cause: impl Into<String>, hint: impl Into<String>) -> Flaw {
-    Flaw { path, cause: cause.into(), hint: hint.into() }
+    Flaw { path, mistake: Mistake::new(cause, hint) }
 }
 
-pub(super) struct Wiring {
-    image: String,
-    container: Option<String>,
-    count_dials: bool,
-    reads_logs: bool,
-    needs_apiserver: bool,
-    arguments: Vec<String>,
-    profile: Option<String>,
-    /// What the subject gets.
-    variables: Vec<(String, String)>,
-}
-
-impl Wiring {
-    pub fn new(wanted: &InjectSpec) -> Result<Self, Error> {
-        let mut wiring = Self {
-            image: wanted.image.clone(),
-            container: wanted.container.clone(),
-            count_dials: wanted.count_dials,
-            reads_logs: wanted.grant_logs,
-            needs_apiserver: false,
-            arguments: wanted.seed.iter().map(|seed| format!("--seed={seed}")).collect(),
-            profile: None,
-            variables: SERVICE_VARIABLES
-                .map(String::from)
-                .into_iter()
-                .zip(["127.0.0.1".into(), APISERVER_PORT.to_string()])
-                .collect(),
-        };
-        let mut specs = Vec::new();
-        for (index, text) in wanted.targets.iter().enumerate() {
-            let text = if text.contains("listen=") {
-                text.clone()
-            } else {
-                format!("{text},listen=127.0.0.1:{}", FIRST_TARGET_PORT + index)
-            };
-            let spec: TargetSpec =
-                text.parse().map_err(|cause| Error::invalid(format!("--target {text}"), cause))?;
-            if spec.names_files() {
-                return Err(Error::invalid(
-                    "--target: the sidecar has none of this machine's files",
-                    "leave out the certificates and `protocol`, so that TLS passes through",
-                ));
-            }
-            wiring.arguments.push(format!("--target={text}"));
-            specs.push(spec);
-        }
-        let mut shapes = sidecar::shapes().to_vec();
-        for plan in TargetSpec::plan_all(&specs)? {
-            let shape = plan.shape();
-            let addresses = plan.listen_addresses();
-            if shapes.iter().any(|known| known.name == shape.name)
-                || addresses.iter().any(|address| address.port() == 0)
-            {
-                return Err(Error::invalid(
-                    format!(
-                        "--target name={}: the sidecar has that name already, or cannot tell the subject its port",
-                        shape.name
-                    ),
-                    "use another name than `apiserver` and `dns`, and no port 0",
-                ));
-            }
-            wiring.variables.push((
-                variable_name("BROWNOUT_TARGET", &shape.name),
-                addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
-            ));
-            shapes.push(shape);
-        }
-        if let Some(Found { source, params, loaded }) = wanted.profiles.last() {
-            if wanted.profiles.len() > 1
-                || source.text.len() > MAX_PROFILE_BYTES
-                || !loaded.profile().steps.is_empty()
-            {
-                return Err(Error::invalid(
-                    "the sidecar starts with one profile, of at most 120 KiB and with no `steps`",
-                    "apply others with `brownout ctl --pod NS/NAME apply`",
-                ));
-            }
-            loaded.check_targets(&shapes)?;
-            wiring.needs_apiserver = loaded.profile().target_names().contains(&APISERVER);
-            wiring.arguments.push(format!("--profile-name={}", loaded.profile().name));
-            wiring
-                .arguments
-                .extend(params.iter().map(|(name, value)| format!("--set={name}={value}")));
-            wiring.profile = Some(source.text.clone());
-        }
-        Ok(wiring)
-    }
-
+impl Wiring<'_> {
     /// Gives the name of the container that it wired.
     pub fn apply(&self, pod: &mut Value, is_job: bool) -> Result<String, Flaw> {
-        let default = pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"]
-            .as_str()
-            .map(str::to_owned);
         let spec = pod.get_mut("spec").filter(|spec| is_well_formed(spec)).ok_or_else(|| {
             flaw(
                 "/spec",
@@ -155,11 +42,11 @@ impl Wiring {
             ));
         }
         let earlier = unwire(spec)?;
-        let index = self.choose(spec, earlier.or(default))?;
+        let (index, name) = self.choose(pod, earlier.as_deref())?;
+        let spec = &mut pod["spec"];
         allow_low_ports(spec)?;
         let has_no_token = spec["automountServiceAccountToken"] == false;
         let subject = &mut spec["containers"][index];
-        let name = subject["name"].as_str().unwrap_or_default().to_owned();
         // What the subject had in these places, the sidecar gets.
         let mut variables =
             take(subject, "env", |variable| is_one_of(&variable["name"], &SERVICE_VARIABLES));
@@ -190,7 +77,7 @@ impl Wiring {
                 .iter()
                 .map(|text| json!({"name": PROFILE_VARIABLE, "value": literal(text)})),
         );
-        variables.extend(self.reads_logs.then(|| {
+        variables.extend(self.wanted.grant_logs.then(|| {
             json!({"name": POD_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
         }));
         mounts.extend(
@@ -202,7 +89,7 @@ impl Wiring {
             .chain(is_job.then(|| "--job".into()));
         let sidecar = json!({
             "name": CONTAINER,
-            "image": self.image,
+            "image": self.wanted.image,
             "imagePullPolicy": "IfNotPresent",
             "restartPolicy": "Always",
             "args": fixed.chain(self.arguments.iter().cloned()).map(|argument| literal(&argument)).collect::<Vec<_>>(),
@@ -221,36 +108,24 @@ impl Wiring {
         Ok(name)
     }
 
-    fn choose(&self, spec: &Value, default: Option<String>) -> Result<usize, Flaw> {
-        let names: Vec<_> =
-            items(spec, "containers").filter_map(|container| container["name"].as_str()).collect();
-        match self.container.as_ref().or(default.as_ref()) {
-            Some(wanted) => names.iter().position(|name| name == wanted).ok_or_else(|| {
-                flaw(
-                    "/spec/containers",
-                    format!("it has no container named `{wanted}`"),
-                    suggest(wanted, &names),
-                )
-            }),
-            None if names.len() == 1 => Ok(0),
-            None => Err(flaw(
-                "/spec/containers",
-                format!("it has several containers: {}", names.join(", ")),
-                "name the operator's with --container",
-            )),
-        }
+    /// The container's index and name.
+    fn choose(&self, pod: &Value, earlier: Option<&str>) -> Result<(usize, String), Flaw> {
+        let wanted = self.wanted.container.as_deref().or(earlier);
+        let name = choose_container(pod, wanted, |_| "name the operator's with --container".into())
+            .map_err(|mistake| Flaw { path: "/spec/containers", mistake })?;
+        Ok((container_names(pod).iter().take_while(|other| **other != name).count(), name.into()))
     }
 
     fn security(&self, spec: &Value) -> Value {
         let mut context = json!({
-            "runAsNonRoot": !self.count_dials,
+            "runAsNonRoot": !self.wanted.count_dials,
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         });
         // Kubernetes gives a capability to root alone. Otherwise the user is left to the image, or to OpenShift.
-        if self.count_dials {
+        if self.wanted.count_dials {
             context["runAsUser"] = json!(0);
             context["capabilities"]["add"] = json!(["NET_RAW"]);
         } else if spec["securityContext"]["runAsUser"] == 0 {
@@ -269,7 +144,7 @@ fn unwire(spec: &mut Value) -> Result<Option<String>, Flaw> {
             "rename that container",
         )
     };
-    if items(spec, "containers").any(|container| container["name"] == CONTAINER) {
+    if spec.items("/containers").iter().any(|container| container["name"] == CONTAINER) {
         return Err(name_is_taken());
     }
     let Some(mut earlier) =
@@ -286,9 +161,7 @@ fn unwire(spec: &mut Value) -> Result<Option<String>, Flaw> {
         take(subject, "volumeMounts", is_ours);
         take(subject, "env", |variable| {
             is_one_of(&variable["name"], &SERVICE_VARIABLES)
-                || variable["name"]
-                    .as_str()
-                    .is_some_and(|name| name.starts_with("BROWNOUT_TARGET_"))
+                || variable.text("/name").starts_with("BROWNOUT_TARGET_")
         });
         list(subject, "volumeMounts")
             .extend(take(&mut earlier, "volumeMounts", |mount| !is_ours(mount)));
@@ -304,11 +177,7 @@ fn allow_low_ports(spec: &mut Value) -> Result<(), Flaw> {
     let sysctls = list(&mut spec["securityContext"], "sysctls");
     match sysctls.iter().find(|sysctl| sysctl["name"] == LOWEST_PORT) {
         None => sysctls.push(json!({"name": LOWEST_PORT, "value": "0"})),
-        Some(sysctl)
-            if sysctl["value"]
-                .as_str()
-                .and_then(|port| port.parse::<u16>().ok())
-                .is_some_and(|port| port <= 53) => {}
+        Some(sysctl) if sysctl.text("/value").parse().is_ok_and(|port: u16| port <= 53) => {}
         Some(_) => {
             return Err(flaw(
                 "/spec/securityContext/sysctls",
@@ -328,17 +197,13 @@ fn is_well_formed(spec: &Value) -> bool {
     };
     let context = &spec["securityContext"];
     ["containers", "initContainers", "volumes"].iter().all(|key| has_objects(spec, key))
-        && items(spec, "containers").next().is_some()
-        && items(spec, "containers").chain(items(spec, "initContainers")).all(|container| {
+        && !spec.items("/containers").is_empty()
+        && spec.items("/containers").iter().chain(spec.items("/initContainers")).all(|container| {
             container["name"].is_string()
                 && has_objects(container, "env")
                 && has_objects(container, "volumeMounts")
         })
         && (context.is_null() || context.is_object() && has_objects(context, "sysctls"))
-}
-
-fn items<'a>(owner: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    owner[key].as_array().into_iter().flatten()
 }
 
 /// Makes the list if there is none.

@@ -1,5 +1,6 @@
 //! What `inject` and the sidecar agree on. Stored manifests hold these names, paths and ports, so they stay as they are.
 
+use brownout_cluster::Fields;
 pub use brownout_cluster::workload::ACCOUNT;
 use brownout_profiles::{Certificates, Protocol, TargetShape};
 use brownout_project::access::APISERVER;
@@ -30,8 +31,5 @@ pub fn shapes() -> [TargetShape; 2] {
 
 /// The container that a sidecar, as a pod spec has it, was added for.
 pub fn subject_of(sidecar: &Value) -> Option<&str> {
-    sidecar["args"]
-        .as_array()?
-        .iter()
-        .find_map(|argument| argument.as_str()?.strip_prefix("--subject="))
+    sidecar.items("/args").iter().find_map(|argument| argument.as_str()?.strip_prefix("--subject="))
 }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use brownout_base::Error;
-use brownout_profiles::suggest;
+use brownout_profiles::Mistake;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::workload::{default_container, template_pointer};
+use crate::workload::{choose_container, short_title, template_of, template_pointer};
 use crate::{Collection, Fields, node};
 
 /// KIND/NAME[:CONTAINER]
@@ -49,6 +49,35 @@ impl fmt::Display for WorkloadName {
 }
 
 impl WorkloadName {
+    /// A whole name beats the end of one.
+    fn find<'a>(
+        &self,
+        objects: impl Iterator<Item = &'a mut Value>,
+    ) -> Result<&'a mut Value, Mistake> {
+        let titles = |all: &[&mut Value]| Vec::from_iter(all.iter().map(|it| short_title(it)));
+        let mut found: Vec<_> = objects.filter(|it| template_pointer(it).is_some()).collect();
+        let all = titles(&found);
+        found.retain(|it| self.is_kind_of(it) && it.name().ends_with(&self.name));
+        if found.iter().any(|it| it.name() == self.name) {
+            found.retain(|it| it.name() == self.name);
+        }
+        match found.len() {
+            1 => Ok(found.remove(0)),
+            0 if all.is_empty() => Err(Mistake::new(
+                "the manifests have no workload",
+                "--apply those that deploy the operator, such as config/default",
+            )),
+            0 => Err(Mistake::new(
+                "the manifests have no such workload",
+                format!("name one of {}", all.join(", ")),
+            )),
+            _ => Err(Mistake::new(
+                format!("it could be {}", titles(&found).join(" or ")),
+                "give the whole name, and apply only one of that name",
+            )),
+        }
+    }
+
     /// KIND is read as kubectl reads it.
     fn is_kind_of(&self, object: &Value) -> bool {
         let kind = match self.kind.split('.').next().unwrap_or_default() {
@@ -62,10 +91,6 @@ impl WorkloadName {
         };
         object.kind().eq_ignore_ascii_case(kind)
     }
-}
-
-fn title(workload: &Value) -> String {
-    format!("{}/{}", workload.kind().to_ascii_lowercase(), workload.name())
 }
 
 #[derive(Clone)]
@@ -82,67 +107,12 @@ impl StandIn {
         objects: impl Iterator<Item = &'a mut Value>,
         namespace: &str,
     ) -> Result<Self, Error> {
-        let wrong =
-            |cause: String, hint: String| Error::invalid(format!("--as {wanted}: {cause}"), hint);
-        let workloads: Vec<_> =
-            objects.filter(|object| template_pointer(object).is_some()).collect();
-        let all: Vec<_> = workloads.iter().map(|workload| title(workload)).collect();
-        let (exact, suffixed): (Vec<_>, Vec<_>) = workloads
-            .into_iter()
-            .filter(|workload| {
-                wanted.is_kind_of(workload) && workload.name().ends_with(&wanted.name)
-            })
-            .partition(|workload| workload.name() == wanted.name);
-        let mut candidates = if exact.is_empty() { suffixed } else { exact };
-        let workload = match candidates.as_mut_slice() {
-            [only] => only,
-            [] if all.is_empty() => {
-                return Err(wrong(
-                    "the manifests have no workload".into(),
-                    "--apply those that deploy the operator, such as config/default".into(),
-                ));
-            }
-            [] => {
-                return Err(wrong(
-                    "the manifests have no such workload".into(),
-                    format!("name one of {}", all.join(", ")),
-                ));
-            }
-            several => {
-                let titles: Vec<_> = several.iter().map(|workload| title(workload)).collect();
-                return Err(wrong(
-                    format!("it could be {}", titles.join(" or ")),
-                    "give the whole name, and apply only one of that name".into(),
-                ));
-            }
-        };
-        let template =
-            template_pointer(workload).and_then(|at| workload.pointer(at)).unwrap_or(&Value::Null);
-        let names: Vec<_> = template
-            .items("/spec/containers")
-            .iter()
-            .map(|container| container.text("/name"))
-            .collect();
+        let wrong = |mistake| Error::in_setting(format!("--as {wanted}"), &mistake);
+        let workload = wanted.find(objects).map_err(wrong)?;
+        let template = template_of(workload);
+        let how_to_name = |first: &str| format!("name the operator's, as in --as {wanted}:{first}");
         let container =
-            match (wanted.container.as_deref().or(default_container(template)), names.as_slice()) {
-                (_, []) => {
-                    return Err(wrong("it has no container".into(), "correct the manifest".into()));
-                }
-                (Some(name), _) if names.contains(&name) => name,
-                (Some(name), _) => {
-                    return Err(wrong(
-                        format!("it has no container named `{name}`"),
-                        suggest(name, &names),
-                    ));
-                }
-                (None, [only]) => only,
-                (None, [first, ..]) => {
-                    return Err(wrong(
-                        format!("it has several containers: {}", names.join(", ")),
-                        format!("name the operator's, as in --as {wanted}:{first}"),
-                    ));
-                }
-            };
+            choose_container(template, wanted.container.as_deref(), how_to_name).map_err(wrong)?;
         let stand_in =
             Self { pod: pod_of(workload, template, namespace), container: container.into() };
         hold_back(workload);
