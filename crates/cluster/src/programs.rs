@@ -56,9 +56,8 @@ async fn version_of(program: &Path) -> Vec<u32> {
 }
 
 pub fn find(name: &str) -> Option<PathBuf> {
-    let in_folders =
-        folders().into_iter().find_map(|folder| find_program(folder.join(name).as_ref(), None));
-    std::path::absolute(in_folders.or_else(|| find_program(name.as_ref(), None))?).ok()
+    let in_folders = folders().into_iter().find_map(|folder| find_program(folder.join(name)));
+    std::path::absolute(in_folders.or_else(|| find_program(name))?).ok()
 }
 
 /// Those that are searched before PATH, in order.

@@ -9,7 +9,7 @@ use brownout_host::process::find_program;
 use super::Version;
 
 pub(super) fn client() -> Option<PathBuf> {
-    ["micromamba", "mamba", "conda"].iter().find_map(|name| find_program(name.as_ref(), None))
+    ["micromamba", "mamba", "conda"].into_iter().find_map(find_program)
 }
 
 pub(super) fn fetch(version: Version, prefix: &Path) -> Result<(), Error> {

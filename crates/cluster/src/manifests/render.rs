@@ -125,8 +125,8 @@ async fn kustomize(folder: &Path) -> Result<Vec<u8>, Error> {
 
 /// A kubebuilder project keeps its tools in `bin`.
 fn tool(name: &str) -> Option<PathBuf> {
-    find_program(name.as_ref(), None)
-        .or_else(|| find_program(format!("bin/{name}").as_ref(), None))
+    find_program(name)
+        .or_else(|| find_program(format!("bin/{name}")))
         .or_else(|| programs::find(name))
 }
 

@@ -146,9 +146,7 @@ impl Action {
         }
         let words = given.exec.and_then(|exec| exec.command).unwrap_or_default();
         let program = words.first().cloned().unwrap_or_default();
-        find_program(program.as_ref(), None)
-            .map(|_| Self::Exec(words))
-            .ok_or(NotRun::NoProgram(program))
+        find_program(&program).map(|_| Self::Exec(words)).ok_or(NotRun::NoProgram(program))
     }
 
     async fn run(&self, subject: &impl Probed) -> Result<(), Failure> {

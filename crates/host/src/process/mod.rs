@@ -7,8 +7,7 @@ mod lines;
 mod scratch;
 
 use std::ffi::OsStr;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use brownout_base::Error;
@@ -30,21 +29,9 @@ fn watchdog(script: &str, argument: &OsStr) -> std::io::Result<tokio::process::C
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()
 }
 
-/// Looks in `first`, and then on `PATH`.
-pub fn find_program(name: &OsStr, first: Option<PathBuf>) -> Option<PathBuf> {
-    let is_program = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
-    };
-    if name.as_encoded_bytes().contains(&b'/') {
-        return Some(Path::new(name).to_owned()).filter(is_program);
-    }
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    first
-        .into_iter()
-        .chain(std::env::split_paths(&path))
-        .map(|folder| folder.join(name))
-        .find(is_program)
+/// A name with a `/` is a path, and any other is looked for on `PATH`.
+pub fn find_program(name: impl AsRef<OsStr>) -> Option<PathBuf> {
+    which::which(name).ok()
 }
 
 /// For a thread, a runtime or a child of Brownout's own.
