@@ -184,7 +184,7 @@ impl Probed for Launch {
 
 fn locate(program: &OsStr, folder: &Path) -> Option<PathBuf> {
     let is_path = program.as_encoded_bytes().contains(&b'/');
-    find_program(&if is_path { folder.join(program).into() } else { program.to_owned() }, None)
+    find_program(if is_path { folder.join(program) } else { program.into() })
 }
 
 pub(crate) fn cannot_start(program: &OsString, cause: impl std::fmt::Display) -> Error {

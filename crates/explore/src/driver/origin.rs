@@ -47,7 +47,7 @@ pub(super) async fn origin(spec: &ExploreSpec, base: &Profile) -> Result<Origin,
 
 /// Of the program, and of each argument that is a file, such as a script.
 fn program_digest(setting: &Setting) -> String {
-    let on_path = setting.command.first().and_then(|program| find_program(program, None));
+    let on_path = setting.command.first().and_then(find_program);
     let words = setting.command.iter().map(|word| setting.folder.join(word));
     let mut context = Context::new(&SHA256);
     for path in on_path.into_iter().chain(words).filter(|path| path.is_file()) {

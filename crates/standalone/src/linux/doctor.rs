@@ -44,9 +44,7 @@ pub fn diagnose(host_root: &Path, traffic: &Handle) -> Diagnosis {
         rules_work(Scope { cgroup, ..Scope::default() })
     };
     let has_systemd = Path::new("/run/systemd/system").is_dir()
-        && ["systemctl", "journalctl"]
-            .iter()
-            .all(|name| find_program(name.as_ref(), None).is_some());
+        && ["systemctl", "journalctl"].iter().all(|name| find_program(name).is_some());
     let resets = || {
         need(has_privilege(), "it needs CAP_NET_ADMIN", NEEDS_ROOT).and_then(|()| {
             can_reset().map_err(|error| {
