@@ -12,7 +12,7 @@ use crate::document::{Document, DocumentError};
 use crate::{Anchor, Profile, suggest};
 
 const MAX_RULES: usize = 256;
-const MAX_STEPS_OR_EXPECTATIONS: usize = 64;
+const MAX_OTHER_ITEMS: usize = 64;
 
 pub(crate) struct Flaw {
     path: String,
@@ -46,8 +46,9 @@ pub(crate) fn size(profile: &Profile) -> Checked {
     let expectations = profile.expect.as_ref().map_or(0, |all| all.len());
     for (key, count, limit) in [
         ("faults", profile.faults.len(), MAX_RULES),
-        ("steps", profile.steps.len(), MAX_STEPS_OR_EXPECTATIONS),
-        ("expect", expectations, MAX_STEPS_OR_EXPECTATIONS),
+        ("steps", profile.steps.len(), MAX_OTHER_ITEMS),
+        ("stages", profile.stages.len(), MAX_OTHER_ITEMS),
+        ("expect", expectations, MAX_OTHER_ITEMS),
     ] {
         forbid(
             count > limit,
@@ -95,9 +96,12 @@ fn anchor(profile: &Profile, anchor: &Anchor, path: &str) -> Checked {
 }
 
 fn rule_exists(profile: &Profile, name: &str, path: &str) -> Checked {
-    if profile.rule_index(name).is_some() {
+    exists("rule", name, &Vec::from_iter(profile.faults.iter().map(|rule| &*rule.name)), path)
+}
+
+fn exists(what: &str, name: &str, names: &[&str], path: &str) -> Checked {
+    if names.contains(&name) {
         return Ok(());
     }
-    let names: Vec<_> = profile.faults.iter().map(|rule| &rule.name).collect();
-    Err(Flaw::new(path, format!("no rule is named `{name}`"), suggest(name, &names)))
+    Err(Flaw::new(path, format!("no {what} is named `{name}`"), suggest(name, names)))
 }

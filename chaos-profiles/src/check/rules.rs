@@ -12,18 +12,14 @@ const NAME_HINT: &str = "use at most 63 letters, digits, - and _";
 pub(super) fn check(profile: &Profile, index: usize) -> Checked {
     let rule = &profile.faults[index];
     let at = |key: &str| format!("faults/{index}/{key}");
-    forbid(
-        !is_valid_name(&rule.target),
-        &at("target"),
-        format!("`{}` cannot name a target", rule.target),
-        NAME_HINT,
-    )?;
-    forbid(
-        !is_valid_name(&rule.name),
-        &at("name"),
-        format!("`{}` cannot name a rule", rule.name),
-        NAME_HINT,
-    )?;
+    for (key, what, name) in [("target", "target", &rule.target), ("name", "rule", &rule.name)] {
+        forbid(
+            !is_valid_name(name),
+            &at(key),
+            format!("`{name}` cannot name a {what}"),
+            NAME_HINT,
+        )?;
+    }
     let repeated = profile.rule_index(&rule.name) != Some(index);
     forbid(
         repeated,

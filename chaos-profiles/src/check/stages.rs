@@ -1,18 +1,10 @@
 //! Stages, and the rules and the expectation that go with them.
 
-use super::{Checked, Flaw, forbid};
-use crate::{Expectation, Profile, StageAction, is_valid_name, suggest};
-
-const MAX_STAGES: usize = 64;
+use super::{Checked, exists, forbid};
+use crate::{Expectation, Profile, StageAction, is_valid_name};
 
 pub(super) fn check(profile: &Profile) -> Checked {
     let stages = &profile.stages;
-    forbid(
-        stages.len() > MAX_STAGES,
-        "stages",
-        format!("`stages` has {} items, and the limit is {MAX_STAGES}", stages.len()),
-        "split the profile",
-    )?;
     let expectations = profile.expect.as_deref().unwrap_or_default();
     let end_states = expectations.iter().filter(|e| matches!(e, Expectation::EndState(_))).count();
     forbid(end_states > 1, "expect", "there is more than one `endState`", "keep one of them")?;
@@ -58,11 +50,8 @@ fn during(profile: &Profile, index: usize) -> Checked {
     let rule = &profile.faults[index];
     let Some(during) = &rule.during else { return Ok(()) };
     let path = format!("faults/{index}/during");
-    let names: Vec<_> = profile.stages.iter().map(|stage| stage.name.clone()).collect();
-    if let Some(unknown) = during.iter().find(|name| !names.contains(name)) {
-        let cause = format!("no stage is named `{unknown}`");
-        return Err(Flaw::new(&path, cause, suggest(unknown, &names)));
-    }
+    let names: Vec<_> = profile.stages.iter().map(|stage| &*stage.name).collect();
+    during.iter().try_for_each(|name| exists("stage", name, &names, &path))?;
     forbid(
         !names.windows(during.len()).any(|run| *run == **during),
         &path,
