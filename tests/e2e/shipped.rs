@@ -153,6 +153,7 @@ fn a_user_with_no_privileges_gets_what_a_kubelet_would_give() {
                 {name: KEY, valueFrom: {secretKeyRef: {name: keys, key: key}}},
                 {name: CPUS, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}],
           resources: {limits: {cpu: 1500m}},
+          livenessProbe: {exec: {command: [/only/in/the/image]}},
           volumeMounts: [{name: empty, mountPath: /tmp}, {name: all, mountPath: /etc/app},
                          {name: settings, mountPath: /app.conf, subPath: app.conf}]";
         let volumes = "{name: empty, emptyDir: {}}, {name: settings, configMap: {name: settings}},
@@ -186,6 +187,7 @@ curl -s --cacert $account/ca.crt --oauth2-bearer "$(cat $account/token)" \
             "args --level=high $(KEPT); env high my-operator-brownout [redacted] 2 unset; user 65534 on my-operator-brownout",
             r#"files from-file 12 app="op" team"#,
             "listened: 124",
+            "a probe is not run, since only the image has `/only/in/the/image`",
             r#"User \"system:serviceaccount:team:default\" cannot list"#,
         ] {
             assert_has(&said, wanted);

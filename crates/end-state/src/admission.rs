@@ -41,3 +41,10 @@ fn without(object: &Value, pointer: &str) -> Value {
     }
     object
 }
+
+#[test]
+fn a_field_is_removed_by_its_escaped_pointer() {
+    let object = json!({"spec": [{"a/b": 1, "c": 2}]});
+    let pointer = super::schema::child_of("/spec/0", "a/b");
+    assert_eq!(without(&object, &pointer), json!({"spec": [{"c": 2}]}));
+}

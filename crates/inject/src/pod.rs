@@ -226,3 +226,41 @@ fn is_one_of(value: &Value, texts: &[&str]) -> bool {
 fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::InjectSpec;
+
+    fn wire(pod: &mut Value, container: Option<&str>) -> Result<String, String> {
+        let wanted = InjectSpec {
+            profiles: Vec::new(),
+            seed: None,
+            workloads: Vec::new(),
+            container: container.map(Into::into),
+            image: "brownout".into(),
+            targets: vec!["name=my-db,upstream=192.0.2.1:5432".into()],
+            count_dials: false,
+            grant_logs: false,
+        };
+        Wiring::new(&wanted).unwrap().apply(pod, false).map_err(|flaw| flaw.mistake.cause)
+    }
+
+    #[test]
+    fn the_named_container_beats_the_earlier_one_which_beats_the_default() {
+        let mut pod = json!({"spec": {"containers": [{"name": "a"}, {"name": "b"}]}});
+        assert_eq!(wire(&mut pod, None).unwrap_err(), "it has several containers: a, b");
+        pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"] = "a".into();
+        assert_eq!(wire(&mut pod, None).unwrap(), "a");
+        assert_eq!(wire(&mut pod, Some("b")).unwrap(), "b");
+        let once = pod.clone();
+        assert_eq!(wire(&mut pod, None).unwrap(), "b");
+        assert_eq!(pod, once);
+        let address = |name| {
+            pod.named("/spec/containers", name)
+                .named("/env", "BROWNOUT_TARGET_MY_DB")
+                .text("/value")
+        };
+        assert_eq!([address("a"), address("b")], ["", "127.0.0.1:17500"]);
+    }
+}
