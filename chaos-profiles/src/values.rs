@@ -1,20 +1,17 @@
-//! Small value types. Their parse errors read "cause; fix".
+//! Small value types.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::globs::GlobSet;
+use crate::Mistake;
 
 const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
-const MAX_GLOBS: usize = 256;
-const MAX_GLOB_BYTES: usize = 512;
 const MAX_NAME_BYTES: usize = 63;
 
 /// Gives serde and JSON Schema support to a type that is written as text.
@@ -30,7 +27,7 @@ macro_rules! written_as_text {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 <String as serde::Deserialize>::deserialize(deserializer)?
                     .parse()
-                    .map_err(serde::de::Error::custom)
+                    .map_err($crate::Mistake::into_serde)
             }
         }
 
@@ -48,20 +45,18 @@ macro_rules! written_as_text {
 pub(crate) use written_as_text;
 
 /// Reads a duration such as `250ms`, `1.5s` or `1m30s`.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, Mistake> {
     let text = text.trim();
+    let wrong = |cause: &str, fix: &str| Err(Mistake::new(format!("`{text}` {cause}"), fix));
     if text.parse::<f64>().is_ok_and(f64::is_finite) {
-        return Err(format!(
-            "`{text}` has no unit; write `{text}s` for seconds or `{text}ms` for milliseconds"
-        ));
+        let fix = format!("write `{text}s` for seconds or `{text}ms` for milliseconds");
+        return wrong("has no unit", &fix);
     }
     let padded = if text.starts_with('.') { format!("0{text}") } else { text.to_owned() };
     match humantime::parse_duration(&padded) {
         Ok(duration) if duration <= MAX_DURATION => Ok(duration),
-        Ok(_) => {
-            Err(format!("`{text}` is longer than the limit of 7 days; use ms, s, m (minutes) or h"))
-        }
-        Err(_) => Err(format!("`{text}` is not a duration; write it like 250ms, 1.5s or 1m30s")),
+        Ok(_) => wrong("is longer than the limit of 7 days", "use ms, s, m (minutes) or h"),
+        Err(_) => wrong("is not a duration", "write it like 250ms, 1.5s or 1m30s"),
     }
 }
 
@@ -76,9 +71,9 @@ impl TimeSpan {
 }
 
 impl FromStr for TimeSpan {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         parse_duration(text).map(Self)
     }
 }
@@ -96,13 +91,14 @@ written_as_text!(TimeSpan, {"type": "string", "pattern": "^ *([0-9]*\\.?[0-9]+ *
 pub struct Pattern(pub regex::Regex);
 
 impl FromStr for Pattern {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Mistake> {
         regex::RegexBuilder::new(text).size_limit(1 << 20).build().map(Self).map_err(|error| {
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("not a valid regular expression: {cause}; put \\ before a literal ( ) [ ] or *")
+            let cause = format!("not a valid regular expression: {cause}");
+            Mistake::new(cause, "put \\ before a literal ( ) [ ] or *")
         })
     }
 }
@@ -116,19 +112,23 @@ impl fmt::Display for Pattern {
 written_as_text!(Pattern, {"type": "string", "format": "regex"});
 
 /// A list that is not empty, and may be written as its only item.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Vec<T>")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct OneOrMany<T>(Vec<T>);
 
 impl<T> TryFrom<Vec<T>> for OneOrMany<T> {
-    type Error = &'static str;
+    type Error = Mistake;
 
-    fn try_from(items: Vec<T>) -> Result<Self, Self::Error> {
+    fn try_from(items: Vec<T>) -> Result<Self, Mistake> {
         if items.is_empty() {
-            Err("the list is empty; add an item, or remove the key")
-        } else {
-            Ok(Self(items))
+            return Err(Mistake::new("the list is empty", "add an item, or remove the key"));
         }
+        Ok(Self(items))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::try_from(Vec::deserialize(deserializer)?).map_err(Mistake::into_serde)
     }
 }
 
@@ -137,6 +137,15 @@ impl<T> Deref for OneOrMany<T> {
 
     fn deref(&self) -> &[T] {
         &self.0
+    }
+}
+
+impl<'a, T> IntoIterator for &'a OneOrMany<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
     }
 }
 
@@ -155,103 +164,8 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
     }
 }
 
-/// Globs of which any may match. `*` crosses `/` and `.`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "OneOrMany<String>", into = "OneOrMany<String>")]
-pub struct Globs {
-    texts: OneOrMany<String>,
-    exact: Arc<GlobSet>,
-    folded: Arc<GlobSet>,
-}
-
-impl Globs {
-    pub fn matches(&self, value: &str) -> bool {
-        self.exact.matches(value)
-    }
-
-    /// Matches in any letter case, with or without a final dot.
-    pub fn matches_folded(&self, value: &str) -> bool {
-        self.folded.matches(&fold(value))
-    }
-
-    /// Whatever matches begins with one of these, apart from its letter case.
-    pub fn starts(&self) -> impl Iterator<Item = &str> {
-        self.folded.starts()
-    }
-
-    /// The entry that looks like an attempt to write `value`.
-    pub fn misspelling_of(&self, value: &str) -> Option<&str> {
-        let value = value.to_lowercase();
-        self.literals().find(|text| strsim::jaro_winkler(&text.to_lowercase(), &value) > 0.9)
-    }
-
-    /// The entries that hold no wildcard.
-    pub(crate) fn literals(&self) -> impl Iterator<Item = &str> {
-        self.texts.iter().map(String::as_str).filter(|text| !text.contains(['*', '?', '[', '{']))
-    }
-}
-
-fn fold(text: &str) -> Cow<'_, str> {
-    let text = text.strip_suffix('.').unwrap_or(text);
-    if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        text.to_ascii_lowercase().into()
-    } else {
-        text.into()
-    }
-}
-
-impl TryFrom<OneOrMany<String>> for Globs {
-    type Error = String;
-
-    fn try_from(texts: OneOrMany<String>) -> Result<Self, String> {
-        if texts.len() > MAX_GLOBS || texts.iter().any(|text| text.len() > MAX_GLOB_BYTES) {
-            return Err(format!(
-                "a key takes at most {MAX_GLOBS} globs of {MAX_GLOB_BYTES} bytes; shorten it with *"
-            ));
-        }
-        let exact = Arc::new(GlobSet::new(&texts)?);
-        let folded: Vec<_> = texts.iter().map(|text| fold(text).into_owned()).collect();
-        let folded =
-            if *folded == *texts { exact.clone() } else { Arc::new(GlobSet::new(&folded)?) };
-        Ok(Self { texts, exact, folded })
-    }
-}
-
-impl From<Globs> for OneOrMany<String> {
-    fn from(globs: Globs) -> Self {
-        globs.texts
-    }
-}
-
-impl JsonSchema for Globs {
-    fn schema_name() -> Cow<'static, str> {
-        "Globs".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let glob = json_schema!({"type": ["string", "number", "boolean"]});
-        json_schema!({"anyOf": [glob, {"type": "array", "items": glob, "minItems": 1, "maxItems": MAX_GLOBS}]})
-    }
-}
-
 /// Whether `name` can name a target or a rule: letters, digits, `-` and `_`, at most 63 of them.
 pub fn is_valid_name(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len())
         && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-}
-
-/// Advice for a misspelled `word`: the nearest choice, or else all of them.
-pub fn suggest(word: &str, choices: &[impl AsRef<str>]) -> String {
-    let word: String = word.chars().take(MAX_NAME_BYTES).flat_map(char::to_lowercase).collect();
-    let scored = choices.iter().map(|choice| {
-        (strsim::jaro_winkler(&word, &choice.as_ref().to_lowercase()), choice.as_ref())
-    });
-    match scored.filter(|(score, _)| *score > 0.82).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((_, nearest)) => format!("did you mean `{nearest}`?"),
-        None if choices.is_empty() => "none is defined".into(),
-        None => format!(
-            "choose from: {}",
-            choices.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ")
-        ),
-    }
 }

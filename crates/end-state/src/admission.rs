@@ -36,9 +36,15 @@ pub(super) async fn that_may_be_missing(
 
 fn without(object: &Value, pointer: &str) -> Value {
     let mut object = object.clone();
-    let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
-    if let Some(Value::Object(fields)) = object.pointer_mut(parent) {
-        fields.remove(&key.replace("~1", "/").replace("~0", "~"));
+    if let Ok(pointer) = jsonptr::Pointer::parse(pointer) {
+        pointer.delete(&mut object);
     }
     object
+}
+
+#[test]
+fn a_field_is_removed_by_its_escaped_pointer() {
+    let object = json!({"spec": [{"a/b": 1, "c": 2}]});
+    let pointer = super::schema::child_of("/spec/0", "a/b");
+    assert_eq!(without(&object, &pointer), json!({"spec": [{"c": 2}]}));
 }

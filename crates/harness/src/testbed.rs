@@ -6,7 +6,7 @@ use brownout_base::Error;
 use brownout_cluster::local::ETCD;
 use brownout_cluster::{Blueprint, Ledger, LocalCluster, programs};
 use brownout_conductor::{Ground, LocalRun, LocalTraffic, Plan, Purpose, Updates};
-use brownout_host::process::{Environment, Scratch, find_program};
+use brownout_host::process::{Environment, Scratch};
 use brownout_journal::{Egress, EndReason, Event};
 use brownout_net::Network;
 use brownout_profiles::Profile;
@@ -99,12 +99,7 @@ impl Testbed {
         if let (Some(stand_in), Some(cluster), Some(apiserver)) = (stand_in, cluster, apiserver) {
             let made = Pod::new(stand_in, &cluster.admin().await?, apiserver, &self.server, &files)
                 .await?;
-            for program in
-                made.liveness.programs().filter(|name| find_program(name.as_ref(), None).is_none())
-            {
-                self.updates
-                    .note_once(format!("a probe is not run, since only the image has `{program}`"));
-            }
+            made.liveness.not_run().iter().for_each(|why| self.updates.note_once(why));
             pod = Some(made);
         }
         let secrets =

@@ -3,17 +3,23 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use brownout_host::process::find_program;
 use brownout_net::Network;
 use brownout_proxy::tls::{Origination, Trust};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use serde_json::Value;
+use http_body_util::Empty;
+use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::{self as core, HTTPGetAction};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{sleep, timeout};
+use tonic::transport::Endpoint;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
 
-use super::Container;
-use crate::Fields;
+use super::StandIn;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -21,6 +27,18 @@ pub struct Liveness {
     /// The other begins once this has succeeded.
     startup: Option<Probe>,
     liveness: Option<Probe>,
+    not_run: Vec<NotRun>,
+}
+
+/// Why a probe is left out.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotRun {
+    #[error("a probe is not run, since only the image has `{0}`")]
+    NoProgram(String),
+    #[error("a probe is not run, since its pod has no port {0}")]
+    NoPort(Value),
+    #[error("a probe is not run, since it is malformed: {0}")]
+    Malformed(String),
 }
 
 struct Probe {
@@ -32,7 +50,7 @@ struct Probe {
 }
 
 enum Action {
-    Http { port: u16, is_tls: bool, path: String, headers: Vec<(String, String)> },
+    Http { port: u16, get: HTTPGetAction },
     Tcp { port: u16 },
     Grpc { port: u16, service: String },
     Exec(Vec<String>),
@@ -42,60 +60,24 @@ enum Action {
 pub trait Probed {
     fn network(&self) -> &Network;
 
-    /// Whether a command succeeds in the subject's place. There is no answer if only the image has its program.
-    fn exec(&self, words: &[String]) -> impl Future<Output = Option<bool>> + Send;
-}
-
-impl Container {
-    pub fn liveness(&self) -> Liveness {
-        let probe = |key: &str| {
-            let probe = self.spec().get(key)?;
-            let number = |key: &str, default| {
-                probe[key].as_u64().filter(|number| *number > 0).unwrap_or(default)
-            };
-            Some(Probe {
-                action: self.action(probe)?,
-                initial_delay: Duration::from_secs(number("initialDelaySeconds", 0)),
-                period: Duration::from_secs(number("periodSeconds", 10)),
-                timeout: Duration::from_secs(number("timeoutSeconds", 1)),
-                failure_threshold: number("failureThreshold", 3),
-            })
-        };
-        Liveness { startup: probe("startupProbe"), liveness: probe("livenessProbe") }
-    }
-
-    fn action(&self, probe: &Value) -> Option<Action> {
-        let port = |handler: &Value| self.stand_in.port(&handler["port"]);
-        if let Some(get) = probe.get("httpGet") {
-            let headers = get.items("/httpHeaders").iter();
-            return Some(Action::Http {
-                port: port(get)?,
-                is_tls: get["scheme"] == "HTTPS",
-                path: format!("/{}", get.text("/path").trim_start_matches('/')),
-                headers: headers
-                    .map(|header| (header.text("/name").into(), header.text("/value").into()))
-                    .collect(),
-            });
-        }
-        if let Some(grpc) = probe.get("grpc") {
-            return Some(Action::Grpc { port: port(grpc)?, service: grpc.text("/service").into() });
-        }
-        if let Some(socket) = probe.get("tcpSocket") {
-            return Some(Action::Tcp { port: port(socket)? });
-        }
-        Some(Action::Exec(
-            probe.items("/exec/command").iter().filter_map(Value::as_str).map(Into::into).collect(),
-        ))
-    }
+    /// Whether a command exits 0 in the subject's place.
+    fn exec(&self, words: &[String]) -> impl Future<Output = std::io::Result<bool>> + Send;
 }
 
 impl Liveness {
-    /// The program that a probe runs in the container, if one does.
-    pub fn programs(&self) -> impl Iterator<Item = &str> {
-        self.startup.iter().chain(&self.liveness).filter_map(|probe| match &probe.action {
-            Action::Exec(words) => words.first().map(String::as_str),
-            _ => None,
-        })
+    pub(super) fn of(stand_in: &StandIn) -> Self {
+        let mut not_run = Vec::new();
+        let mut probe = |key: &str| {
+            Probe::of(stand_in.spec().get(key)?, stand_in).map_err(|why| not_run.push(why)).ok()
+        };
+        let startup = probe("startupProbe");
+        let liveness = probe("livenessProbe");
+        Self { startup, liveness, not_run }
+    }
+
+    /// These give no result, which the user must be told. Without its startup probe, the other begins at once.
+    pub fn not_run(&self) -> &[NotRun] {
+        &self.not_run
     }
 
     /// Returns when a kubelet would restart the container, with the reason.
@@ -113,6 +95,21 @@ impl Liveness {
 }
 
 impl Probe {
+    fn of(given: &Value, stand_in: &StandIn) -> Result<Self, NotRun> {
+        let given =
+            core::Probe::deserialize(given).map_err(|it| NotRun::Malformed(it.to_string()))?;
+        let number = |given: Option<i32>, default: u64| {
+            given.filter(|number| *number > 0).map_or(default, |number| number as u64)
+        };
+        Ok(Self {
+            initial_delay: Duration::from_secs(number(given.initial_delay_seconds, 0)),
+            period: Duration::from_secs(number(given.period_seconds, 10)),
+            timeout: Duration::from_secs(number(given.timeout_seconds, 1)),
+            failure_threshold: number(given.failure_threshold, 3),
+            action: Action::of(given, stand_in)?,
+        })
+    }
+
     async fn repeat(&self, subject: &impl Probed, until_success: bool) -> Option<String> {
         sleep(self.initial_delay).await;
         let mut ticks = tokio::time::interval(self.period);
@@ -135,39 +132,63 @@ impl Probe {
 }
 
 impl Action {
+    fn of(given: core::Probe, stand_in: &StandIn) -> Result<Self, NotRun> {
+        let port = |port: Value| stand_in.port(&port).ok_or(NotRun::NoPort(port));
+        if let Some(get) = given.http_get {
+            return Ok(Self::Http { port: port(json!(get.port))?, get });
+        }
+        if let Some(grpc) = given.grpc {
+            let service = grpc.service.unwrap_or_default();
+            return Ok(Self::Grpc { port: port(json!(grpc.port))?, service });
+        }
+        if let Some(socket) = given.tcp_socket {
+            return Ok(Self::Tcp { port: port(json!(socket.port))? });
+        }
+        let words = given.exec.and_then(|exec| exec.command).unwrap_or_default();
+        let program = words.first().cloned().unwrap_or_default();
+        find_program(&program).map(|_| Self::Exec(words)).ok_or(NotRun::NoProgram(program))
+    }
+
     async fn run(&self, subject: &impl Probed) -> Result<(), Failure> {
         let dial =
             async |port: u16| subject.network().dial((Ipv4Addr::LOCALHOST, port).into()).await;
         match self {
             Self::Tcp { port } => Ok(dial(*port).await.map(drop)?),
             Self::Exec(words) => match subject.exec(words).await {
-                Some(false) => Err(format!("`{}` did not exit 0", words.join(" ")).into()),
-                _ => Ok(()),
+                Ok(true) => Ok(()),
+                Ok(false) => Err(format!("`{}` did not exit 0", words.join(" ")).into()),
+                Err(error) => Err(format!("`{}` did not start: {error}", words.join(" ")).into()),
             },
             Self::Grpc { port, service } => check_health(dial(*port).await?, service).await,
-            Self::Http { port, is_tls, path, headers } => {
-                let mut request = http::Request::get(path).header("user-agent", "kube-probe/1");
-                for (name, value) in headers {
-                    request = request.header(name, value);
-                }
-                if !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("host")) {
-                    request = request.header("host", format!("127.0.0.1:{port}"));
-                }
-                let request = request.body(Full::default())?;
+            Self::Http { port, get } => {
+                let request = request(get, *port)?;
                 let socket = dial(*port).await?;
-                if !is_tls {
-                    return get(socket, request).await;
+                if get.scheme.as_deref() != Some("HTTPS") {
+                    return send(socket, request).await;
                 }
                 let tls = Origination::new("localhost", Trust::Anyone, None)?;
-                get(tls.connect(socket, &[b"http/1.1"], None).await?, request).await
+                send(tls.connect(socket, &[b"http/1.1"], None).await?, request).await
             }
         }
     }
 }
 
-async fn get(
+fn request(get: &HTTPGetAction, port: u16) -> http::Result<http::Request<Empty<Bytes>>> {
+    let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
+    let mut request = http::Request::get(format!("/{path}")).header("user-agent", "kube-probe/1");
+    let headers = get.http_headers.as_deref().unwrap_or_default();
+    for header in headers {
+        request = request.header(&header.name, &header.value);
+    }
+    if !headers.iter().any(|header| header.name.eq_ignore_ascii_case("host")) {
+        request = request.header("host", format!("127.0.0.1:{port}"));
+    }
+    request.body(Empty::new())
+}
+
+async fn send(
     socket: impl AsyncRead + AsyncWrite + Unpin,
-    request: http::Request<Full<Bytes>>,
+    request: http::Request<Empty<Bytes>>,
 ) -> Result<(), Failure> {
     let title = format!("GET {}", request.uri());
     let (mut sender, connection) =
@@ -180,23 +201,91 @@ async fn get(
     }
 }
 
-/// `grpc.health.v1.Health/Check`. Its request and its reply have one field each.
 async fn check_health(socket: tokio::net::TcpStream, service: &str) -> Result<(), Failure> {
-    const SERVING: [u8; 7] = [0, 0, 0, 0, 2, 0x08, 1];
-    let message = prost::Message::encode_to_vec(&service.to_owned());
-    let body = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
-    let request = http::Request::post("http://localhost/grpc.health.v1.Health/Check")
-        .header("content-type", "application/grpc")
-        .header("te", "trailers")
-        .body(Full::new(Bytes::from(body)))?;
-    let (mut sender, connection) =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(socket)).await?;
-    tokio::spawn(connection);
+    let mut socket = Some(TokioIo::new(socket));
+    let connector =
+        tower::service_fn(move |_| std::future::ready(socket.take().ok_or("it hung up")));
+    let channel =
+        Endpoint::from_static("http://localhost").connect_with_connector(connector).await?;
     let reply =
-        Limited::new(sender.send_request(request).await?.into_body(), 1 << 10).collect().await?;
-    if reply.to_bytes() == SERVING[..] {
-        Ok(())
-    } else {
-        Err("its gRPC health is not SERVING".into())
+        HealthClient::new(channel).check(HealthCheckRequest { service: service.into() }).await;
+    match reply.map(|reply| reply.get_ref().status()) {
+        Ok(ServingStatus::Serving) => Ok(()),
+        _ => Err("its gRPC health is not SERVING".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A command's last word says how it ends.
+    #[derive(Default)]
+    struct Subject(Network);
+
+    impl Probed for Subject {
+        fn network(&self) -> &Network {
+            &self.0
+        }
+
+        async fn exec(&self, words: &[String]) -> std::io::Result<bool> {
+            assert_eq!(words[0], "sh", "only a program that is there is run");
+            words[1].parse().map_err(|_| std::io::Error::other("no memory"))
+        }
+    }
+
+    fn liveness(startup: Value, liveness: Value) -> Liveness {
+        let container = json!({"name": "c", "startupProbe": startup, "livenessProbe": liveness});
+        let pod = json!({"spec": {"containers": [container]}});
+        Liveness::of(&StandIn { pod, container: "c".into() })
+    }
+
+    fn exec(program: &str, ending: &str) -> Value {
+        json!({"exec": {"command": [program, ending]}})
+    }
+
+    async fn failure(liveness: &Liveness) -> Option<String> {
+        timeout(Duration::from_secs(3600), liveness.failure(&Subject::default())).await.ok()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_probe_that_cannot_run_is_named_and_gives_no_result() {
+        let probes = liveness(json!({"tcpSocket": {"port": "web"}}), exec("/no/probe", "false"));
+        assert_eq!(
+            probes.not_run(),
+            [NotRun::NoPort("web".into()), NotRun::NoProgram("/no/probe".into())]
+        );
+        assert_eq!(failure(&probes).await, None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_missing_startup_probe_hides_no_failure_of_the_other() {
+        let probes = liveness(exec("/no/probe", "true"), exec("sh", "false"));
+        assert_eq!(probes.not_run(), [NotRun::NoProgram("/no/probe".into())]);
+        let said = "failed 3 times in a row, last with: `sh false` did not exit 0";
+        assert_eq!(failure(&probes).await.unwrap(), said);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_program_that_does_not_start_has_failed() {
+        let probes = liveness(exec("sh", "never"), exec("sh", "true"));
+        let said = "its startup probe failed 3 times in a row, last with: `sh never` did not start: no memory";
+        assert_eq!(failure(&probes).await.unwrap(), said);
+        assert_eq!(failure(&liveness(exec("sh", "true"), exec("sh", "true"))).await, None);
+    }
+
+    #[tokio::test]
+    async fn only_serving_is_a_healthy_grpc_status() {
+        let (reporter, health) = tonic_health::server::health_reporter();
+        reporter.set_service_status("ill", tonic_health::ServingStatus::NotServing).await;
+        let incoming =
+            tonic::transport::server::TcpIncoming::bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        let port = incoming.local_addr().unwrap().port();
+        tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(health, incoming));
+        for (service, is_healthy) in [("", true), ("ill", false), ("unknown", false)] {
+            let result =
+                Action::Grpc { port, service: service.into() }.run(&Subject::default()).await;
+            assert_eq!(result.is_ok(), is_healthy, "{service}: {result:?}");
+        }
     }
 }

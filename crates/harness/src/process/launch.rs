@@ -180,17 +180,16 @@ impl Probed for Launch {
         &self.network
     }
 
-    async fn exec(&self, words: &[String]) -> Option<bool> {
-        find_program(words.first()?.as_ref(), None)?;
+    async fn exec(&self, words: &[String]) -> std::io::Result<bool> {
         let mut command = self.in_its_place(words);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
-        Some(command.status().await.ok()?.success())
+        Ok(command.status().await?.success())
     }
 }
 
 fn locate(program: &OsStr, folder: &Path) -> Option<PathBuf> {
     let is_path = program.as_encoded_bytes().contains(&b'/');
-    find_program(&if is_path { folder.join(program).into() } else { program.to_owned() }, None)
+    find_program(if is_path { folder.join(program) } else { program.into() })
 }
 
 pub(crate) fn cannot_start(program: &OsString, cause: impl std::fmt::Display) -> Error {

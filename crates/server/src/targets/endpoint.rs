@@ -29,7 +29,7 @@ impl EndpointPlan {
             listen.map(listen_address).transpose().map_err(at(format!("{place}: listen")))?;
         let of_upstream = format!("{place}: upstream");
         let mut address: Address =
-            upstream.parse().map_err(|text: String| Error::in_setting(&of_upstream, &text))?;
+            upstream.parse().map_err(|text| Error::in_setting(&of_upstream, &text))?;
         address.port = address.port.or((protocol == Protocol::Dns).then_some(53));
         let mut plan = Self::plain(listen, address).map_err(at(of_upstream))?;
         plan.route.termination = tls.termination(protocol, place)?;
