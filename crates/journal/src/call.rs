@@ -202,59 +202,11 @@ impl Call {
         )
     }
 
-    /// Whether this is only a way to the server, with no request in it.
-    pub fn is_route(&self) -> bool {
-        matches!(self.kind, Kind::Dial | Kind::Connection)
-    }
-
-    /// Whether its success shows that the client got work done. On `tcp`, connections are all there is.
-    pub fn is_work(&self) -> bool {
-        !self.is_route() || self.protocol == Protocol::Tcp
-    }
-
     /// Whether a Kubernetes API server could answer it with 409, whatever other clients do.
     pub fn could_conflict(&self) -> bool {
         // Reviews and subresources store nothing under a new name, and the server retries a generated one.
         let claims_name = self.name.is_some() && self.subresource.is_none();
         self.conditional || (claims_name && self.verb.as_deref() == Some("create"))
-    }
-
-    /// Whether it asks a Kubernetes API server to store or remove something.
-    pub fn is_write(&self) -> bool {
-        let verbs = ["create", "update", "patch", "delete", "deletecollection"];
-        // Reviews are questions that are sent as creates.
-        let is_review = self.resource.as_ref().is_some_and(|it| it.ends_with("reviews"))
-            && matches!(
-                self.group.as_deref(),
-                Some("authentication.k8s.io" | "authorization.k8s.io")
-            );
-        self.verb.as_deref().is_some_and(|verb| verbs.contains(&verb))
-            && !self.dry_run
-            && !is_review
-    }
-
-    pub fn is_about_lease(&self) -> bool {
-        self.resource.as_deref() == Some("leases")
-    }
-
-    /// Leases, events, discovery and health checks, which go on while the real work is stuck.
-    pub fn is_housekeeping(&self) -> bool {
-        let method = self.method.as_deref().unwrap_or_default();
-        let path = self.path.as_deref().unwrap_or_default();
-        let health = matches!(path, "/health" | "/healthz" | "/livez" | "/readyz");
-        match self.protocol {
-            _ if self.is_route() => false,
-            Protocol::Kubernetes => {
-                matches!(self.resource.as_deref(), None | Some("leases" | "events"))
-            }
-            Protocol::Etcd => {
-                health
-                    || method.starts_with("Lease")
-                    || matches!(method, "Status" | "MemberList" | "Alarm")
-                    || self.keys.iter().any(|key| key == "health" || key.ends_with("/health"))
-            }
-            _ => health,
-        }
     }
 
     fn sender(&self) -> (IpAddr, Option<&str>) {

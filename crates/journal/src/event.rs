@@ -9,7 +9,7 @@ use brownout_profiles::expectations::DEFAULT_WITHIN;
 use brownout_profiles::{Address, Expectation, Profile, Protocol, Release};
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Egress, Reply, StageResult};
+use crate::{Call, Egress, Reply, StageResult, Tolerances};
 
 /// One application of a profile.
 pub type RunId = u64;
@@ -286,6 +286,8 @@ pub struct RunSetup {
     /// A run with no faults, for others to be measured against. No report lists it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_control: bool,
+    #[serde(default = "Tolerances::released")]
+    pub tolerances: Tolerances,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::RuleRef;
 
-pub const GAVE_UP: &str = "the client gave up";
-
 /// Why a Kubernetes API server turned a request down, where the cluster's set-up is the cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,25 +83,6 @@ impl Reply {
 
     pub fn with_detail(self, detail: impl fmt::Display) -> Self {
         Self { detail: Some(detail.to_string()), ..self }
-    }
-
-    /// Whether the real server did what was asked.
-    pub fn is_accepted(&self) -> bool {
-        self.outcome == Outcome::Ok
-    }
-
-    /// Whether the client stopped waiting for an answer. Older journals say so only in `detail`.
-    pub fn was_given_up(&self) -> bool {
-        self.outcome != Outcome::Ok && (self.by_client || self.detail.as_deref() == Some(GAVE_UP))
-    }
-
-    /// Whether the real server dealt with the call. "No such thing" and "someone was first" are answers too.
-    pub fn got_through(&self) -> bool {
-        match self.outcome {
-            Outcome::Ok => true,
-            Outcome::Failed => matches!(self.code.as_deref(), Some("404" | "409" | "NXDOMAIN")),
-            Outcome::Injected => false,
-        }
     }
 }
 

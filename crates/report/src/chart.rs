@@ -1,7 +1,9 @@
 //! The page's two pictures, in SVG. They share one axis of time. Each outcome has a labelled row, so they need no colour.
 
 use askama::Template;
-use brownout_verdict::{Lane, Life, ProgramLane, RunReport, Span, Tally, Timeline};
+use brownout_verdict::observations::{Lane, Life, ProgramLane, Span, Tally, Timeline};
+
+use crate::stored::RunReport;
 
 const WIDTH: f64 = 1000.0;
 const LEFT: f64 = 190.0;

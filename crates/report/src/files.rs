@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use brownout_base::Error;
 use brownout_host::files;
-use brownout_verdict::Report;
 
+use crate::stored::Report;
 use crate::{html, json, junit, markdown, terminal};
 
 #[derive(Clone, Copy)]

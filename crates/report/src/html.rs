@@ -2,9 +2,10 @@
 
 use askama::Template;
 use brownout_base::printable;
-use brownout_verdict::{Report, RunReport, Verdict};
+use brownout_verdict::Verdict;
 
 use crate::chart::{self, Chart};
+use crate::stored::{Report, RunReport};
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -42,7 +43,7 @@ impl Section<'_> {
 }
 
 pub fn page(report: &Report) -> String {
-    let shortfall = crate::shortfall(report);
+    let shortfall = report.shortfall();
     let level = if report.runs.len() == 1 && shortfall.is_none() { 1 } else { 2 };
     let sections =
         report.runs.iter().enumerate().map(|(index, run)| Section { index, run, level }).collect();

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use brownout_base::printable;
-use brownout_verdict::{JudgedOn, Report, RunReport, Verdict};
+use brownout_verdict::{JudgedOn, Verdict};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use crate::stored::{Report, RunReport};
 
 pub(super) fn suites(report: &Report) -> String {
     let mut junit = quick_junit::Report::new("brownout");
     junit.add_test_suites(report.runs.iter().map(suite));
-    if let Some(shortfall) = super::shortfall(report) {
+    if let Some(shortfall) = report.shortfall() {
         let mut suite = TestSuite::new("brownout");
         suite.add_test_case(case("brownout", "every profile ran", report.verdict, shortfall, ""));
         junit.add_test_suite(suite);

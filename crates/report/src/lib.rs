@@ -1,4 +1,4 @@
-//! Verdicts for people and programs: on a terminal, and as JSON, JUnit, Markdown and HTML.
+//! Every sentence that a user reads about a run: on a terminal, and as JSON, JUnit, Markdown and HTML.
 
 mod chart;
 pub mod exploration;
@@ -6,22 +6,15 @@ mod files;
 mod html;
 mod junit;
 mod markdown;
+mod replay;
+mod stored;
 pub mod terminal;
+mod text;
+mod wording;
 
-pub use brownout_verdict::{Report, RunReport};
 pub use files::{Format, ReportFiles};
-
-/// The stored JSON report.
-pub fn json(report: &Report) -> serde_json::Value {
-    let runs = report.runs.iter().map(|run| RunReport { timeline: None, ..run.clone() }).collect();
-    serde_json::json!(Report { runs, ..*report })
-}
-
-/// Says why a report is worse than its runs, if it is.
-fn shortfall(report: &Report) -> Option<&'static str> {
-    report
-        .runs
-        .iter()
-        .all(|run| run.verdict < report.verdict)
-        .then_some("Not every profile that was planned has run.")
-}
+pub use replay::replay;
+pub use stored::{
+    Evidence, ExpectationReport, FaultReport, ProgramReport, Report, RunReport, json,
+};
+pub use wording::{egress_notes, record_summary, waiting_for};

@@ -3,12 +3,14 @@
 use std::fmt::Write;
 
 use brownout_base::printable;
-use brownout_verdict::{Report, Verdict};
+use brownout_verdict::Verdict;
+
+use crate::stored::Report;
 
 pub(super) fn page(report: &Report) -> String {
     let caveat = report.caveat().map(|caveat| format!(", {caveat}")).unwrap_or_default();
     let mut page = format!("# Brownout: {}{caveat}\n\n", report.verdict);
-    page.extend(super::shortfall(report).map(|shortfall| format!("{shortfall}\n\n")));
+    page.extend(report.shortfall().map(|shortfall| format!("{shortfall}\n\n")));
     page += "| Profile | Verdict | Cause |\n|---|---|---|\n";
     for run in &report.runs {
         let strong = if run.verdict == Verdict::Pass { "" } else { "**" };

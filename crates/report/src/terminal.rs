@@ -5,8 +5,10 @@ use std::io::{ErrorKind, Write};
 use std::sync::OnceLock;
 
 use brownout_base::{Error, printable};
-use brownout_verdict::{Report, RunReport, Verdict};
+use brownout_verdict::Verdict;
 use console::{Style, Term, style};
+
+use crate::stored::{Report, RunReport};
 
 static OUTPUT_FAILURE: OnceLock<std::io::Error> = OnceLock::new();
 
@@ -114,5 +116,5 @@ pub fn overview(report: &Report) {
             paint(report.verdict, report.verdict.to_string())
         ));
     }
-    crate::shortfall(report).filter(|_| !report.runs.is_empty()).map(print);
+    report.shortfall().filter(|_| !report.runs.is_empty()).map(print);
 }

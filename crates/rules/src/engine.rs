@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use brownout_base::lock;
-use brownout_journal::{Attribution, Endpoint, Event, Record, RunId, RunSetup, WatchedTarget};
+use brownout_journal::{Attribution, Endpoint, Event, Record, RunId, RunSetup, Tolerances, WatchedTarget};
 use brownout_profiles::{Profile, Protocol};
 use tokio::sync::Notify;
 
@@ -159,6 +159,7 @@ impl Engine {
             command: plan.command,
             runs_after: plan.runs_after,
             is_control: plan.is_control,
+            tolerances: Tolerances::default(),
             targets,
         });
         state.last_run += 1;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use brownout_base::lock;
 use brownout_journal::matching::Traffic;
-use brownout_journal::{Call, Event, FlowId, GAVE_UP, Kind, Reply, RequestHead};
+use brownout_journal::{Call, Event, FlowId, Kind, Reply, RequestHead};
 use brownout_profiles::{Address, Fault};
 
 use crate::rule_index::RuleIndex;
@@ -253,6 +253,7 @@ impl Flow {
     }
 
     fn last_reply(&self) -> Reply {
+        const GAVE_UP: &str = "the client gave up";
         let (fate, connection_delayed_by) =
             self.connection.as_ref().map_or((None, None), |connection| {
                 let progress = lock(&connection.progress);

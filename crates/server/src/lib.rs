@@ -12,7 +12,7 @@ mod targets;
 
 #[cfg(target_os = "linux")]
 pub use capture::{Capture, CapturePlan};
-pub use journal::{Entry, Journal, read_journal, replay};
+pub use journal::{Entry, Journal};
 pub use kubeconfig::Kubeconfig;
 pub use metrics::serve_metrics;
 pub use redact::{is_secret_param, redact_by_shape};

@@ -10,11 +10,12 @@ use std::str::FromStr;
 
 use brownout_base::count;
 use brownout_journal::Difference;
-use brownout_verdict::{Report, RunReport, Verdict};
+use brownout_verdict::Verdict;
 pub use sequence::{Deed, DeedKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::stored::{Report, RunReport};
 use crate::{Format, junit, markdown};
 
 pub struct ExplorationReport {

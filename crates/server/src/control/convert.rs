@@ -8,7 +8,8 @@ use brownout_profiles::{Outcome, Protocol};
 use brownout_proto::v1::exit::How;
 use brownout_proto::v1::task::Which;
 use brownout_proto::v1::{self, EventKind, subject_event};
-use brownout_verdict::{Judge, JudgedOn, Progress, RunReport, Verdict};
+use brownout_report::{RunReport, waiting_for};
+use brownout_verdict::{Judge, JudgedOn, Progress, Verdict};
 
 use super::work;
 use crate::{Entry, TargetInfo};
@@ -62,7 +63,7 @@ pub(super) fn run_status(
     id: RunId,
     judge: &Judge,
     progress: Progress,
-    began: std::time::SystemTime,
+    began: SystemTime,
 ) -> v1::RunStatus {
     let state = match (judge.has_ended(), judge.is_cleared()) {
         (true, _) => v1::RunState::Judged,
@@ -85,7 +86,7 @@ pub(super) fn run_status(
         start_time: judge.started_at().map(|at| (began + at).into()),
         elapsed: progress.elapsed.try_into().ok(),
         rules: rules.collect(),
-        waiting_for: progress.waiting_for.unwrap_or_default(),
+        waiting_for: waiting_for(&progress).unwrap_or_default(),
         due: progress.due.into_iter().map(task).collect(),
     }
 }
@@ -287,7 +288,7 @@ pub fn to_subject_event(event: &Event) -> Option<v1::SubjectEvent> {
 pub fn subject_event(
     run: RunId,
     event: v1::SubjectEvent,
-    began: std::time::SystemTime,
+    began: SystemTime,
     redact: impl Fn(&str) -> String,
 ) -> Option<Event> {
     let exit = |exit: v1::Exit| {
@@ -320,8 +321,7 @@ pub fn subject_event(
     else {
         return Some(event);
     };
-    let since =
-        std::time::SystemTime::try_from(time).ok()?.duration_since(began).unwrap_or_default();
+    let since = SystemTime::try_from(time).ok()?.duration_since(began).unwrap_or_default();
     Some(Event::Late {
         happened_micros: u64::try_from(since.as_micros()).ok()?,
         what: Box::new(event),

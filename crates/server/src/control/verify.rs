@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use brownout_journal::EndReason;
 use brownout_proto::v1;
+use brownout_report::RunReport;
 use brownout_verdict::{Judge, Patience, longest_useful_run};
 use tokio::time::Instant;
 use tonic::Status;
@@ -44,7 +45,7 @@ pub(super) async fn verify(
     if !service.judge(id, Judge::has_ended)? {
         server.end(id, reason);
     }
-    let report = service.judge(id, Judge::report)?;
+    let report = service.judge(id, RunReport::of)?;
     let json =
         serde_json::to_string(&report).map_err(|error| Status::internal(error.to_string()))?;
     Ok(v1::VerifyResponse {

@@ -1,20 +1,16 @@
 //! Takes the engine's records and passes each to the file, the judges, the metrics and the readers.
 
-mod file;
 mod metrics;
 mod recent;
-mod summary;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
 use brownout_base::{Error, lock};
-use brownout_journal::{EndReason, Event, Record};
+use brownout_journal::{EndReason, Event, JournalFile, Record};
 use brownout_rules::Engine;
 use brownout_verdict::Verdicts;
-use file::JournalFile;
-pub use file::{read_journal, replay};
 use metrics::Metrics;
 pub use recent::Entry;
 use recent::Recent;

@@ -15,6 +15,12 @@ pub struct Entry {
     pub call: Option<Arc<Call>>,
 }
 
+impl Entry {
+    pub fn summary(&self) -> String {
+        brownout_report::record_summary(&self.record.event, self.call.as_deref())
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Recent {
     entries: VecDeque<Arc<Entry>>,

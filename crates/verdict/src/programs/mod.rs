@@ -1,200 +1,224 @@
-//! Under capture, a judge for each program, so that one that recovers hides none that does not.
+//! Under capture, a scorecard for each program, so that one that recovers hides none that does not.
 
-mod row;
-mod tenant;
+mod judged;
+mod tally;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use brownout_journal::{Call, Event, Exit};
-use row::Row;
-pub(super) use tenant::Tenant;
+use brownout_profiles::Expectation;
+use judged::JudgedProgram;
+use tally::ProgramTally;
 
-use super::facts::{Facts, Whose};
-use super::ledger::{Attempt, Ledger, Turn};
-use super::timeline::ProgramLane;
-use super::{Judge, ProgramReport};
+use crate::checks::{Common, Phase, ProgramName, Standing, State};
+use crate::doubts;
+use crate::flows::{Moment, OpenFlows, Turn};
+use crate::observations::{Clients, RunState};
+use crate::outcome::ProgramOutcome;
+use crate::scorecard::{Score, Scorecard};
 
 const MAX_PROGRAMS: usize = 512;
 const MAX_HISTORY: usize = 4096;
-/// Each judge is brought up to date before it sees a record, so this only delays a live view.
+/// Each scorecard is brought up to date before it sees a record, so this only delays a live view.
 const ADVANCE_EVERY: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
-pub(super) struct Programs {
-    tenants: Vec<Tenant>,
-    /// Of those that are running.
-    places: HashMap<Whose, usize>,
-    rows: BTreeMap<String, Row>,
-    /// The run's own events, for the judges that are yet to come.
+pub(crate) struct Programs {
+    programs: Vec<JudgedProgram>,
+    /// The indexes of those that are running.
+    running: HashMap<Clients, usize>,
+    tallies: BTreeMap<ProgramName, ProgramTally>,
+    /// The run's own events, for the programs that are yet to come.
     history: Vec<(Duration, Event)>,
     /// The addresses that programs of this host have called from.
     own_addresses: HashSet<IpAddr>,
     advanced: Duration,
-    /// A limit was reached, and some traffic has no judge.
-    pub is_incomplete: bool,
+    /// A limit was reached, and some traffic is not judged.
+    is_incomplete: bool,
 }
 
 impl Programs {
     pub fn advance(&mut self, now: Duration) {
         if now >= self.advanced + ADVANCE_EVERY {
             self.advanced = now;
-            self.tenants.iter_mut().for_each(|tenant| tenant.judge.advance(now));
+            self.programs.iter_mut().for_each(|program| program.card.advance(now));
         }
     }
 
-    /// Takes an event that concerns the run. `facts` are the whole run's.
-    pub fn observe(
-        &mut self,
-        event: &Event,
-        traffic: Option<&(Attempt, Turn)>,
-        ledger: &Ledger,
-        facts: &Facts,
-    ) {
-        match (event, traffic) {
-            (_, Some(traffic)) => self.take_traffic(event, traffic, ledger, facts),
-            (Event::ProgramExited { pid, exit }, _) => self.take_exit(*pid, *exit, ledger, facts),
-            (
-                Event::Armed { .. }
-                | Event::Started { .. }
-                | Event::FaultStarted { .. }
-                | Event::FaultSpent { .. }
-                | Event::FaultEnded { .. }
-                | Event::Cleared { .. }
-                | Event::Ended { .. }
-                | Event::Upstream { .. }
-                | Event::Gap { .. },
-                _,
-            ) => self.tell_all(event, ledger, facts),
+    /// Takes a record that concerns the run.
+    pub fn observe(&mut self, moment: Moment<'_>, run: &RunState) {
+        if let Some((attempt, turn)) = moment.traffic {
+            return self.take_traffic(moment, &attempt.call, turn, run);
+        }
+        match moment.event {
+            Event::ProgramExited { pid, exit } => self.take_exit(*pid, *exit, moment.flows, run),
+            Event::Armed { .. }
+            | Event::Started { .. }
+            | Event::FaultStarted { .. }
+            | Event::FaultSpent { .. }
+            | Event::FaultEnded { .. }
+            | Event::Cleared { .. }
+            | Event::Ended { .. }
+            | Event::Upstream { .. }
+            | Event::Gap { .. } => self.tell_all(moment, run),
             _ => {}
         }
     }
 
-    fn tell_all(&mut self, event: &Event, ledger: &Ledger, facts: &Facts) {
-        self.tenants.iter_mut().for_each(|tenant| tenant.tell(event, None, ledger, facts.now));
+    fn tell_all(&mut self, moment: Moment<'_>, run: &RunState) {
+        self.programs.iter_mut().for_each(|program| program.tell(moment, run.now));
         // A rule that flaps for long is known by its first windows and its present one.
         if self.history.len() >= MAX_HISTORY {
             self.history.remove(MAX_HISTORY / 2);
         }
-        self.history.push((facts.now, event.clone()));
-        if let Event::Armed { .. } = event {
-            for attempt in ledger.attempts().filter(|it| facts.watches(&it.call.target)) {
-                self.place_of(&attempt.call, ledger, facts);
+        self.history.push((run.now, moment.event.clone()));
+        if let Event::Armed { .. } = moment.event {
+            for open in moment.flows.attempts().filter(|it| run.target(&it.call.target).is_some()) {
+                self.find_or_add(&open.call, moment.flows, run);
             }
         }
     }
 
-    fn take_traffic(
-        &mut self,
-        event: &Event,
-        traffic: &(Attempt, Turn),
-        ledger: &Ledger,
-        facts: &Facts,
-    ) {
-        let (Attempt { call, .. }, turn) = traffic;
+    fn take_traffic(&mut self, moment: Moment<'_>, call: &Call, turn: Turn, run: &RunState) {
         // What ends after its program has must not bring that back.
-        let place = match turn {
-            Turn::Began => self.place_of(call, ledger, facts),
-            _ => self.places.get(&Whose::of(call)).copied(),
+        let index = match turn {
+            Turn::Began => self.find_or_add(call, moment.flows, run),
+            _ => self.running.get(&Clients::behind(call)).copied(),
         };
-        if let Some(row) = self.rows.get_mut(&name_of(call)) {
-            row.observe(event, traffic, facts);
+        if let Some(tally) = self.tallies.get_mut(&name_of(call)) {
+            tally.observe(moment, run);
         }
-        if let Some(tenant) = place.map(|place| &mut self.tenants[place]) {
-            tenant.take_traffic(event, traffic, ledger, facts);
+        if let Some(index) = index {
+            self.programs[index].take_traffic(moment, call, run);
         }
     }
 
-    fn place_of(&mut self, call: &Call, ledger: &Ledger, facts: &Facts) -> Option<usize> {
-        let whose = Whose::of(call);
-        if let Some(place) = self.places.get(&whose) {
-            return Some(*place);
+    fn find_or_add(&mut self, call: &Call, flows: &OpenFlows, run: &RunState) -> Option<usize> {
+        let clients = Clients::behind(call);
+        if let Some(index) = self.running.get(&clients) {
+            return Some(*index);
         }
         let name = name_of(call);
-        if self.tenants.len().max(self.rows.len()) >= MAX_PROGRAMS {
+        if self.programs.len().max(self.tallies.len()) >= MAX_PROGRAMS {
             self.is_incomplete = true;
             return None;
         }
         self.own_addresses.extend(call.program.as_ref().map(|_| call.client.ip()));
-        let former = self.tenants.iter().position(|it| it.name == name && it.has_exited());
-        let place = former.unwrap_or_else(|| {
-            let mut judge = Judge::of_program(facts, whose);
-            for (at, event) in &self.history {
-                judge.advance(*at);
-                judge.observe(event, None, ledger);
-            }
-            self.tenants.push(Tenant::new(name.clone(), judge));
-            self.tenants.len() - 1
+        let former = self.programs.iter().position(|it| it.name == name && it.has_exited);
+        let index = former.unwrap_or_else(|| {
+            let mut program = JudgedProgram::new(name.clone(), clients, run);
+            self.history.iter().for_each(|(at, event)| program.tell(Moment::of(event, flows), *at));
+            self.programs.push(program);
+            self.programs.len() - 1
         });
-        self.tenants[place].start_life(call, ledger, facts.now);
-        self.rows.entry(name).or_default().start_life(call, facts);
-        self.places.insert(whose, place);
-        Some(place)
+        self.programs[index].start_life(call, flows, run);
+        self.tallies.entry(name).or_default().start_life(call, run);
+        self.running.insert(clients, index);
+        Some(index)
     }
 
-    fn take_exit(&mut self, pid: u32, exit: Exit, ledger: &Ledger, facts: &Facts) {
-        let Some(place) = self.places.remove(&Whose::Process(pid)) else { return };
-        let tenant = &mut self.tenants[place];
-        let is_failure = is_failure(exit, facts);
-        if let Some(row) = self.rows.get_mut(&tenant.name) {
-            row.end_life(is_failure.then_some(exit), facts);
+    fn take_exit(&mut self, pid: u32, exit: Exit, flows: &OpenFlows, run: &RunState) {
+        let Some(index) = self.running.remove(&Clients::Process(pid)) else { return };
+        let program = &mut self.programs[index];
+        let is_failure = is_failure(exit, run);
+        if let Some(tally) = self.tallies.get_mut(&program.name) {
+            tally.end_life(is_failure.then_some(exit), run);
         }
-        if tenant.is_meant_to_stay() {
-            return tenant.end_life(exit, is_failure, ledger, facts.now);
+        if program.is_meant_to_stay() {
+            return program.end_life(exit, is_failure, flows, run);
         }
-        self.tenants.swap_remove(place);
-        let moved = self.tenants.len();
-        self.places.values_mut().filter(|it| **it == moved).for_each(|it| *it = place);
+        self.programs.swap_remove(index);
+        let moved = self.programs.len();
+        self.running.values_mut().filter(|it| **it == moved).for_each(|it| *it = index);
     }
 
     /// Those that a fault hit, and that can be held to account.
-    pub fn judged(&self) -> impl Iterator<Item = &Tenant> {
-        self.tenants.iter().filter(|tenant| {
+    fn accountable(&self) -> impl Iterator<Item = &JudgedProgram> {
+        self.programs.iter().filter(|program| match program.card.seen.clients {
             // Of this host's own traffic, what is not attributed is a mix of many programs'.
-            let is_mix =
-                matches!(tenant.judge.facts.whose, Whose::Host(ip) if self.own_addresses.contains(&ip));
-            tenant.was_hit && !is_mix
+            Clients::Host(ip) if self.own_addresses.contains(&ip) => false,
+            _ => program.was_hit,
         })
     }
 
-    fn rows_that_were_hit(&self) -> impl Iterator<Item = (&String, &Row)> {
-        self.rows.iter().filter(|(_, row)| row.hits > 0)
+    /// Each that the expectation at `index` applies to, with its score and its standing on that.
+    fn standings(&self, index: usize) -> impl Iterator<Item = (&JudgedProgram, &Score, Standing)> {
+        self.accountable().filter_map(move |program| {
+            let score = program.card.scores.iter().find(|score| score.index == index)?;
+            Some((program, score, program.standing(score)?))
+        })
     }
 
-    /// The worst first.
-    pub fn reports(&self) -> Vec<ProgramReport> {
-        let report = |(name, row): (&String, &Row)| {
-            let namesakes = self.judged().filter(|tenant| tenant.name == *name);
-            let (verdict, detail) = match namesakes.map(Tenant::verdict).max() {
-                Some(Some((verdict, detail))) => (Some(verdict), detail),
-                Some(None) => (None, "no expectation applies to what it met".into()),
-                None => (None, row.describe()),
-            };
-            ProgramReport { name: name.clone(), verdict, detail }
+    /// An expectation holds when it does for each. Until the end, a failure waits for the others.
+    pub fn standing(&self, of: &Score, phase: Phase) -> Standing {
+        let all =
+            Vec::from_iter(self.standings(of.index).map(|(it, _, its)| (it.name.clone(), its)));
+        let gravest_first = match phase {
+            Phase::Running => [State::Open, State::Fail, State::Unknown],
+            _ => [State::Fail, State::Open, State::Unknown],
         };
-        let mut reports: Vec<_> = self.rows_that_were_hit().map(report).collect();
-        reports.sort_by_key(|report| std::cmp::Reverse(report.verdict));
-        reports
+        for state in gravest_first {
+            let alike = Vec::from_iter(all.iter().filter(|(_, its)| its.state == state).cloned());
+            if let Some((_, first)) = alike.first() {
+                return Standing {
+                    hint: first.hint,
+                    ..state.because(Common::Programs(alike.clone()))
+                };
+            }
+        }
+        match (&of.expectation, all.len()) {
+            _ if self.is_incomplete => State::Unknown.because(Common::TooManyPrograms),
+            (Expectation::NoPanic(_), _) => State::Waived.because(Common::NoProgramOutput),
+            (_, 0) => State::Unknown.because(Common::NoProgramMetFault),
+            (_, programs) => State::Pass.because(Common::HeldForPrograms(programs)),
+        }
     }
 
-    pub fn lanes(&self, facts: &Facts) -> Vec<ProgramLane> {
-        self.rows_that_were_hit().map(|(name, row)| row.recorder.lane_of(name, facts)).collect()
+    /// At the run's end, settles what was up to the programs. Each has allowed for outages itself.
+    pub fn settle(&self, Scorecard { seen, scores, .. }: &mut Scorecard) {
+        for score in scores.iter_mut().filter(|score| score.is_up_to_programs(seen)) {
+            let standing = self.standing(score, Phase::Ended);
+            score.settle(standing.doubted(State::Fail, || doubts::gap(seen)), true, seen);
+            let failure = self.standings(score.index).find(|(.., its)| its.state == State::Fail);
+            let its_snapshot =
+                failure.and_then(|(_, its, _)| its.settled.as_ref()?.snapshot.clone());
+            if let Some(settled) = score.settled.as_mut().filter(|it| it.snapshot.is_some()) {
+                settled.snapshot = its_snapshot;
+            }
+        }
+    }
+
+    pub fn outcomes(&self, run: &RunState) -> Vec<ProgramOutcome> {
+        let outcome = |(name, tally): (&ProgramName, &ProgramTally)| {
+            let namesakes = self.accountable().filter(|program| program.name == *name);
+            ProgramOutcome {
+                name: name.clone(),
+                judged: namesakes.map(JudgedProgram::decisive).collect(),
+                counts: tally.counts,
+                lane: tally.recorder.program_lane(run),
+            }
+        };
+        self.tallies.iter().filter(|(_, tally)| tally.counts.hits > 0).map(outcome).collect()
     }
 }
 
-fn name_of(call: &Call) -> String {
-    let unknown = || format!("{} (not attributed)", call.client.ip());
-    call.program.as_ref().map_or_else(unknown, |program| program.name.clone())
+fn name_of(call: &Call) -> ProgramName {
+    let name = call.program.as_ref().map(|program| program.name.clone());
+    ProgramName {
+        is_attributed: name.is_some(),
+        name: name.unwrap_or_else(|| call.client.ip().to_string()),
+    }
 }
 
 /// A program may finish, or be asked to stop. Some kernels do not say how it ended.
-fn is_failure(exit: Exit, facts: &Facts) -> bool {
+fn is_failure(exit: Exit, run: &RunState) -> bool {
     const SIGINT: i32 = 2;
     const SIGTERM: i32 = 15;
     match exit {
         Exit { code: Some(code), .. } => code != 0 && code != 128 + SIGTERM,
         Exit { signal: Some(signal), .. } => signal != SIGINT && signal != SIGTERM,
-        _ => facts.any_fault_active(),
+        _ => run.any_fault_active(),
     }
 }

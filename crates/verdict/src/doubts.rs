@@ -1,0 +1,172 @@
+//! The third step to a verdict: what turns a result into INCONCLUSIVE.
+
+use std::time::Duration;
+
+use brownout_journal::{EndReason, Exit};
+use brownout_profiles::Expectation;
+
+use crate::observations::{Hindrance, Observations, Obstacle, Outage, Refusal};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doubt {
+    Broken(Broken),
+    Hindered(Hindrance),
+    NotEnded,
+    Interrupted,
+    NoTimeZero,
+    StepFailed {
+        index: usize,
+        exit: Exit,
+        output: String,
+    },
+    /// Evidence is missing, for the reason that the journal gives.
+    Gap(String),
+    RuleHitNothing(String),
+    RuleUnfinished(String),
+    StepNeverRan {
+        index: usize,
+    },
+    Outage(Outage),
+    /// It ignores the same work with no faults.
+    IgnoresWorkAnyway,
+    NoControlRun,
+    /// Under capture: the program that failed it had finished.
+    ProgramFinished,
+}
+
+/// How a subject is broken by itself, so that nothing was learned about the faults.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Broken {
+    /// It was found so before any fault, for the reason that the journal gives.
+    Unfit(String),
+    NotSetUp(Obstacle),
+    ExitedBeforeTimeZero(Death),
+    ExitedBeforeAnyHit(Death),
+    ExitsWithoutFaults {
+        exit: Exit,
+        telling_line: Option<String>,
+    },
+}
+
+/// An exit, with the clues to its cause.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Death {
+    pub exit: Exit,
+    pub telling_line: Option<String>,
+    pub outage: Option<Outage>,
+    pub refusal: Option<Refusal>,
+}
+
+/// What keeps a run from passing, whatever its expectations say. The first that applies is given.
+const OF_A_RUN: [fn(&Observations) -> Option<Doubt>; 9] = [
+    |seen| broken(seen).map(Doubt::Broken),
+    |seen| hindrance(seen).map(Doubt::Hindered),
+    |seen| match seen.run.ended {
+        None => Some(Doubt::NotEnded),
+        Some(reason) => (reason == EndReason::Interrupted).then_some(Doubt::Interrupted),
+    },
+    |seen| seen.run.zero.is_none().then_some(Doubt::NoTimeZero),
+    |seen| {
+        let (index, exit, output) = seen.run.steps.failed.clone()?;
+        Some(Doubt::StepFailed { index, exit, output })
+    },
+    gap,
+    |seen| {
+        let idle = seen.run.rules().find(|(rule, state)| state.hits() == Some(0) && !rule.optional);
+        idle.map(|(rule, _)| Doubt::RuleHitNothing(rule.name.clone()))
+    },
+    |seen| {
+        let (rule, _) = seen.run.pending_rules().next()?;
+        (seen.run.ended == Some(EndReason::Timeout))
+            .then(|| Doubt::RuleUnfinished(rule.name.clone()))
+    },
+    |seen| {
+        seen.run
+            .steps_over()
+            .is_none()
+            .then_some(Doubt::StepNeverRan { index: seen.run.steps.done })
+    },
+];
+
+pub(crate) fn of_run(seen: &Observations) -> Option<Doubt> {
+    OF_A_RUN.iter().find_map(|doubt| doubt(seen))
+}
+
+pub(crate) fn gap(seen: &Observations) -> Option<Doubt> {
+    seen.run.gap.clone().map(Doubt::Gap)
+}
+
+/// A real server is down by itself, or was in the last `lately`.
+pub(crate) fn outage(seen: &Observations, lately: Duration) -> Option<Doubt> {
+    seen.outages.find(&seen.run, lately).map(Doubt::Outage)
+}
+
+/// To ignore work is a failure only in a subject that acts on it with no faults.
+pub(crate) fn of_ignored_work(seen: &Observations, expectation: usize) -> Option<Doubt> {
+    match seen.work.reacts_without_faults(expectation) {
+        Some(true) => None,
+        Some(false) => Some(Doubt::IgnoresWorkAnyway),
+        None => Some(Doubt::NoControlRun),
+    }
+}
+
+/// What keeps the subject from its job, unless the profile wants it to fail or it finished anyway.
+pub(crate) fn hindrance(seen: &Observations) -> Option<Hindrance> {
+    let setup = &seen.run.setup;
+    let hindrance = seen.fitness.hindrance(&seen.run)?;
+    let expected = || setup.profile.expect.as_deref().unwrap_or_default().iter();
+    let is_one_shot = setup.job || expected().any(|it| matches!(it, Expectation::Succeeds(_)));
+    let has_finished = is_one_shot && seen.subject.exit.is_some_and(|(_, exit)| exit.is_success());
+    let is_to_fail = expected().any(|it| matches!(it, Expectation::Fails(_)));
+    // Where Brownout does not run the subject, any client may be the one that is turned down.
+    let is_subjects = setup.supervised || hindrance.is_total;
+    (is_subjects && !has_finished && !is_to_fail).then_some(hindrance)
+}
+
+pub(crate) fn broken(seen: &Observations) -> Option<Broken> {
+    if let Some(reason) = &seen.subject.unfit {
+        return Some(Broken::Unfit(reason.clone()));
+    }
+    if let Some(hindrance) = hindrance(seen).filter(|it| it.is_set_up && seen.run.setup.supervised)
+    {
+        return Some(Broken::NotSetUp(hindrance.obstacle));
+    }
+    let (at, exit) = seen.subject.exit?;
+    let death = || Death {
+        exit,
+        telling_line: seen.trail.telling_line(),
+        outage: seen.outages.find(&seen.run, Duration::ZERO),
+        refusal: seen.fitness.last_refusal().cloned(),
+    };
+    if seen.run.zero.is_none() {
+        return Some(Broken::ExitedBeforeTimeZero(death()));
+    }
+    if was_left_alone_until(at, seen) && !exit.is_success() {
+        return Some(Broken::ExitedBeforeAnyHit(death()));
+    }
+    let again = seen.subject.second_start.as_ref().filter(|again| again.exit == Some(exit))?;
+    Some(Broken::ExitsWithoutFaults { exit, telling_line: again.telling_line.clone() })
+}
+
+/// It never worked, and changed nothing that a second start would meet.
+pub(crate) fn suits_a_second_start(Observations { subject, fitness, .. }: &Observations) -> bool {
+    (!subject.is_under_way || fitness.was_refused())
+        && !fitness.has_written()
+        && !subject.may_have_written
+}
+
+/// Whether nothing that the run was meant to do to the subject had been done by `at`.
+fn was_left_alone_until(at: Duration, seen: &Observations) -> bool {
+    let run = &seen.run;
+    let has_faults = !run.rules.is_empty() || run.setup.is_control;
+    // Once a fault is in place, a second start is better evidence than a count of hits.
+    let awaits_second_start = run.setup.supervised
+        && run.first_fault().is_some_and(|started| started <= at)
+        && suits_a_second_start(seen);
+    has_faults
+        && !awaits_second_start
+        && run.rules.iter().all(|rule| rule.hits() == Some(0))
+        && run.gap.is_none()
+        && run.setup.profile.stages.is_empty()
+        && !run.steps_have_begun(at)
+}
