@@ -61,7 +61,7 @@ pub fn replay(args: &args::Report) -> Result<Status, Error> {
                 "leave them out for a journal",
             ));
         }
-        [journal] if !journal.is_dir() => brownout_server::replay(journal)?,
+        [journal] if !journal.is_dir() => brownout_report::replay(journal)?,
         folders if folders.iter().all(|folder| folder.is_dir()) => {
             let report = brownout_explore::report_on(
                 folders,

@@ -27,14 +27,14 @@ fn ran(name: &str) -> Ran {
     let path = PathBuf::from(format!("{}/tests/journals/{name}.jsonl", env!("CARGO_MANIFEST_DIR")));
     let mut trace = Trace::default();
     let mut profile = None;
-    brownout_server::read_journal(&path, |record| {
+    brownout_journal::read_journal(&path, |record| {
         trace.observe(&record);
         if let Event::Armed { setup, .. } = record.event {
             profile = Some(setup.profile.clone());
         }
     })
     .unwrap();
-    let report = brownout_server::replay(&path).unwrap().runs.remove(0);
+    let report = brownout_report::replay(&path).unwrap().runs.remove(0);
     Ran { profile: profile.unwrap(), report, trace }
 }
 

@@ -101,7 +101,7 @@ impl Trace {
     }
 
     fn take_request(&mut self, id: FlowId, call: &Arc<Call>, at: Duration) {
-        if call.is_work()
+        if call.role() != brownout_journal::Role::Transport
             && !self.indirect.contains(&call.target)
             && self.exchanges.len() < MAX_EXCHANGES
         {

@@ -79,7 +79,7 @@ impl Feed {
             .verdicts(|verdicts| verdicts.judge(run).map(active_faults))
             .unwrap_or_default();
         let elapsed = progress.elapsed.as_secs_f64();
-        let waiting_for = progress.waiting_for.as_deref().unwrap_or("nothing");
+        let waiting_for = brownout_report::waiting_for(progress).unwrap_or("nothing".into());
         terminal::progress(&format!(
             "{elapsed:6.1} s  {active}{} calls, {} failed; waiting for {waiting_for}",
             self.requests, self.failed
@@ -104,7 +104,10 @@ impl Feed {
                     continue;
                 }
                 Event::Response { reply, .. }
-                    if entry.call.as_ref().is_some_and(|call| call.is_work()) =>
+                    if entry
+                        .call
+                        .as_ref()
+                        .is_some_and(|call| call.role() != brownout_journal::Role::Transport) =>
                 {
                     self.requests += 1;
                     self.failed += u64::from(!reply.got_through());

@@ -80,7 +80,7 @@ fn journal(input: &[u8]) {
         .map(|(seq, line)| line.replacen("\"seq\":0", &format!("\"seq\":{seq}"), 1) + "\n")
         .collect::<String>();
     let file = file_with(numbered.as_bytes());
-    for run in brownout_server::replay(file.path()).map(|report| report.runs).unwrap_or_default() {
+    for run in brownout_report::replay(file.path()).map(|report| report.runs).unwrap_or_default() {
         assert!(
             run.to_text(|_, word| word)
                 .chars()

@@ -41,7 +41,7 @@ pub(super) async fn begin(
     let mut exploration = Exploration { origin, ..Exploration::default() };
     let Recorded { traces, mut baseline, egress } =
         record_life(spec, profiles, workers, &mut exploration).await?;
-    exploration.notes.extend(Egress::notes(&Vec::from_iter(egress)));
+    exploration.notes.extend(brownout_report::egress_notes(&Vec::from_iter(egress)));
     let calls = learn::calls(&traces, &spec.skip);
     if traces.iter().all(|trace| trace.exchanges.is_empty()) {
         return Err(Error::environment(

@@ -163,7 +163,7 @@ impl Activity {
         let signature =
             || (call.verb.clone(), call.path.clone(), call.name.clone(), call.keys.clone());
         match &entry.record.event {
-            Event::Request { id, .. } if call.is_work() => {
+            Event::Request { id, .. } if call.role() != brownout_journal::Role::Transport => {
                 let times = self.times_in_stage.entry(signature()).or_default();
                 *times += 1;
                 let is_news = *times <= NEWS_TIMES && !is_election(call);

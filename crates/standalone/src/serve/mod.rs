@@ -173,9 +173,9 @@ fn conclude(
     wants_verdict: bool,
 ) -> Result<Option<Report>, Error> {
     let journal = server.journal();
-    let report = Report::new(
-        journal.verdicts(|verdicts| verdicts.judges().map(|(_, judge)| judge.report()).collect()),
-    );
+    let report = Report::new(journal.verdicts(|verdicts| {
+        verdicts.judges().map(|(_, judge)| brownout_report::RunReport::of(judge)).collect()
+    }));
     if let Some(failure) = journal.failure() {
         terminal::error(&failure);
     }
