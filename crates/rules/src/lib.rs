@@ -7,15 +7,15 @@ mod dials;
 mod engine;
 mod flow;
 mod latest_calls;
+mod published;
 mod queue;
 mod rule_index;
 mod schedule;
 mod state;
-mod target;
 mod window;
 
 pub use dials::{DialFilter, DialMode, DialSwitch};
-pub use engine::{Clock, Engine, RunPlan};
+pub use engine::{Clock, Engine, RunPlan, TargetHandle};
 pub use flow::{Flow, Offer};
-pub use target::{RuleChanges, TargetHandle};
+pub use published::RuleChanges;
 pub use window::{Hit, Past, delay, finish_delays_with};

@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Hit;
 use crate::dial_control::DialControl;
+use crate::published::Published;
 use crate::queue::Queue;
 use crate::schedule::{Schedule, Transition, starts_at_zero};
-use crate::target::Published;
 use crate::window::{Snapshot, Window};
 
 /// How late a dial may be recorded.

@@ -1,50 +1,15 @@
-//! A data plane's handle on the engine, and how the rules of its target reach it.
+//! A data plane's handle on the engine.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use brownout_journal::{Attribution, Event};
 use brownout_profiles::{Fault, Protocol};
-use tokio::sync::watch;
 
-use crate::Engine;
+use super::Engine;
 use crate::latest_calls::LatestCalls;
+use crate::published::{Published, RuleChanges};
 use crate::window::Snapshot;
-
-/// The rules of one target.
-#[derive(Default)]
-pub(crate) struct Published {
-    snapshot: watch::Sender<Arc<Snapshot>>,
-    // Each flow asks for these many times. To lock the snapshot would make the cores wait for each other.
-    version: AtomicU64,
-    has_triggers: AtomicBool,
-}
-
-impl Published {
-    /// Only a real change takes the new version, and wakes the target's connections.
-    pub fn replace(&self, mut snapshot: Snapshot) {
-        fn same<T>(before: &[Arc<T>], now: &[Arc<T>]) -> bool {
-            before.iter().map(Arc::as_ptr).eq(now.iter().map(Arc::as_ptr))
-        }
-        self.snapshot.send_if_modified(|current| {
-            let has_same_rules = same(&current.armed, &snapshot.armed);
-            if has_same_rules {
-                snapshot.index = current.index.clone();
-            }
-            let is_same = has_same_rules
-                && same(&current.windows, &snapshot.windows)
-                && same(&current.passed, &snapshot.passed);
-            if is_same {
-                snapshot.version = current.version;
-            }
-            self.version.store(snapshot.version, Ordering::SeqCst);
-            self.has_triggers.store(snapshot.has_triggers, Ordering::SeqCst);
-            *current = Arc::new(snapshot);
-            !is_same
-        });
-    }
-}
 
 #[derive(Clone)]
 pub struct TargetHandle(Arc<Parts>);
@@ -104,7 +69,7 @@ impl TargetHandle {
     }
 
     pub(crate) fn rules(&self) -> Arc<Snapshot> {
-        self.0.rules.snapshot.borrow().clone()
+        self.0.rules.snapshot()
     }
 
     /// Whether a rule with such a fault is active, or may be later, whatever it is aimed at.
@@ -114,26 +79,15 @@ impl TargetHandle {
 
     /// Differs whenever the rules in force do.
     pub fn rules_version(&self) -> u64 {
-        self.0.rules.version.load(Ordering::SeqCst)
+        self.0.rules.version()
     }
 
     pub(crate) fn has_triggers(&self) -> bool {
-        self.0.rules.has_triggers.load(Ordering::SeqCst)
+        self.0.rules.has_triggers()
     }
 
     /// Follows changes from now on.
     pub fn changes(&self) -> RuleChanges {
-        RuleChanges(self.0.rules.snapshot.subscribe())
-    }
-}
-
-pub struct RuleChanges(watch::Receiver<Arc<Snapshot>>);
-
-impl RuleChanges {
-    /// Waits until the rules differ from when this last returned.
-    pub async fn next(&mut self) {
-        if self.0.changed().await.is_err() {
-            std::future::pending().await
-        }
+        self.0.rules.changes()
     }
 }

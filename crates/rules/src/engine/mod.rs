@@ -1,17 +1,22 @@
 //! The shared handle through which profiles are armed and data planes reach the rules.
 
+mod target;
+
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use brownout_base::lock;
-use brownout_journal::{Attribution, Endpoint, Event, Record, RunId, RunSetup, Tolerances, WatchedTarget};
+use brownout_journal::{
+    Attribution, Endpoint, Event, Record, RunId, RunSetup, Tolerances, WatchedTarget,
+};
 use brownout_profiles::{Profile, Protocol};
+pub use target::TargetHandle;
 use tokio::sync::Notify;
 
 use crate::dial_control::{DialControl, Mechanism};
+use crate::published::Published;
 use crate::state::{Run, State, Target};
-use crate::target::{Published, TargetHandle};
 use crate::{DialFilter, DialSwitch};
 
 /// The time since the journal began. It never runs backwards.
