@@ -47,6 +47,11 @@ pub trait RequestHead: Send + Sync {
     fn header(&self, name: &str) -> Vec<String>;
 }
 
+/// Finds the caller behind a socket that is still open.
+pub trait Attribution: Send + Sync {
+    fn caller(&self, kind: Kind, client: SocketAddr, server: &Address) -> Caller;
+}
+
 /// One attempt to reach a target. It holds no credentials and no bodies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

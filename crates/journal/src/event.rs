@@ -5,16 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_profiles::expectations::DEFAULT_WITHIN;
-use brownout_profiles::{Address, Expectation, Profile, Protocol, Release};
+use brownout_profiles::{Address, Protocol, Release};
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Egress, Reply, StageResult, Tolerances};
-
-/// One application of a profile.
-pub type RunId = u64;
-/// One dial, connection, request, watch or query.
-pub type FlowId = u64;
+use crate::{Call, Egress, FlowId, Reply, RuleRef, RunId, RunSetup, StageResult, Task};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -266,49 +260,6 @@ pub struct Endpoint {
     pub upstream: Arc<Address>,
 }
 
-/// All that a verdict needs to know of a run in advance.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RunSetup {
-    pub profile: Profile,
-    pub seed: u64,
-    /// The subject is one-shot.
-    pub job: bool,
-    /// Brownout runs the subject, so it is gone for good once it exits.
-    pub supervised: bool,
-    pub targets: Vec<WatchedTarget>,
-    /// The command that repeats it, but for its seed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub command: Vec<String>,
-    /// How many more runs are planned after this one.
-    #[serde(default)]
-    pub runs_after: usize,
-    /// A run with no faults, for others to be measured against. No report lists it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_control: bool,
-    #[serde(default = "Tolerances::released")]
-    pub tolerances: Tolerances,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WatchedTarget {
-    pub name: Arc<str>,
-    pub protocol: Protocol,
-    pub counts_dials: bool,
-    /// Its calls are attributed to programs.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_captured: bool,
-    /// Its clients are the subject's dependencies, not the subject.
-    pub indirect: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RuleRef {
-    pub run: RunId,
-    pub rule: Arc<str>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum EndReason {
@@ -346,56 +297,6 @@ pub enum WorkStage {
         expectation: usize,
         reacted: bool,
     },
-}
-
-/// Something that the profile asks of whoever leads the run, by its index in `steps` or in the expectations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Task {
-    Step(usize),
-    Converges(usize),
-    Holds(usize),
-    /// Give new work. It is due until some has been given or refused.
-    Reconciles(usize),
-}
-
-/// How to run a task that is a shell command.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Script {
-    pub text: String,
-    /// How long one run may take.
-    pub limit: Duration,
-    /// The pause before it runs again, if it is polled.
-    pub pause: Option<Duration>,
-}
-
-impl Task {
-    /// `None` for a task that is no shell command.
-    pub fn script(self, profile: &Profile) -> Option<Script> {
-        const CONVERGES_PAUSE: Duration = Duration::from_millis(250);
-        const HOLDS_PAUSE: Duration = Duration::from_secs(1);
-        let index = match self {
-            Self::Step(index) => {
-                let text = profile.steps.get(index)?.run.clone()?;
-                return Some(Script { text, limit: Duration::MAX, pause: None });
-            }
-            Self::Converges(index) | Self::Holds(index) => index,
-            Self::Reconciles(_) => return None,
-        };
-        match profile.expect.as_ref()?.get(index)? {
-            Expectation::Converges(converges) => Some(Script {
-                text: converges.command.clone()?,
-                limit: converges.within.unwrap_or(DEFAULT_WITHIN).0,
-                pause: Some(CONVERGES_PAUSE),
-            }),
-            Expectation::Holds(holds) => Some(Script {
-                text: holds.command.clone()?,
-                limit: DEFAULT_WITHIN.0,
-                pause: Some(holds.every.map_or(HOLDS_PAUSE, |every| every.0)),
-            }),
-            _ => None,
-        }
-    }
 }
 
 /// How a process ended.

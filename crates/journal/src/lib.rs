@@ -5,22 +5,25 @@ mod egress;
 mod event;
 pub mod fake;
 mod file;
+mod ids;
 pub mod matching;
 mod program;
 mod reply;
 mod role;
+mod setup;
 mod stage;
+mod task;
 mod tolerances;
 
-pub use call::{Call, Kind, LeaseClaim, Representation, RequestHead};
+pub use call::{Attribution, Call, Kind, LeaseClaim, Representation, RequestHead};
 pub use egress::Egress;
-pub use event::{
-    EndReason, Endpoint, Event, Exit, FlowId, Record, RuleRef, RunId, RunSetup, Script, Task,
-    WatchedTarget, WorkStage,
-};
+pub use event::{EndReason, Endpoint, Event, Exit, Record, WorkStage};
 pub use file::{JournalFile, read_journal};
-pub use program::{Attribution, Caller, Program};
+pub use ids::{FlowId, RuleRef, RunId};
+pub use program::{Caller, Program};
 pub use reply::{Rejection, Reply};
 pub use role::{ReplyClass, Role};
+pub use setup::{RunSetup, WatchedTarget};
 pub use stage::{Difference, DifferenceKind, StageResult};
+pub use task::{Script, Task};
 pub use tolerances::Tolerances;

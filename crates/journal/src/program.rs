@@ -1,12 +1,8 @@
 //! Who made a call, where the host can tell.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use brownout_profiles::Address;
 use serde::{Deserialize, Serialize};
-
-use crate::Kind;
 
 /// One life of a program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,9 +31,4 @@ pub struct Caller {
     pub program: Option<Arc<Program>>,
     /// It is the server that it dialed.
     pub is_server: bool,
-}
-
-/// Finds the caller behind a socket that is still open.
-pub trait Attribution: Send + Sync {
-    fn caller(&self, kind: Kind, client: SocketAddr, server: &Address) -> Caller;
 }

@@ -1,0 +1,45 @@
+//! What the journal records when a run is armed. Add to it, never rename.
+
+use std::sync::Arc;
+
+use brownout_profiles::{Profile, Protocol};
+use serde::{Deserialize, Serialize};
+
+use crate::Tolerances;
+
+/// All that a verdict needs to know of a run in advance.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSetup {
+    pub profile: Profile,
+    pub seed: u64,
+    /// The subject is one-shot.
+    pub job: bool,
+    /// Brownout runs the subject, so it is gone for good once it exits.
+    pub supervised: bool,
+    pub targets: Vec<WatchedTarget>,
+    /// The command that repeats it, but for its seed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// How many more runs are planned after this one.
+    #[serde(default)]
+    pub runs_after: usize,
+    /// A run with no faults, for others to be measured against. No report lists it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_control: bool,
+    #[serde(default = "Tolerances::released")]
+    pub tolerances: Tolerances,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WatchedTarget {
+    pub name: Arc<str>,
+    pub protocol: Protocol,
+    pub counts_dials: bool,
+    /// Its calls are attributed to programs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_captured: bool,
+    /// Its clients are the subject's dependencies, not the subject.
+    pub indirect: bool,
+}
