@@ -5,6 +5,7 @@ pub mod convert;
 mod filter;
 mod follow;
 mod guard;
+mod rpcs;
 mod service;
 mod socket;
 mod targets;
