@@ -162,10 +162,8 @@ impl Programs {
         for state in gravest_first {
             let alike = Vec::from_iter(all.iter().filter(|(_, its)| its.state == state).cloned());
             if let Some((_, first)) = alike.first() {
-                return Standing {
-                    hint: first.hint,
-                    ..state.because(Common::Programs(alike.clone()))
-                };
+                let hint = first.hint.filter(|_| phase == Phase::Ended);
+                return Standing { hint, ..state.because(Common::Programs(alike)) };
             }
         }
         match (&of.expectation, all.len()) {
