@@ -68,15 +68,20 @@ fn common(common: &Common) -> String {
         StartNeverCame => "the moment that it counts from never came".into(),
         DialsUnseen => "refused dials cannot be counted without CAP_NET_RAW".into(),
         Programs(all) => {
-            let each = all.iter().map(|(name, its)| format!("{}: {}", program(name), standing(its)));
+            let each =
+                all.iter().map(|(name, its)| format!("{}: {}", program(name), standing(its)));
             first_few(each.collect(), PROGRAMS_NAMED, "; ", "; and")
         }
         HeldForPrograms(number) => format!("held for {}", count(*number, "program", "programs")),
         TooManyPrograms => "there were too many programs to judge them all".into(),
         NoProgramMetFault => "no program that stays met a fault that this is about".into(),
-        NoProgramOutput => "No program's output was read, so a panic shows only as an exit; --unit reads a service's.".into(),
+        NoProgramOutput => "No program's output was read, so a panic shows only as an exit; \
+            --unit reads a service's."
+            .into(),
         ProgramFinished => "it finished, or was asked to stop".into(),
-        CrashLoop { exits, first } => format!("it is in a crash loop, and exited {}; first {}", times(*exits), reason(first)),
+        CrashLoop { exits, first } => {
+            format!("it is in a crash loop, and exited {}; first {}", times(*exits), reason(first))
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The engine and its verdicts, on a clock that moves only when told to.
+//! The rules, their verdicts and the reports together, on a clock that moves only when told to.
 
 #![allow(clippy::unwrap_used)]
 
