@@ -69,7 +69,7 @@ fn progress_line(progress: &Progress, activity: &Activity) -> String {
         Some(hits) => format!("[{name}: {hits}] "),
         None => format!("[{name}] "),
     }));
-    let waiting_for = progress.waiting_for.as_deref().unwrap_or_default();
+    let waiting_for = brownout_report::waiting_for(progress).unwrap_or_default();
     format!(
         "{:6.1} s  {faults}{calls} calls, {failed_calls} failed; waiting for {waiting_for}",
         progress.elapsed.as_secs_f64()

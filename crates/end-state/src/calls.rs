@@ -1,6 +1,6 @@
 //! What a subject's call means for the end state.
 
-use brownout_journal::Call;
+use brownout_journal::{Call, Role};
 
 const WRITES: [&str; 12] = [
     "create",
@@ -19,7 +19,7 @@ const WRITES: [&str; 12] = [
 
 /// Leader election, with a Lease or with the ConfigMap of older clients.
 pub fn is_election(call: &Call) -> bool {
-    call.resource.as_deref() == Some("leases")
+    call.is_election()
         || call.user_agent.as_deref().is_some_and(|agent| agent.ends_with("/leader-election"))
 }
 
@@ -30,10 +30,7 @@ pub fn is_write(call: &Call) -> bool {
 
 /// A write that is part of the subject's job. Events are best-effort, and reviews are never stored.
 pub fn changes_state(call: &Call) -> bool {
-    let resource = call.resource.as_deref().unwrap_or_default();
-    let is_review = resource.ends_with("reviews")
-        && matches!(call.group.as_deref(), Some("authentication.k8s.io" | "authorization.k8s.io"));
-    is_write(call) && !is_election(call) && resource != "events" && !is_review
+    is_write(call) && !is_election(call) && call.role() != Role::Event && !call.is_review()
 }
 
 /// Built-in controllers make and delete these as a matter of course, so they hold no data.

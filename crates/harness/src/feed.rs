@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brownout_conductor::{Activity, LocalRun, LocalTraffic, Traffic, Update, Updates};
-use brownout_journal::{Event, Task, WorkStage};
+use brownout_journal::{Event, Role, Task, WorkStage};
 use brownout_server::Server;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -67,7 +67,7 @@ impl Feed {
                 Event::Ended { .. } => break,
                 Event::Started { .. } => self.origin = entry.record.at(),
                 Event::Response { reply, .. }
-                    if entry.call.as_ref().is_some_and(|call| call.is_work()) =>
+                    if entry.call.as_ref().is_some_and(|call| call.role() != Role::Transport) =>
                 {
                     self.activity.calls += 1;
                     self.activity.failed_calls += u64::from(!reply.got_through());

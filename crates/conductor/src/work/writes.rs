@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_journal::{Call, Event, Kind};
+use brownout_journal::{Call, Event, Kind, Role};
 use brownout_profiles::{Outcome, Protocol};
 
 use crate::traffic::Traffic;
@@ -55,7 +55,8 @@ impl Writes {
             };
             if call.protocol != Protocol::Kubernetes
                 || reply.outcome != Outcome::Ok
-                || is_housekeeping(call)
+                || call.role() != Role::Work
+                || call.is_review()
             {
                 continue;
             }
@@ -63,11 +64,7 @@ impl Writes {
             if is_open || call.kind != Kind::Watch {
                 self.last_success = Some(entry.record.at());
             }
-            let writes = matches!(
-                call.verb.as_deref(),
-                Some("create" | "update" | "patch" | "delete" | "deletecollection")
-            );
-            if writes && !is_open && !call.dry_run {
+            if call.is_write() && !is_open {
                 self.recent.push_back(Write { at: entry.record.at(), call: call.clone() });
                 new.push(call.clone());
             }
@@ -97,11 +94,6 @@ impl Writes {
 }
 
 /// Reviews store nothing, and a subject makes them for whoever scrapes its metrics.
-fn is_housekeeping(call: &Call) -> bool {
-    matches!(call.resource.as_deref(), None | Some("leases" | "events"))
-        || matches!(call.group.as_deref(), Some("authentication.k8s.io" | "authorization.k8s.io"))
-}
-
 fn is_beating(times: &[Duration], now: Duration) -> bool {
     let [first, .., last] = times else { return false };
     let gaps = times.windows(2).map(|pair| pair[1] - pair[0]);

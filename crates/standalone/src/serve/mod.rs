@@ -181,9 +181,9 @@ fn conclude(
     updates: &Updates,
 ) -> Result<Option<Report>, Error> {
     let journal = server.journal();
-    let report = Report::new(
-        journal.verdicts(|verdicts| verdicts.judges().map(|(_, judge)| judge.report()).collect()),
-    );
+    let report = Report::new(journal.verdicts(|verdicts| {
+        verdicts.judges().map(|(_, judge)| brownout_report::RunReport::of(judge)).collect()
+    }));
     if let Some(failure) = journal.failure() {
         updates.send(Update::Failure(&Error::environment(failure, "make room on the disk")));
     }
