@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::document::tree::{Node, Place, Value};
+use crate::document::Place;
+use crate::document::tree::{Node, Value};
 use crate::document::{Document, DocumentError};
 use crate::suggest;
 

@@ -1,11 +1,11 @@
 //! Errors that give the place, the cause and the fix.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de;
 
 use super::Source;
-use super::tree::Place;
 use crate::{Mistake, suggest};
 
 const EXCERPT_WIDTH: usize = 100;
@@ -28,6 +28,14 @@ impl DocumentError {
             "check the path and its permissions",
         )
     }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Place {
+    pub line: usize,
+    pub column: usize,
+    /// Set when a parameter supplied the value.
+    pub origin: Option<Arc<str>>,
 }
 
 /// An error on its way up through serde, which learns its place from the innermost node.

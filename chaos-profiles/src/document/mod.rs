@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 pub use decode::read_text;
 pub use error::DocumentError;
+pub(crate) use error::Place;
 use error::Problem;
 use serde::de::DeserializeOwned;
 use tree::Node;

@@ -5,20 +5,12 @@ use std::sync::Arc;
 
 use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle};
 
-use super::error::Problem;
+use super::error::{Place, Problem};
 
 const MAX_DEPTH: usize = 64;
 /// What a node costs beyond its text, so that a bomb of empty values counts too.
 const NODE_WEIGHT: usize = 16;
 const SYNTAX_HINT: &str = "indent with spaces, close every bracket and quote, and quote a value that starts with * or holds `: `";
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Place {
-    pub line: usize,
-    pub column: usize,
-    /// Set when a parameter supplied the value.
-    pub origin: Option<Arc<str>>,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {

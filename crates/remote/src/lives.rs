@@ -2,21 +2,17 @@
 //!
 //! The kubelet keeps only the last two lives, and times their starts and ends to the second.
 
-use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
 use brownout_base::Error;
-use brownout_cluster::{Client, Fields};
-use brownout_inject::sidecar::CONTROL;
+use brownout_cluster::Fields;
 use brownout_proto::v1::exit::How;
 use brownout_proto::v1::subject_event::Event;
 use brownout_proto::v1::{self};
 use serde_json::Value;
 
-use crate::Instance;
 use crate::log::{Line, Log, NextLife, last_words, time};
 use crate::pod::Pod;
-use crate::run::{Duty, RemoteRun};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const SECOND: Duration = Duration::from_secs(1);
@@ -34,22 +30,6 @@ pub(crate) trait LifeRecorder {
     async fn times(&self) -> Result<[Option<SystemTime>; 2], Error>;
 
     async fn record_life(&mut self, events: Vec<v1::SubjectEvent>) -> Result<(), Error>;
-}
-
-/// For a sidecar: tells its run of every life of the subject, while the kubelet still has it. It returns only on failure.
-pub async fn follow_own_pod(name: &str, subject: &str, id: u64) -> Result<Infallible, Error> {
-    let client = Client::in_cluster()?;
-    let pod = Pod {
-        name: name.into(),
-        namespace: client.default_namespace().into(),
-        client,
-        subject: subject.into(),
-        is_job: false,
-        sidecar_has_restarted: false,
-    };
-    let instance =
-        Instance::connect(CONTROL, &Default::default(), false, &Default::default()).await?;
-    Err(Lives::new(RemoteRun { instance, id, duty: Duty::Polls }, pod).await?.follow().await)
 }
 
 pub(crate) struct Lives<R> {

@@ -6,7 +6,7 @@ use brownout_rules::{Flow, Hit};
 
 use crate::connection::Ending;
 use crate::http::exchange::Exchange;
-use crate::http::session::Order;
+use crate::http::order::Order;
 
 pub(crate) fn is_facing(flow: &Flow) -> bool {
     flow.is_facing(|fault| matches!(fault, Fault::Cut(_)))

@@ -5,7 +5,8 @@ use brownout_rules::Hit;
 
 use crate::connection::Ending;
 use crate::http::exchange::Exchange;
-use crate::http::session::{Order, Session};
+use crate::http::order::Order;
+use crate::http::session::Session;
 
 /// Sends the GOAWAY itself, if one of `hits` asks for it.
 pub(crate) fn announce(hits: &[Hit], session: &Session) {

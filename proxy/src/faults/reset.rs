@@ -4,7 +4,7 @@ use brownout_rules::Hit;
 
 use crate::connection::Ending;
 use crate::http::exchange::Exchange;
-use crate::http::session::Order;
+use crate::http::order::Order;
 
 pub(super) async fn connection<T>(hit: &Hit, exchange: &Exchange) -> T {
     let reply = hit.reply().with_detail("connection reset");

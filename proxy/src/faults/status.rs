@@ -13,7 +13,7 @@ use http::{HeaderValue, Response, StatusCode};
 use crate::http::body::Outgoing;
 use crate::http::exchange::Exchange;
 use crate::http::head;
-use crate::http::session::Order;
+use crate::http::order::Order;
 use crate::kubernetes::status::{add_server_headers, error_response, text_response};
 
 pub(crate) fn respond(options: &Status, hit: &Hit, exchange: &Exchange) -> Response<Outgoing> {

@@ -18,7 +18,8 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::body::{Answer, BoxError, Outgoing};
 use super::fetch::fetch_as;
 use super::head::{self, Head};
-use super::session::{Order, Session};
+use super::order::Order;
+use super::session::Session;
 use crate::connection::Ending;
 use crate::memory::Memory;
 

@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::oneshot;
 
 use super::Io;
-use super::session::{Order, Orders};
+use super::order::{Order, Orders};
 use crate::connection::Ending;
 
 const FRAME_HEADER: usize = 9;

@@ -11,6 +11,7 @@ mod gathered;
 pub(crate) mod handshake;
 pub(crate) mod head;
 mod liveness;
+pub(crate) mod order;
 pub(crate) mod session;
 
 use std::net::SocketAddr;

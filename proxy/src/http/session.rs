@@ -27,6 +27,7 @@ use super::frame_tap::FrameTap;
 use super::gathered::Gathered;
 use super::handshake::Legs;
 use super::liveness::Liveness;
+use super::order::{Order, Orders};
 use super::{HttpRoute, Io};
 use crate::connection::{Ending, Link};
 use crate::tls::Identity;
@@ -41,30 +42,6 @@ const MAX_HTTP1_HEADERS: usize = 500;
 const SETTINGS_TIMEOUT: Duration = Duration::from_secs(30);
 /// hyper does not say when it has written what was queued, so a close after bytes waits this long.
 const FLUSH_TIME: Duration = Duration::from_millis(50);
-
-/// What a request asks of the task that owns its connection.
-pub(crate) enum Order {
-    /// Take no new requests, and close after the open ones.
-    GoAway,
-    /// The same, once the responses on their way have been sent. Some clients drop one that comes after a GOAWAY.
-    GoAwayAfterResponses,
-    End(Ending),
-    FlushThen(Ending),
-    /// Answer once all that was sent before has been written to the client.
-    Drain(oneshot::Sender<()>),
-    /// Run this once the connection has been upgraded.
-    Tunnel(BoxFuture<'static, Ending>),
-}
-
-#[derive(Clone)]
-pub(crate) struct Orders(mpsc::UnboundedSender<Order>);
-
-impl Orders {
-    /// With the owner gone, there is nothing left to order.
-    pub fn give(&self, order: Order) {
-        let _ = self.0.send(order);
-    }
-}
 
 pub(crate) struct Session {
     pub route: Arc<HttpRoute>,

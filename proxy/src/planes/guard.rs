@@ -14,7 +14,7 @@ use crate::faults::{self, cut};
 use crate::http::body::{Filter, Frames, Piece};
 use crate::http::exchange::Exchange;
 use crate::http::head::grpc_outcome;
-use crate::http::session::Order;
+use crate::http::order::Order;
 
 pub(super) struct Guard {
     exchange: Arc<Exchange>,

@@ -20,7 +20,8 @@ use super::{kubernetes_replies, tunnel};
 use crate::http::body::{Answer, Filter, MAX_INSPECTED_BYTES, Outgoing};
 use crate::http::exchange::Exchange;
 use crate::http::head::{self, Head};
-use crate::http::session::{Order, Session};
+use crate::http::order::Order;
+use crate::http::session::Session;
 use crate::{etcd, faults, kubernetes};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);

@@ -6,10 +6,10 @@ use brownout_proto::v1::clear_request::Which;
 use brownout_proto::v1::control_server::Control;
 use brownout_verdict::{Judge, Patience, Verdicts};
 use futures_util::stream::BoxStream;
-use tonic::{Request, Response, Status};
+use tonic::{Code, Request, Response, Status};
 
 use super::convert;
-use super::service::{Service, unknown_id};
+use super::service::{Service, refusal, unknown_id};
 
 const MAX_REPORTED_EVENTS: usize = 1000;
 
@@ -53,8 +53,10 @@ impl Control for Service {
                 cleared => cleared,
             },
             _ => {
-                return Err(Status::invalid_argument(
-                    "nothing to clear is named\n  help: set `id`, or `all: true`",
+                return Err(refusal(
+                    Code::InvalidArgument,
+                    "nothing to clear is named",
+                    "set `id`, or `all: true`",
                 ));
             }
         };
@@ -117,14 +119,18 @@ impl Control for Service {
     ) -> Reply<v1::ReportSubjectResponse> {
         let v1::ReportSubjectRequest { id, events } = request.into_inner();
         if events.len() > MAX_REPORTED_EVENTS {
-            return Err(Status::resource_exhausted(format!(
-                "a report holds at most {MAX_REPORTED_EVENTS} events\n  help: send them in batches"
-            )));
+            return Err(refusal(
+                Code::ResourceExhausted,
+                format!("a report holds at most {MAX_REPORTED_EVENTS} events"),
+                "send them in batches",
+            ));
         }
         if self.judge(id, Judge::has_ended)? {
-            return Err(Status::failed_precondition(format!(
-                "{id} has been judged\n  help: report before Verify returns"
-            )));
+            return Err(refusal(
+                Code::FailedPrecondition,
+                format!("{id} has been judged"),
+                "report before Verify returns",
+            ));
         }
         let events: Option<Vec<_>> = events
             .into_iter()
@@ -134,7 +140,13 @@ impl Control for Service {
                 })
             })
             .collect();
-        let events = events.ok_or_else(|| Status::invalid_argument("an event is empty or incomplete\n  help: set one of its fields, with all of its own"))?;
+        let events = events.ok_or_else(|| {
+            refusal(
+                Code::InvalidArgument,
+                "an event is empty or incomplete",
+                "set one of its fields, with all of its own",
+            )
+        })?;
         self.server.room_for_output().await;
         events.into_iter().for_each(|event| self.server.engine().record(event));
         Ok(Response::new(v1::ReportSubjectResponse {}))

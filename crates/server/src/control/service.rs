@@ -1,11 +1,13 @@
 //! What the RPCs share: the server, its judges, and the limit on open calls.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
+use brownout_base::Error;
 use brownout_journal::RunId;
 use brownout_verdict::Judge;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::Server;
 
@@ -23,10 +25,12 @@ impl Service {
     }
 
     pub fn stream_permit(&self) -> Result<OwnedSemaphorePermit, Status> {
-        let cause = format!(
-            "{MAX_STREAMS} Hold, Events, Await and Verify calls are open, which is the limit\n  help: end some"
-        );
-        self.streams.clone().try_acquire_owned().map_err(|_| Status::resource_exhausted(cause))
+        self.streams.clone().try_acquire_owned().map_err(|_| {
+            let cause = format!(
+                "{MAX_STREAMS} Hold, Events, Await and Verify calls are open, which is the limit"
+            );
+            refusal(Code::ResourceExhausted, cause, "end some")
+        })
     }
 
     pub fn judge<T>(&self, id: RunId, look: impl FnOnce(&Judge) -> T) -> Result<T, Status> {
@@ -38,7 +42,10 @@ impl Service {
 }
 
 pub(super) fn unknown_id(id: RunId) -> Status {
-    Status::not_found(format!(
-        "no applied profile has the id {id}\n  help: Status lists the ids; the server forgets all but the last 256 that were cleared"
-    ))
+    let help = "Status lists the ids; the server forgets all but the last 256 that were cleared";
+    refusal(Code::NotFound, format!("no applied profile has the id {id}"), help)
+}
+
+pub(super) fn refusal(code: Code, cause: impl Display, help: &str) -> Status {
+    Status::new(code, Error::invalid(cause, help).to_string())
 }

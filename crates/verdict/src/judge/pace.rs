@@ -13,6 +13,8 @@ use crate::observations::Obstacle;
 
 /// Lets a dying subject finish its last words after a FAIL.
 const LINGER: Duration = Duration::from_millis(500);
+/// The exit of one that has crashed before any hit makes it broken by itself, and takes long on a busy machine.
+const LINGER_BEFORE_ANY_HIT: Duration = Duration::from_secs(3);
 /// For a subject to start and reach the traffic that its rules wait for.
 const SLACK: Duration = Duration::from_secs(30);
 /// OpenShift's is 137 s.
@@ -201,7 +203,10 @@ impl Judge {
             return None;
         }
         if let Some(failed_at) = self.failed_at() {
-            return (seen.subject.is_running() && run.now < failed_at + LINGER)
+            let is_unhit = run.rules.iter().all(|rule| rule.hits() == Some(0));
+            let has_crashed = seen.crashes.of_this_life().is_some();
+            let linger = if is_unhit && has_crashed { LINGER_BEFORE_ANY_HIT } else { LINGER };
+            return (seen.subject.is_running() && run.now < failed_at + linger)
                 .then_some(Wait::LastWords);
         }
         if seen.subject_gone().is_some() && !outlasts_subject {

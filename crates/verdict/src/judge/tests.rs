@@ -9,6 +9,7 @@ use crate::checks::State;
 use crate::doubts::{Broken, Doubt};
 use crate::fake::{outcome, standing};
 use crate::outcome::Verdict;
+use crate::{Patience, Verdicts, Wait};
 
 fn gap() -> Event {
     Event::Gap { target: None, reason: "lost".into() }
@@ -79,4 +80,21 @@ fn the_released_tolerances_never_change() {
     }"#;
     let released: Value = serde_json::from_str(released).expect("JSON");
     assert_eq!(json!(Tolerances::released()), released);
+}
+
+#[test]
+fn a_crash_before_any_hit_is_given_time_to_end_in_an_exit() {
+    let awaited_two_seconds_later = |run: FakeRun| {
+        let mut records = run.at(20.0).says("panic: no CRD").at(22.0).says("exiting").end();
+        records.pop();
+        let mut verdicts = Verdicts::default();
+        let waits = records.iter().map(|record| {
+            verdicts.observe(record);
+            verdicts.progress(RUN, Patience::FULL).unwrap().waiting_for
+        });
+        Vec::from_iter(waits).pop().unwrap()
+    };
+    let run = || FakeRun::expecting("noPanic");
+    assert_eq!(awaited_two_seconds_later(run()), Some(Wait::LastWords));
+    assert_eq!(awaited_two_seconds_later(faulted(run())), None);
 }
