@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::document::Place;
 use crate::document::tree::{Node, Value};
-use crate::document::{Document, DocumentError};
+use crate::document::{Document, DocumentError, Place};
 use crate::suggest;
 
 /// Left as written. Commands get params through their environment, so a value is never shell code.

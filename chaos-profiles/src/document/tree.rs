@@ -1,7 +1,6 @@
 //! Builds a tree that remembers where each value stood, within limits of depth and alias growth.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle};
 

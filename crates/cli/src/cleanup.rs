@@ -6,12 +6,12 @@ use brownout_base::{Error, printable};
 use brownout_cluster::{Patience, Sweep, SweepReport};
 use brownout_host::signals;
 use brownout_project::access::ClusterAccess;
-use brownout_report::terminal;
 use brownout_spec::CLEANUP_TIMEOUT;
 use brownout_standalone::CAPTURE_FOLDER;
 
 use crate::args::Cleanup;
 use crate::exit::Status;
+use crate::terminal;
 
 const NAMES_SHOWN: usize = 5;
 

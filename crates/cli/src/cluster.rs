@@ -4,12 +4,11 @@ use brownout_base::Error;
 use brownout_cluster::{Blueprint, LocalCluster, Manifests, Rendering};
 use brownout_host::signals;
 use brownout_net::Network;
-use brownout_report::terminal;
 use brownout_server::Server;
 use tokio::runtime::Handle;
 
-use crate::args;
 use crate::exit::Status;
+use crate::{args, terminal};
 
 pub async fn cluster(args: args::Cluster, traffic: Handle) -> Result<Status, Error> {
     let manifests = Manifests::read(&args.apply, &Rendering::default()).await?;

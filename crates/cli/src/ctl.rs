@@ -6,13 +6,12 @@ use brownout_host::{files, signals};
 use brownout_project::profiles;
 use brownout_proto::Access;
 use brownout_remote::{ApplySpec, Instance, VerifySpec};
-use brownout_report::terminal;
 use brownout_standalone::CAPTURE_CONTROL;
 use futures_util::future::join_all;
 
 use crate::args::{Action, Ctl, Poll};
 use crate::exit::Status;
-use crate::{reporter, run, status};
+use crate::{reporter, run, status, terminal};
 
 pub async fn ctl(mut args: Ctl) -> Result<Status, Error> {
     if args.control.is_empty() {

@@ -7,13 +7,13 @@ use brownout_explore::ExploreOutcome;
 use brownout_host::files;
 use brownout_journal::Difference;
 use brownout_project::access::ClusterChoice;
+use brownout_report::ReportFiles;
 use brownout_report::exploration::ExplorationReport;
-use brownout_report::{ReportFiles, terminal};
 use tokio::runtime::Handle;
 
 use crate::args::{Explore, State};
 use crate::exit::Status;
-use crate::reporter;
+use crate::{reporter, terminal};
 
 pub async fn explore(args: Explore, traffic: Handle) -> Result<Status, Error> {
     let files = args.reports.files()?;

@@ -1,12 +1,12 @@
 //! `brownout doctor`, and the helper processes that Brownout starts from its own executable.
 
 use brownout_base::Error;
-use brownout_report::terminal;
 use brownout_standalone::CAPTURE_FOLDER;
 use tokio::runtime::Handle;
 
 use crate::args::{Host, Internal};
 use crate::exit::Status;
+use crate::terminal;
 
 pub async fn doctor(host: Host, traffic: Handle) -> Result<Status, Error> {
     let diagnosis = brownout_standalone::diagnose(&host.host_root, &traffic);

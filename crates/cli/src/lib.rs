@@ -16,13 +16,13 @@ mod reporter;
 mod run;
 mod serve;
 mod status;
+mod terminal;
 
 use std::process::ExitCode;
 
 use args::{Cli, Command};
 use brownout_base::Error;
 use brownout_host::process::cannot_start;
-use brownout_report::terminal;
 use clap::{CommandFactory, Parser};
 use exit::Status;
 use tokio::runtime::{Builder, Handle};

@@ -5,13 +5,12 @@ use std::path::Path;
 use brownout_base::{Error, printable};
 use brownout_inject::{InjectSpec, Wired};
 use brownout_project::profiles;
-use brownout_report::terminal;
 use brownout_standalone::SidecarSpec;
 use tokio::runtime::Handle;
 
 use crate::args::{Inject, Sidecar};
 use crate::exit::Status;
-use crate::reporter;
+use crate::{reporter, terminal};
 
 pub fn inject(args: Inject) -> Result<Status, Error> {
     if args.file == Path::new("-") && args.profile.as_deref() == Some("-") {

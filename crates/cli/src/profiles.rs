@@ -7,11 +7,11 @@ use brownout_profiles::{LoadedProfile, TargetShape, json_schema, library};
 use brownout_project::profiles;
 use brownout_project::profiles::Found;
 use brownout_project::targets::Targets;
-use brownout_report::terminal;
 use brownout_server::TargetPlan;
 
 use crate::args::Profiles;
 use crate::exit::Status;
+use crate::terminal;
 
 pub fn profiles(command: Profiles) -> Result<Status, Error> {
     match command {

@@ -3,13 +3,13 @@
 use brownout_base::{Error, printable};
 use brownout_cluster::programs::Programs;
 use brownout_project::{FILE_NAME, Project};
-use brownout_report::terminal;
 use brownout_setup as setup;
 use brownout_setup::{Origin, Progress};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::args::{self, Source};
 use crate::exit::Status;
+use crate::terminal;
 
 pub async fn init(args: args::Init) -> Result<Status, Error> {
     if args.schema {

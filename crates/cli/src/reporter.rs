@@ -5,10 +5,11 @@ use std::time::Duration;
 use brownout_base::printable;
 use brownout_conductor::{Activity, Update, Updates};
 use brownout_journal::Event;
-use brownout_report::terminal;
 use brownout_server::Entry;
 use brownout_verdict::Progress;
 use console::style;
+
+use crate::terminal;
 
 pub fn updates() -> Updates {
     Updates::to(show)

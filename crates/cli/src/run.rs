@@ -5,12 +5,12 @@ use brownout_conductor::SuiteOutcome;
 use brownout_host::files::check_apart;
 use brownout_project::{Project, profiles};
 use brownout_remote::{WorkloadSpec, run_workload};
-use brownout_report::{Report, ReportFiles, terminal};
+use brownout_report::{Report, ReportFiles};
 use brownout_spec::RunSpec;
 use tokio::runtime::Handle;
 
 use crate::exit::Status;
-use crate::{args, reporter};
+use crate::{args, reporter, terminal};
 
 pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
     let files = args.records.reports.files()?;

@@ -4,14 +4,13 @@ use brownout_base::Error;
 use brownout_host::files;
 use brownout_project::profiles;
 use brownout_proto::DEFAULT_ADDRESS;
-use brownout_report::terminal;
 use brownout_server::control;
 use brownout_standalone::{CAPTURE_CONTROL, CaptureSpec, ServeSpec};
 use tokio::runtime::Handle;
 
 use crate::args::Serve;
 use crate::exit::Status;
-use crate::reporter;
+use crate::{reporter, terminal};
 
 pub async fn serve(args: Serve, traffic: Handle) -> Result<Status, Error> {
     let is_dry_run = args.capturing.dry_run;

@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 use brownout_base::{Error, printable};
 use brownout_proto::v1;
 use brownout_remote::Instance;
-use brownout_report::terminal;
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::args::Events;
 use crate::exit::Status;
+use crate::terminal;
 
 pub async fn status(instances: &[Instance], as_json: bool) -> Result<Status, Error> {
     for (instance, status) in instances

@@ -6,7 +6,7 @@ use brownout_base::Error;
 use brownout_host::files;
 
 use crate::stored::Report;
-use crate::{html, json, junit, markdown, terminal};
+use crate::{html, json, junit, markdown};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -61,9 +61,13 @@ impl ReportFiles {
             files::write_whole(path, render(*format), true)
                 .map_err(|error| files::unwritten(path, error))
         };
-        let mut failures = Vec::from_iter(self.0.iter().map(write).filter_map(Result::err));
-        let last = failures.pop();
-        failures.iter().for_each(terminal::error);
-        last.map_or(Ok(()), Err)
+        let failures = self.0.iter().map(write).filter_map(Result::err);
+        let in_one = |all: Error, next: Error| {
+            Error::environment(
+                format!("{}; {}", all.cause(), next.cause()),
+                next.help().unwrap_or_default(),
+            )
+        };
+        failures.reduce(in_one).map_or(Ok(()), Err)
     }
 }

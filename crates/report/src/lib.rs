@@ -8,7 +8,6 @@ mod junit;
 mod markdown;
 mod replay;
 mod stored;
-pub mod terminal;
 mod text;
 mod wording;
 

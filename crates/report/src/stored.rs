@@ -29,7 +29,7 @@ impl Report {
     }
 
     /// Says why it is worse than its runs, if it is.
-    pub(crate) fn shortfall(&self) -> Option<&'static str> {
+    pub fn shortfall(&self) -> Option<&'static str> {
         let is_worse = self.runs.iter().all(|run| run.verdict < self.verdict);
         is_worse.then_some("Not every profile that was planned has run.")
     }

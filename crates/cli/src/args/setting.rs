@@ -9,11 +9,11 @@ use brownout_cluster::stand_in::WorkloadName;
 use brownout_profiles::document::read_text;
 use brownout_profiles::{Pattern, parse_duration};
 use brownout_project::FILE_NAME;
-use brownout_report::terminal;
 use brownout_spec::{self as spec, Allowed, Publish};
 use clap::{Args, ValueEnum};
 
 use super::{Targets, cluster_of};
+use crate::terminal;
 
 const MAX_STDIN_BYTES: usize = 64 << 20;
 

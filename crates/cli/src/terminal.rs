@@ -5,10 +5,9 @@ use std::io::{ErrorKind, Write};
 use std::sync::OnceLock;
 
 use brownout_base::{Error, printable};
+use brownout_report::{Report, RunReport};
 use brownout_verdict::Verdict;
 use console::{Style, Term, style};
-
-use crate::stored::{Report, RunReport};
 
 static OUTPUT_FAILURE: OnceLock<std::io::Error> = OnceLock::new();
 
@@ -70,7 +69,7 @@ pub fn clear_progress() {
     let _ = terminal().map(|term| term.clear_line());
 }
 
-pub fn paint(verdict: Verdict, word: String) -> String {
+fn paint(verdict: Verdict, word: String) -> String {
     let colour = match verdict {
         Verdict::Pass => Style::new().green(),
         Verdict::Fail => Style::new().red(),
