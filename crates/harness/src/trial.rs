@@ -81,8 +81,7 @@ impl<'a> ProcessTrial<'a> {
     async fn keep_running(&self, run: &LocalRun) -> Infallible {
         sleep(RESTART_PAUSE).await;
         let mut is_suspect = run.report().is_ok_and(|report| report.verdict == Verdict::Fail);
-        // A job is meant to run once.
-        while !self.testbed.spec.setting.job {
+        loop {
             if std::mem::take(&mut is_suspect)
                 || self.process.borrow().as_ref().is_none_or(Process::has_exited)
             {
@@ -91,7 +90,6 @@ impl<'a> ProcessTrial<'a> {
             }
             sleep(RESTART_PAUSE).await;
         }
-        std::future::pending().await
     }
 
     /// After an early death: the subject once more, to learn whether it was the faults that killed it.
@@ -201,7 +199,8 @@ impl Trial for ProcessTrial<'_> {
         let mut result = tokio::select! {
             biased;
             removed = self.remove_work() => removed,
-            never = self.keep_running(&run) => match never {},
+            // A job is meant to run once.
+            never = self.keep_running(&run), if !self.testbed.spec.setting.job => match never {},
         };
         OptionFuture::from(self.process.take().map(|process| process.stop(Stop::Gracefully))).await;
         let is_judged = self.plan.purpose != Purpose::Rehearsal && reason != EndReason::Interrupted;
