@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_end_state::calls::changes_state;
-use brownout_journal::{Call, Event, Exit, FlowId, Record, Reply, StageResult};
+use brownout_journal::{Call, Event, Exit, FlowId, Record, Reply, Role, StageResult};
 use brownout_profiles::{Outcome, Protocol};
 use brownout_report::exploration::{Deed, DeedKind};
 
@@ -101,7 +101,7 @@ impl Trace {
     }
 
     fn take_request(&mut self, id: FlowId, call: &Arc<Call>, at: Duration) {
-        if call.role() != brownout_journal::Role::Transport
+        if call.role() != Role::Transport
             && !self.indirect.contains(&call.target)
             && self.exchanges.len() < MAX_EXCHANGES
         {

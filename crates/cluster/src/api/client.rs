@@ -71,7 +71,12 @@ impl From<kube::Error> for ApiError {
             kube::Error::Api(status) => {
                 Self::Refused { code: status.code, message: status.message }
             }
-            other => Self::Unanswered(other.to_string()),
+            // The outer errors only name the library's layers.
+            other => {
+                let causes =
+                    std::iter::successors(Some(&other as &dyn std::error::Error), |it| it.source());
+                Self::Unanswered(causes.last().map(ToString::to_string).unwrap_or_default())
+            }
         }
     }
 }

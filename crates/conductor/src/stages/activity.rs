@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brownout_cluster::Collection;
 use brownout_end_state::calls::{changes_state, is_election, is_write};
-use brownout_journal::{Call, Event, FlowId, Kind, Task};
+use brownout_journal::{Call, Event, FlowId, Kind, Role, Task};
 use brownout_profiles::{Outcome, Profile};
 use brownout_server::Entry;
 use tokio::time::Instant;
@@ -160,7 +160,7 @@ impl Activity {
         let signature =
             || (call.verb.clone(), call.path.clone(), call.name.clone(), call.keys.clone());
         match &entry.record.event {
-            Event::Request { id, .. } if call.role() != brownout_journal::Role::Transport => {
+            Event::Request { id, .. } if call.role() != Role::Transport => {
                 let times = self.times_in_stage.entry(signature()).or_default();
                 *times += 1;
                 let is_news = *times <= NEWS_TIMES && !is_election(call);
