@@ -10,7 +10,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
-      - run: cargo install --locked --path cli
+      - run: cargo install --locked --path crates/cli
       - run: go -C tests/subjects build -o "$HOME/.cargo/bin/" ./controller-runtime
       - run: |
           cat > brownout.yaml <<EOF
