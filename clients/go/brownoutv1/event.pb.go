@@ -1266,6 +1266,7 @@ type Work struct {
 	//	*Work_ActedOn
 	//	*Work_Refused
 	//	*Work_ReactsWithoutFaults
+	//	*Work_Json
 	Stage isWork_Stage `protobuf_oneof:"stage"`
 	// With `given`: the server itself takes a successful write for acting if its object's name or namespace has this in it.
 	Name          string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
@@ -1362,6 +1363,15 @@ func (x *Work) GetReactsWithoutFaults() bool {
 	return false
 }
 
+func (x *Work) GetJson() string {
+	if x != nil {
+		if x, ok := x.Stage.(*Work_Json); ok {
+			return x.Json
+		}
+	}
+	return ""
+}
+
 func (x *Work) GetName() string {
 	if x != nil {
 		return x.Name
@@ -1398,6 +1408,11 @@ type Work_ReactsWithoutFaults struct {
 	ReactsWithoutFaults bool `protobuf:"varint,6,opt,name=reacts_without_faults,json=reactsWithoutFaults,proto3,oneof"`
 }
 
+type Work_Json struct {
+	// What Brownout's own comparison of the cluster found, as the journal has it.
+	Json string `protobuf:"bytes,8,opt,name=json,proto3,oneof"`
+}
+
 func (*Work_Available) isWork_Stage() {}
 
 func (*Work_Given) isWork_Stage() {}
@@ -1407,6 +1422,8 @@ func (*Work_ActedOn) isWork_Stage() {}
 func (*Work_Refused) isWork_Stage() {}
 
 func (*Work_ReactsWithoutFaults) isWork_Stage() {}
+
+func (*Work_Json) isWork_Stage() {}
 
 var File_brownout_v1_event_proto protoreflect.FileDescriptor
 
@@ -1484,14 +1501,15 @@ const file_brownout_v1_event_proto_rawDesc = "" +
 	"\rCommandResult\x12%\n" +
 	"\x04task\x18\x01 \x01(\v2\x11.brownout.v1.TaskR\x04task\x12%\n" +
 	"\x04exit\x18\x02 \x01(\v2\x11.brownout.v1.ExitR\x04exit\x12\x16\n" +
-	"\x06output\x18\x03 \x01(\tR\x06output\"\xec\x01\n" +
+	"\x06output\x18\x03 \x01(\tR\x06output\"\x82\x02\n" +
 	"\x04Work\x12 \n" +
 	"\vexpectation\x18\x01 \x01(\rR\vexpectation\x12\x1e\n" +
 	"\tavailable\x18\x02 \x01(\bH\x00R\tavailable\x12\x16\n" +
 	"\x05given\x18\x03 \x01(\tH\x00R\x05given\x12\x1b\n" +
 	"\bacted_on\x18\x04 \x01(\tH\x00R\aactedOn\x12\x1a\n" +
 	"\arefused\x18\x05 \x01(\tH\x00R\arefused\x124\n" +
-	"\x15reacts_without_faults\x18\x06 \x01(\bH\x00R\x13reactsWithoutFaults\x12\x12\n" +
+	"\x15reacts_without_faults\x18\x06 \x01(\bH\x00R\x13reactsWithoutFaults\x12\x14\n" +
+	"\x04json\x18\b \x01(\tH\x00R\x04json\x12\x12\n" +
 	"\x04name\x18\a \x01(\tR\x04nameB\a\n" +
 	"\x05stage*\xd7\x03\n" +
 	"\tEventKind\x12\x1a\n" +
@@ -1622,6 +1640,7 @@ func file_brownout_v1_event_proto_init() {
 		(*Work_ActedOn)(nil),
 		(*Work_Refused)(nil),
 		(*Work_ReactsWithoutFaults)(nil),
+		(*Work_Json)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -87,9 +87,7 @@ async fn poll(
 ) -> Result<Status, Error> {
     let params = args.set.into_iter().collect();
     let found = match args.text {
-        Some(text) => {
-            profiles::load_sources(&[profiles::Source { name: "--text".into(), text }], &params)?
-        }
+        Some(text) => vec![profiles::load_text("--text", &text, &params)?],
         None => profiles::load(args.profile.as_slice(), &params)?,
     };
     let ([instance], [found]) = (instances, found.as_slice()) else {

@@ -14,6 +14,10 @@ use crate::{args, reporter, terminal};
 
 pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
     let files = args.records.reports.files()?;
+    let setting = match args.deployed.workload {
+        Some(_) => args.setting.of_deployed()?,
+        None => args.setting.spec()?,
+    };
     let spec = RunSpec {
         profiles: profiles::find_all(&args.profiles)?,
         params: args.tuning.params(),
@@ -24,10 +28,8 @@ pub async fn run(args: args::Run, traffic: Handle) -> Result<Status, Error> {
         rewinds: false,
         jobs: args.jobs.map(usize::from),
         journal: args.records.journal.clone(),
-        setting: match args.deployed.workload {
-            Some(_) => args.setting.of_deployed()?,
-            None => args.setting.spec()?,
-        },
+        ignored: args::ignored_paths(&args::project_of(&setting)?)?,
+        setting,
     };
     let mut inputs = spec.setting.inputs();
     inputs.extend(args.profiles.iter().map(Into::into));

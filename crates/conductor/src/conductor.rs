@@ -1,35 +1,36 @@
 //! Leads runs of one subject: a rehearsal where there is work, and then each profile.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
-use brownout_base::Error;
-use brownout_cluster::Rendering;
-use brownout_journal::{EndReason, Event, Exit, Task, WorkStage};
-use brownout_profiles::Profile;
-use brownout_project::profiles::{self, Found, Source};
-use brownout_report::{Report, RunReport};
-use brownout_verdict::longest_useful_run;
-use futures_util::future::OptionFuture;
-use tokio_util::sync::CancellationToken;
-
 use crate::commands::Commands;
+use crate::learning::Learned;
 use crate::run::{ArmedRun, Due};
 use crate::signals::Signals;
 use crate::stages::StageRunner;
 use crate::starvation::while_watching_load;
 use crate::subject::{Ending, Plan, Purpose, Stop, Subject, Trial};
 use crate::updates::{Update, Updates};
-use crate::work::{Habits, Origin, Rehearsal, Rehearsed, Supplier, Wanted, Work, wanted_by};
+use crate::work::{Assignment, Giving, Rehearsal, Rehearsed, Shortfall, Supplier, Wanted, Work};
+use brownout_base::Error;
+use brownout_cluster::Rendering;
+use brownout_end_state::IgnoredPath;
+use brownout_journal::{EndReason, Event, Exit, Task};
+use brownout_profiles::Profile;
+use brownout_project::profiles::Found;
+use brownout_report::{Report, RunReport};
+use brownout_verdict::{Verdict, longest_useful_run};
+use futures_util::future::{LocalBoxFuture, OptionFuture};
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
 
-/// It lasts until the rehearsal is over or the subject is gone.
-const REHEARSAL: &str = "{version: 1, name: rehearsal, settle: 1h, expect: [survives]}";
+/// A run is repeated at most so often for a difference that clean runs turn out to have too.
+const MOST_REPEATS: usize = 2;
 
 #[derive(Clone, Default)]
 pub struct Options {
     pub work: Work,
     /// Of the manifests that stages apply.
     pub rendering: Rendering,
+    /// Places that `reconciles` does not compare.
+    pub ignored: Vec<IgnoredPath>,
     /// The subject is one-shot, and so gets no new work.
     pub job: bool,
     /// The subject never runs without faults, so what it reacts to is assumed.
@@ -43,17 +44,7 @@ pub struct Options {
 pub struct Conductor<S> {
     pub subject: S,
     pub options: Options,
-    learned: Learned,
-}
-
-/// What rehearsals have shown.
-#[derive(Clone, Default)]
-struct Learned {
-    /// By the work that was given, and how long its reaction was awaited.
-    habits: BTreeMap<(Origin, Duration), Habits>,
-    has_rehearsed: bool,
-    /// Why the subject cannot work at all.
-    unfit: Option<String>,
+    pub(crate) learned: Learned,
 }
 
 /// What came of one run. An error loses no verdict that came before it.
@@ -72,9 +63,9 @@ pub struct SuiteOutcome {
 }
 
 /// What is done about the work in one run.
-enum WorkPlan<'a> {
-    /// With the habits for each `reconciles` that can be given work.
-    Give(&'a [(usize, Habits)]),
+pub(crate) enum WorkPlan<'a> {
+    /// Work that stays undone is left here.
+    Give(Assignment<'a>, &'a mut Option<Shortfall>),
     /// The run ends with the rehearsal, whose result is left here.
     Rehearse(Rehearsal<'a>, &'a mut Option<Rehearsed>),
 }
@@ -88,11 +79,6 @@ impl From<Error> for Outcome {
 impl<S: Subject> Conductor<S> {
     pub fn new(subject: S, options: Options) -> Self {
         Self { subject, options, learned: Learned::default() }
-    }
-
-    /// Spares it the rehearsals that another has made of the same subject.
-    pub fn learn_from(&mut self, other: &Self) {
-        self.learned.clone_from(&other.learned);
     }
 
     /// Stops early at an error, at a request to stop, and when the subject is broken by itself.
@@ -120,85 +106,62 @@ impl<S: Subject> Conductor<S> {
     }
 
     pub async fn run(&mut self, plan: &Plan) -> Outcome {
-        let habits = match self.rehearse_for(plan.found.loaded.profile()).await {
-            Ok(habits) => habits,
-            Err(error) => return error.into(),
-        };
-        if let Some(reason) = &self.learned.unfit {
-            let report = self.subject.declare_unfit(plan, reason);
-            return report.map_or_else(Outcome::from, |it| Outcome {
-                report: Some(it),
-                ..Outcome::default()
-            });
-        }
-        let run = conduct(&mut self.subject, &self.options, plan, WorkPlan::Give(&habits));
-        let (outcome, was_starved) = while_watching_load(run).await;
-        Outcome { was_starved, ..outcome }
-    }
-
-    /// Makes all the rehearsals that these profiles need. Returns whether the subject can work.
-    pub async fn rehearse_all(&mut self, profiles: &[Found]) -> Result<bool, Error> {
-        for found in profiles {
-            self.rehearse_for(found.loaded.profile()).await?;
-        }
-        Ok(self.learned.unfit.is_none())
-    }
-
-    /// Gives the habits for each `reconciles` of a profile.
-    async fn rehearse_for(&mut self, profile: &Profile) -> Result<Vec<(usize, Habits)>, Error> {
-        let Options { work, job, no_control, always_rehearses, .. } = &self.options;
-        let mut wanted = wanted_by(profile, *job);
-        wanted.retain(|wanted| !work.models(&wanted.origin).is_empty());
-        if *no_control {
-            let assumed = |it: Wanted| (it.expectation, Habits::assumed(work.models(&it.origin)));
-            return Ok(wanted.into_iter().map(assumed).collect());
-        }
-        if wanted.is_empty() && *always_rehearses && !self.learned.has_rehearsed {
-            self.rehearse(None, Duration::ZERO).await?;
-        }
-        let mut all = Vec::new();
-        for Wanted { expectation, origin, patience } in wanted {
-            let known = self.learned.habits.iter().find(|((rehearsed, waited), habits)| {
-                *rehearsed == origin && (*waited >= patience || matches!(habits, Habits::Reacts(_)))
-            });
-            let habits = match known {
-                _ if self.learned.unfit.is_some() => break,
-                Some((_, habits)) => habits.clone(),
-                None => self.rehearse(Some(&origin), patience).await?,
+        let wanted = self.wanted_by(&plan.found);
+        let mut repeats = 0;
+        loop {
+            let mut shortfall = None;
+            let outcome =
+                self.run_once(plan, &wanted, &mut shortfall).await.unwrap_or_else(Outcome::from);
+            let has_failed = outcome.error.is_none()
+                && outcome.report.as_ref().is_some_and(|it| fails_only_on_work(it, plan, &wanted));
+            let Some(shortfall) = shortfall.filter(|_| has_failed && repeats < MOST_REPEATS) else {
+                return outcome;
             };
-            self.learned.habits.insert((origin, patience), habits.clone());
-            all.push((expectation, habits));
+            match self.is_excused(&wanted, &shortfall).await {
+                Ok(true) => self.subject.retract_last_failure(&wanted.expectations),
+                Ok(false) => return outcome,
+                Err(error) => return Outcome { error: Some(error), ..outcome },
+            }
+            self.options
+                .updates
+                .note("runs with no faults differ there too, so the profile runs again");
+            repeats += 1;
         }
-        Ok(all)
     }
 
-    /// A run with no faults: whether the subject can work, and what new work it acts on.
-    async fn rehearse(
+    async fn run_once(
         &mut self,
-        origin: Option<&Origin>,
-        patience: Duration,
-    ) -> Result<Habits, Error> {
-        let Self { subject, options, learned } = self;
-        let source = Source { name: "rehearsal".into(), text: REHEARSAL.into() };
-        let found = profiles::load_sources(&[source], &BTreeMap::new())?.remove(0);
-        let plan = Plan { found, purpose: Purpose::Rehearsal, timeout: None };
-        let models = origin.map_or(&[][..], |origin| options.work.models(origin));
-        let mut rehearsed = None;
-        let work = WorkPlan::Rehearse(Rehearsal { models, patience }, &mut rehearsed);
-        let Outcome { report, error, .. } = conduct(subject, options, &plan, work).await;
-        error.map_or(Ok(()), Err)?;
-        learned.has_rehearsed = true;
-        learned.unfit = report.filter(|report| report.subject_broken).map(|report| report.summary);
-        match rehearsed {
-            Some(Rehearsed::Fit(habits)) => return Ok(habits),
-            Some(Rehearsed::Unfit(reason)) => _ = learned.unfit.get_or_insert(reason),
-            None => {}
+        plan: &Plan,
+        wanted: &Wanted,
+        shortfall: &mut Option<Shortfall>,
+    ) -> Result<Outcome, Error> {
+        let lesson = self.lesson_for(wanted).await?;
+        if let Some(reason) = &self.learned.unfit {
+            let report = Some(self.subject.declare_unfit(plan, reason)?);
+            return Ok(Outcome { report, ..Outcome::default() });
         }
-        Ok(Habits::Ignores("with no faults, it ended before it had acted on any".into()))
+        let origins = if lesson.is_some() { &wanted.origins[..] } else { &[None] };
+        let assignment = Assignment {
+            profile: plan.found.loaded.profile(),
+            models: &self.options.work.models(origins),
+            lesson: lesson.as_ref().map(|lesson| (lesson, &wanted.expectations[..])),
+        };
+        let run =
+            conduct(&mut self.subject, &self.options, plan, WorkPlan::Give(assignment, shortfall));
+        let (outcome, was_starved) = while_watching_load(run).await;
+        Ok(Outcome { was_starved, ..outcome })
     }
 }
 
-async fn conduct(
+fn fails_only_on_work(report: &RunReport, plan: &Plan, wanted: &Wanted) -> bool {
+    let all = plan.found.loaded.profile().expectations(false);
+    let is_on_work =
+        |name: &str| wanted.expectations.iter().any(|index| all[*index].name() == name);
+    let mut failed = report.expectations.iter().filter(|it| it.verdict == Verdict::Fail);
+    report.verdict == Verdict::Fail && failed.all(|it| is_on_work(&it.name))
+}
+
+pub(crate) async fn conduct(
     subject: &mut impl Subject,
     options: &Options,
     plan: &Plan,
@@ -209,9 +172,6 @@ async fn conduct(
         Ok(None) => return Outcome::default(),
         Err(error) => return error.into(),
     };
-    if plan.purpose == Purpose::Rehearsal {
-        options.updates.note("trying the subject with no faults first");
-    }
     let mut run = None;
     let played =
         options.stop.run_until_cancelled(play(&trial, &mut run, options, plan, work)).await;
@@ -241,25 +201,26 @@ async fn play<T: Trial>(
     let stages =
         StageRunner::new(profile, &options.work.to_create, &options.rendering, ground, &signals)
             .await?;
-    let mut supplier = Supplier::new(ground, &options.work.to_create, &options.updates, &signals);
-    OptionFuture::from(supplier.as_mut().map(Supplier::place_before_start)).await.transpose()?;
+    let mut supplier =
+        Supplier::new(ground, &options.work.to_create, profile, &options.updates, &signals);
+    if let Some(supplier) = &mut supplier {
+        let assignment =
+            if let WorkPlan::Give(assignment, _) = &work { Some(assignment) } else { None };
+        supplier.prepare(assignment.and_then(|it| Some(it.lesson?.0))).await?;
+    }
 
     let run = &*armed.insert(trial.arm().await?);
     let stages = stages.map(|stages| stages.begin(run.id()));
-    if let WorkPlan::Give(habits) = work {
-        announce_work(run, habits).await?;
-    }
-    let supplying = async {
-        match (supplier, work) {
-            (Some(mut supplier), WorkPlan::Give(habits)) => {
-                match supplier.serve(run, habits).await? {}
-            }
-            (Some(mut supplier), WorkPlan::Rehearse(rehearsal, result)) => {
-                let rehearsed = result.insert(supplier.rehearse(rehearsal).await?);
-                Ok(Ending::Rehearsed { is_fit: matches!(rehearsed, Rehearsed::Fit(_)) })
-            }
-            (None, _) => std::future::pending().await,
+    let supplying: LocalBoxFuture<'_, Result<Ending, Error>> = match (supplier, work) {
+        (Some(supplier), WorkPlan::Give(assignment, shortfall)) => {
+            let giving = Giving::begin(supplier, run, assignment).await?;
+            Box::pin(async { match giving.serve(shortfall).await? {} })
         }
+        (Some(mut supplier), WorkPlan::Rehearse(rehearsal, result)) => Box::pin(async move {
+            let rehearsed = result.insert(supplier.rehearse(rehearsal).await?);
+            Ok(Ending::Rehearsed { is_fit: matches!(rehearsed, Rehearsed::Fit(_)) })
+        }),
+        (None, _) => Box::pin(std::future::pending()),
     };
     let leading = async {
         let mut commands =
@@ -279,17 +240,6 @@ async fn play<T: Trial>(
         Some(never) = OptionFuture::from(stages) => match never {},
         error = trial.watch(run) => Err(error),
     }
-}
-
-/// Tells the judge that there is work, and what the rehearsal saw of it.
-async fn announce_work(run: &impl ArmedRun, habits: &[(usize, Habits)]) -> Result<(), Error> {
-    let controls = habits.iter().filter_map(|(expectation, habits)| {
-        Some(WorkStage::Control { expectation: *expectation, reacted: habits.observed_reaction()? })
-    });
-    for stage in controls.chain(habits.first().map(|_| WorkStage::Available)) {
-        run.record(Event::Work { run: run.id(), stage }).await?;
-    }
-    Ok(())
 }
 
 /// For the judge, a stage, or a step that is no shell command.

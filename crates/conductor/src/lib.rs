@@ -4,9 +4,13 @@
 
 #![expect(async_fn_in_trait, reason = "runs are led on one thread, so no caller needs a bound")]
 
+mod activity;
 mod commands;
 mod conductor;
 mod environment;
+mod learning;
+mod named_work;
+mod observer;
 mod run;
 mod signals;
 mod stages;
@@ -21,9 +25,11 @@ mod work;
 pub use commands::Commands;
 pub use conductor::{Conductor, Options, Outcome, SuiteOutcome};
 pub use environment::set_environment;
+pub use learning::Tryout;
+pub use named_work::compare_named_work;
 pub use run::{ArmedRun, Due, LocalRun};
 pub use stages::check_stages;
 pub use subject::{Ending, Ground, Plan, Purpose, Stop, Subject, Trial};
 pub use traffic::{LocalTraffic, Traffic};
 pub use updates::{Activity, Update, Updates};
-pub use work::Work;
+pub use work::{Effect, Reaction, Work};

@@ -28,6 +28,9 @@ pub trait Subject {
 
     /// In place of a run, once a rehearsal has shown that it cannot work.
     fn declare_unfit(&mut self, plan: &Plan, reason: &str) -> Result<RunReport, Error>;
+
+    /// Runs with no faults have turned out to fail these `reconciles` too. A journal that outlives its run must say so.
+    fn retract_last_failure(&mut self, _expectations: &[usize]) {}
 }
 
 /// One run of a subject. The conductor calls these in order, and always `end`.

@@ -23,7 +23,11 @@ pub struct LocalTraffic {
 
 impl LocalTraffic {
     pub fn from_now(server: &Arc<Server>) -> Self {
-        Self { server: server.clone(), cursor: server.engine().cursor().into() }
+        Self::after(server, server.engine().cursor())
+    }
+
+    pub fn after(server: &Arc<Server>, cursor: u64) -> Self {
+        Self { server: server.clone(), cursor: cursor.into() }
     }
 }
 

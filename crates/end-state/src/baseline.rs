@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use brownout_cluster::Collection;
-use brownout_journal::Difference;
+use brownout_journal::{Difference, DifferenceKind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -84,7 +84,7 @@ impl Baseline {
     }
 
     pub fn collections(&self) -> BTreeSet<&Collection> {
-        self.stages.iter().flat_map(|stage| stage.collections.keys()).collect()
+        self.stages.iter().flat_map(StageState::collections).collect()
     }
 
     pub fn counts(&self, difference: &Difference) -> bool {
@@ -119,10 +119,48 @@ impl StageState {
         self.pause_seconds = self.pause_seconds.max(other.pause_seconds);
     }
 
+    pub fn collections(&self) -> impl Iterator<Item = &Collection> {
+        self.collections.keys()
+    }
+
     /// The gravest first: whole objects, then fields, and last a status.
     pub fn differences(&self, actual: &Snapshot) -> Vec<Difference> {
         let mut found = self.compare(actual, Extras::OutsideNotes);
         found.sort_by_key(|it| (!it.path.is_empty(), it.path.starts_with("/status")));
+        found
+    }
+
+    /// For the state of a single clean run, in which any value may be chance: only what is lacking, and words such as phases.
+    pub fn plain_differences(&self, actual: &Snapshot) -> Vec<Difference> {
+        let is_word = |value: &Value| {
+            let is_capitalised = |text: &str| {
+                text.starts_with(char::is_uppercase)
+                    && text.chars().skip(1).take(2).all(char::is_lowercase)
+            };
+            value.is_boolean()
+                || value.as_str().is_some_and(|text| {
+                    is_capitalised(text) && text.chars().all(char::is_alphabetic)
+                })
+        };
+        let mut found = self.differences(actual);
+        let mut others = Vec::from_iter(
+            found.iter().filter(|it| it.is_left_over()).map(|it| it.resource.clone()),
+        );
+        found.retain(|it| match &it.kind {
+            // Another of its resource may be the same under a name that is chance.
+            DifferenceKind::Missing { .. } if it.path.is_empty() => {
+                let twin = others.iter().position(|resource| *resource == it.resource);
+                twin.map(|index| others.swap_remove(index)).is_none()
+            }
+            DifferenceKind::Missing { .. } => {
+                it.path.starts_with("/status") && !it.path.ends_with("/*")
+            }
+            DifferenceKind::Changed { expected, .. } => {
+                it.path.starts_with("/status") && is_word(expected)
+            }
+            DifferenceKind::Count { expected, actual } => actual < expected,
+            _ => false,
+        });
         found
     }
 
@@ -167,7 +205,6 @@ impl Objects<Shape> {
 
 #[cfg(test)]
 mod tests {
-    use brownout_journal::DifferenceKind;
     use serde_json::json;
 
     use super::*;
@@ -285,6 +322,17 @@ mod tests {
             [&thing(json!({"x": 1, "list": ["p"]})), &thing(json!({"list": ["p", "q"]}))];
         assert_eq!(differences(&clean, &thing(json!({"x": 2, "list": ["r", "p"]}))), "");
         assert_eq!(differences(&clean, &thing(json!({}))), "/list of things a is missing");
+    }
+
+    #[test]
+    fn one_clean_run_shows_only_what_is_lacking_and_wrong_words() {
+        let owner =
+            |phase: &str, id: &str| named("a", json!({"status": {"phase": phase, "id": id}}));
+        let clean = snapshot_of("things", &[owner("Ready", "x1"), named("part-x1", json!({}))]);
+        let state = StageState::with_schemas(&clean, &Schemas::new());
+        let count = |items: &[Value]| state.plain_differences(&snapshot_of("things", items)).len();
+        assert_eq!(count(&[owner("Ready", "y2"), named("part-y2", json!({}))]), 0);
+        assert_eq!(count(&[owner("Failed", "y2")]), 2);
     }
 
     #[test]

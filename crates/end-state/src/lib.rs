@@ -3,16 +3,22 @@
 mod admission;
 mod baseline;
 pub mod calls;
+mod health;
 mod ignore;
 mod mirror;
 mod objects;
 mod schema;
+mod scope;
 mod shape;
 mod snapshot;
+mod steady;
 pub mod version1;
 
 pub use baseline::{Baseline, Place, StageState};
+pub use health::{Trouble, trouble_of};
 pub use ignore::IgnoredPath;
 pub use mirror::Mirror;
 pub use schema::Size;
+pub use scope::{MARK, Scope};
 pub use snapshot::Snapshot;
+pub use steady::adds_only_bookkeeping;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::admission::that_may_be_missing;
 use super::baseline::Schemas;
 use super::schema::{Schema, Size};
-use super::{Place, Snapshot, StageState};
+use super::{MARK, Place, Scope, Snapshot, StageState};
 
 /// What cannot be listed, such as a review, is never stored.
 const NOT_LISTABLE: u16 = 405;
@@ -55,9 +55,13 @@ fn updates(client: Client, collection: Collection, list: &Value) -> BoxStream<'s
 
 impl Mirror {
     pub fn new(client: Client) -> Self {
+        Self::within(client, Scope::default())
+    }
+
+    pub fn within(client: Client, scope: Scope) -> Self {
         Self {
             client,
-            snapshot: Snapshot::default(),
+            snapshot: Snapshot { scope, ..Snapshot::default() },
             changes: SelectAll::new(),
             followed: BTreeSet::new(),
             schemas: Schemas::new(),
@@ -67,18 +71,34 @@ impl Mirror {
         }
     }
 
+    pub fn scope(&self) -> &Scope {
+        &self.snapshot.scope
+    }
+
+    /// From now on, what mentions `sign` is within the scope too.
+    pub fn widen_scope(&mut self, sign: &str) {
+        self.snapshot.scope.widen(sign);
+    }
+
+    /// Whether it follows, or has tried to follow, some collection of `PLURAL.GROUP`.
+    pub fn follows(&self, resource: &str) -> bool {
+        self.followed.iter().any(|collection| collection.resource() == resource)
+    }
+
     /// Returns whether it is new.
     pub async fn follow(&mut self, collection: &Collection) -> Result<bool, ApiError> {
+        let located = self.scope().located(collection);
+        let collection = &collection.replace(self.scope().mark(), MARK);
         if !self.followed.insert(collection.clone()) {
             return Ok(false);
         }
-        let list = match self.client.get(collection.path()).await {
+        let list = match self.client.get(located.path()).await {
             Err(error) if error.code() == Some(NOT_LISTABLE) => return Ok(false),
             list => list?.unwrap_or_default(),
         };
         self.snapshot.set(collection, &list);
         let source = collection.clone();
-        let updates = updates(self.client.clone(), collection.clone(), &list);
+        let updates = updates(self.client.clone(), located, &list);
         self.changes.push(updates.map(move |update| (source.clone(), update)).boxed());
         Ok(true)
     }
@@ -86,7 +106,7 @@ impl Mirror {
     /// Lists everything again, since a watch can lag or break unnoticed.
     pub async fn refresh(&mut self) -> Result<(), ApiError> {
         for collection in Vec::from_iter(self.snapshot.collections.keys().cloned()) {
-            let list = self.client.get(collection.path()).await?;
+            let list = self.client.get(self.scope().located(&collection).path()).await?;
             self.replace(&collection, &list.unwrap_or_default());
         }
         Ok(())
@@ -188,11 +208,9 @@ impl Mirror {
         &mut self,
         collection: &Collection,
     ) -> Result<BTreeSet<String>, ApiError> {
-        let definitions =
-            Collection::new("apiextensions.k8s.io/v1", "customresourcedefinitions", "");
         let resource = collection.resource();
         if !resource.contains('.')
-            || self.client.get(&definitions.object(&resource)).await?.is_none()
+            || self.client.get(&definitions().object(&resource)).await?.is_none()
         {
             return Ok(BTreeSet::new());
         }
@@ -216,8 +234,21 @@ impl Mirror {
     pub async fn sizes(&mut self, object: &Value) -> Result<Vec<Size>, ApiError> {
         let collection = self.client.collection_of(object).await?;
         let document = self.document(&collection, object.kind()).await?;
-        Ok(Schema::of_kind(&document, object.kind()).sizes(object))
+        let scaled = self.scaled_field(&collection).await;
+        Ok(Schema::of_kind(&document, object.kind()).sizes(object, scaled.as_deref()))
     }
+
+    /// The JSON Pointer that a custom resource's scale subresource sets, if Brownout may read that.
+    async fn scaled_field(&self, collection: &Collection) -> Option<String> {
+        let definition =
+            self.client.get(&definitions().object(&collection.resource())).await.ok()??;
+        let version = definition.named("/spec/versions", collection.api_path().rsplit('/').next()?);
+        Some(version.pointer("/subresources/scale/specReplicasPath")?.as_str()?.replace('.', "/"))
+    }
+}
+
+fn definitions() -> Collection {
+    Collection::new("apiextensions.k8s.io/v1", "customresourcedefinitions", "")
 }
 
 fn kind_of_items(list: &Value) -> String {

@@ -96,11 +96,12 @@ impl<'a> Schema<'a> {
         found
     }
 
-    pub fn sizes(self, object: &Value) -> Vec<Size> {
+    /// The most telling first: `scaled`, which the scale subresource sets, then replicas, then the least nested.
+    pub fn sizes(self, object: &Value, scaled: Option<&str>) -> Vec<Size> {
         let mut found = Vec::new();
         self.walk(object, "", &mut |parent, name, path, value| {
             let Some(value) = value.as_i64() else { return };
-            if path.starts_with("/spec/") && is_size_like(name) {
+            if scaled == Some(path) || (path.starts_with("/spec/") && is_size_like(name)) {
                 let schema = parent.field(name);
                 found.push(Size {
                     object: format!("{}/{}", object.kind(), object.name()),
@@ -110,6 +111,10 @@ impl<'a> Schema<'a> {
                     below: schema.next_allowed(value, -1),
                 });
             }
+        });
+        found.sort_by_key(|Size { field, .. }| {
+            let is_replicas = field.to_lowercase().ends_with("replicas");
+            (scaled != Some(field), !is_replicas, field.matches('/').count())
         });
         found
     }
@@ -197,6 +202,18 @@ mod tests {
     }
 
     #[test]
+    fn the_scaled_field_and_replicas_come_before_counters() {
+        let config = json!({"properties": {"logCount": {}}});
+        let document =
+            document(json!({"properties": {"config": config, "members": {}, "replicas": {}}}));
+        let object =
+            json!({"kind": "K", "spec": {"config": {"logCount": 1}, "members": 3, "replicas": 1}});
+        let sizes = Schema::of_kind(&document, "K").sizes(&object, Some("/spec/members"));
+        let fields = Vec::from_iter(sizes.iter().map(|size| &size.field));
+        assert_eq!(fields, ["/spec/members", "/spec/replicas", "/spec/config/logCount"]);
+    }
+
+    #[test]
     fn sizes_stay_within_their_schema() {
         let document = document(json!({"properties": {
             "replicas": {"maximum": 3},
@@ -205,7 +222,8 @@ mod tests {
             "discount": {},
         }}));
         let spec = json!({"replicas": 3, "nodeCount": 3, "size": 4, "discount": 1});
-        let sizes = Schema::of_kind(&document, "K").sizes(&json!({"kind": "K", "spec": spec}));
+        let sizes =
+            Schema::of_kind(&document, "K").sizes(&json!({"kind": "K", "spec": spec}), None);
         let steps: Vec<_> = sizes.iter().map(|size| (size.below, size.above)).collect();
         assert_eq!(steps, [(Some(2), None), (Some(1), Some(5)), (None, Some(6))]);
     }

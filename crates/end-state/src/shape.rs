@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::objects::Mismatch;
 use super::schema::{Schema, child_of};
+use super::steady::OUTDATED;
 
 /// It is stored: add to it, never rename.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +55,7 @@ impl Shape {
                 items: items.iter().map(|item| Self::of(item, schema.item())).collect(),
                 open: false,
             },
+            Value::String(text) if text == OUTDATED => Self::Optional,
             scalar => Self::Is(scalar.clone()),
         }
     }
@@ -216,6 +218,8 @@ fn item_mismatches(
             Some(twin) => {
                 found.extend(shape.mismatches(&actual[*twin], &path_of(&expected), extras))
             }
+            // Operators often set a condition to false only once it has been true.
+            None if keys == ["type"] && expected["status"] == "False" && !actual.is_empty() => {}
             None => found.push((path_of(&expected), DifferenceKind::Missing { expected })),
         }
     }

@@ -1,17 +1,17 @@
 //! The objects of some collections at one moment, without what differs in every run.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use brownout_cluster::{Collection, Fields, RUN_LABEL};
+use brownout_cluster::{Collection, Fields};
+use brownout_journal::{Difference, DifferenceKind};
 use serde_json::Value;
 
+use super::health::trouble_of;
 use super::objects::{ByName, name_of};
+use super::scope::Scope;
+use super::steady::steady;
 
-/// Bookkeeping, which a retry changes.
-const DROPPED_METADATA: [&str; 5] =
-    ["name", "resourceVersion", "generation", "managedFields", "selfLink"];
-const DROPPED_ANNOTATIONS: [&str; 2] =
-    ["kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"];
 /// Older clients elect their leader with a ConfigMap or Endpoints that has this.
 const LOCK_ANNOTATION: &str = "control-plane.alpha.kubernetes.io/leader";
 
@@ -19,12 +19,15 @@ const LOCK_ANNOTATION: &str = "control-plane.alpha.kubernetes.io/leader";
 pub struct Snapshot {
     /// By collection, and then by uid.
     pub(super) collections: BTreeMap<Collection, BTreeMap<String, Object>>,
+    pub(super) scope: Scope,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) struct Object {
     pub name: String,
     pub value: Value,
+    /// As the server has it.
+    original: Arc<Value>,
 }
 
 impl Snapshot {
@@ -38,12 +41,36 @@ impl Snapshot {
 
     /// Returns whether it is news.
     pub(super) fn put(&mut self, collection: &Collection, object: &Value) -> bool {
-        if object["metadata"]["annotations"].get(LOCK_ANNOTATION).is_some() {
-            return false;
-        }
-        let new = Object::new(collection, object);
+        let is_lock = object["metadata"]["annotations"].get(LOCK_ANNOTATION).is_some();
         let objects = self.collections.entry(collection.clone()).or_default();
-        objects.insert(object.uid().into(), new.clone()) != Some(new)
+        let Some(seen) = self.scope.view(object).filter(|_| !is_lock) else {
+            return objects.remove(object.uid()).is_some();
+        };
+        let prefix = seen.text("/metadata/generateName");
+        // A StatefulSet's pods and claims have a prefix too, but are numbered.
+        let name = name_of(&seen, if is_numbered(seen.name(), prefix) { "" } else { prefix });
+        let value = steady(&seen, &collection.resource());
+        let is_news = objects.get(object.uid()).is_none_or(|old| old.value != value);
+        objects
+            .insert(object.uid().into(), Object { name, value, original: object.clone().into() });
+        is_news
+    }
+
+    /// Each object as the server has it, with its resource. Secrets are among them.
+    pub fn originals(&self) -> impl Iterator<Item = (String, &Value)> {
+        self.collections.iter().flat_map(|(collection, objects)| {
+            objects.values().map(|object| (collection.resource(), &*object.original))
+        })
+    }
+
+    /// Whether it is in the status of an object that reports no trouble.
+    pub fn is_healthier(&self, difference: &Difference) -> bool {
+        let of_resource =
+            self.collections.iter().filter(|(it, _)| it.resource() == difference.resource);
+        let mut objects = of_resource.flat_map(|(_, objects)| objects.values());
+        difference.path.starts_with("/status/")
+            && matches!(difference.kind, DifferenceKind::Changed { .. })
+            && objects.any(|it| it.name == difference.object && trouble_of(&it.original).is_none())
     }
 
     pub(super) fn by_name(&self, collection: &Collection) -> ByName<Value> {
@@ -55,71 +82,6 @@ impl Snapshot {
     }
 }
 
-impl Object {
-    fn new(collection: &Collection, object: &Value) -> Self {
-        let prefix = object.text("/metadata/generateName");
-        // A StatefulSet's pods and claims have a prefix too, but are numbered.
-        let name = name_of(object, if is_numbered(object.name(), prefix) { "" } else { prefix });
-        let mut value = object.clone();
-        // A list's items lack these, and a watch's have them.
-        remove(&mut value, "", &["apiVersion", "kind"]);
-        remove(&mut value, "/metadata", &DROPPED_METADATA);
-        remove(&mut value, "/metadata/annotations", &DROPPED_ANNOTATIONS);
-        steady(&mut value);
-        if collection.resource() == "secrets" {
-            hide_values(&mut value, "/data");
-            hide_values(&mut value, "/metadata/annotations");
-        }
-        Self { name, value }
-    }
-}
-
 fn is_numbered(name: &str, prefix: &str) -> bool {
     name.strip_prefix(prefix).is_some_and(|rest| rest.len() < 5 && rest.parse::<u16>().is_ok())
-}
-
-fn remove(value: &mut Value, pointer: &str, names: &[&str]) {
-    if let Some(Value::Object(fields)) = value.pointer_mut(pointer) {
-        fields.retain(|name, _| !names.contains(&name.as_str()));
-    }
-}
-
-/// Stored files and reports must not hold a Secret. Even the length of a key varies by chance.
-fn hide_values(value: &mut Value, pointer: &str) {
-    if let Some(Value::Object(fields)) = value.pointer_mut(pointer) {
-        fields
-            .values_mut()
-            .filter(|value| *value != "")
-            .for_each(|value| *value = "(hidden)".into());
-    }
-}
-
-/// Two clean runs can fall in the same second, so times cannot be left to vary by themselves.
-fn steady(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|name, value| {
-                let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
-                let is_empty = is_empty || holds_only_the_run_label(value);
-                !is_empty && !["uid", "observedGeneration", RUN_LABEL].contains(&name.as_str())
-            });
-            if let Some(Value::Array(conditions)) = fields.get_mut("conditions") {
-                // They say how it came about, and may outlive their cause.
-                conditions.iter_mut().for_each(|it| remove(it, "", &["reason", "message"]));
-            }
-            fields.values_mut().for_each(steady);
-        }
-        Value::Array(items) => items.iter_mut().for_each(steady),
-        Value::String(text) if is_time(text) => *value = "(a time)".into(),
-        _ => {}
-    }
-}
-
-/// Operators copy the labels of their work to what they make, so it may stand anywhere.
-fn holds_only_the_run_label(value: &Value) -> bool {
-    value.as_object().is_some_and(|labels| labels.len() == 1 && labels.contains_key(RUN_LABEL))
-}
-
-pub(super) fn is_time(text: &str) -> bool {
-    text.get(..19).is_some_and(|start| humantime::parse_rfc3339_weak(start).is_ok())
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::objects::{ByName, Mismatch, Objects, name_of};
-use super::snapshot::is_time;
+use super::steady::is_time;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const IGNORED: [&str; 4] = [

@@ -97,7 +97,13 @@ fn is_a_turn(event: &Event) -> bool {
             | Event::SubjectStopping { .. }
             | Event::SubjectExited { .. }
             | Event::LivenessFailed { .. }
-            | Event::Work { stage: WorkStage::Given { .. } | WorkStage::ActedOn { .. }, .. }
+            | Event::Work {
+                stage: WorkStage::GivenEarly { .. }
+                    | WorkStage::Given { .. }
+                    | WorkStage::Done { .. }
+                    | WorkStage::ActedOn { .. },
+                ..
+            }
             | Event::Command { task: Task::Step(_), .. }
             | Event::Upstream { .. }
             | Event::Gap { .. }

@@ -1,11 +1,12 @@
 //! Runs of one program that follow each other, with one server and one journal.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use brownout_base::Error;
 use brownout_cluster::LocalCluster;
 use brownout_conductor::{Conductor, Options, Plan, Purpose, Subject, Update, Updates};
-use brownout_journal::{EndReason, Event};
+use brownout_journal::{EndReason, Event, RunId, WorkStage};
 use brownout_project::profiles::Found;
 use brownout_report::RunReport;
 use brownout_server::Server;
@@ -25,6 +26,8 @@ pub struct Session {
     pub(crate) cluster: Option<LocalCluster>,
     /// Where in the journal the latest rehearsal began.
     rehearsal_cursor: u64,
+    /// The latest that was no rehearsal.
+    last_run: Cell<RunId>,
 }
 
 /// Checks the spec, and starts its targets. `profiles` decide which targets and what isolation there are.
@@ -44,6 +47,7 @@ pub async fn open_session(
     let options = Options {
         work,
         rendering: setting.rendering.clone(),
+        ignored: spec.ignored.clone(),
         job: setting.job,
         no_control: spec.no_control,
         always_rehearses: setting.stand_in.is_some() && !setting.job,
@@ -51,7 +55,10 @@ pub async fn open_session(
         updates: updates.clone(),
     };
     let testbed = Testbed { spec, prepared, server, stop, updates };
-    Ok(Conductor::new(Session { testbed, cluster: None, rehearsal_cursor: 0 }, options))
+    Ok(Conductor::new(
+        Session { testbed, cluster: None, rehearsal_cursor: 0, last_run: Cell::default() },
+        options,
+    ))
 }
 
 impl Session {
@@ -92,7 +99,15 @@ impl Subject for Session {
         if plan.purpose == Purpose::Rehearsal {
             self.rehearsal_cursor = self.server().engine().cursor();
         }
-        ProcessTrial::new(&self.testbed, &mut self.cluster, plan).await.map(Some)
+        ProcessTrial::new(&self.testbed, &mut self.cluster, plan, &self.last_run).await.map(Some)
+    }
+
+    fn retract_last_failure(&mut self, expectations: &[usize]) {
+        let run = self.last_run.get();
+        for &expectation in expectations {
+            let stage = WorkStage::Control { expectation, reacted: false };
+            self.server().engine().record(Event::Work { run, stage });
+        }
     }
 
     fn declare_unfit(&mut self, plan: &Plan, reason: &str) -> Result<RunReport, Error> {

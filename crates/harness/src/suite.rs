@@ -26,7 +26,7 @@ pub async fn run(
     let found = profiles::load_sources(&spec.profiles, &spec.params)?;
     let jobs = parallel::jobs(&spec)?;
     let breaks_etcd = found.iter().any(|it| it.loaded.profile().target_names().contains(&ETCD));
-    spec.rewinds |= jobs > 1 && !breaks_etcd;
+    spec.rewinds |= !breaks_etcd;
     build_subject(&spec.setting, updates).await?;
     let stop = signals::stop_requests()?;
     let open = |updates| open_session(spec.clone(), &found, traffic.clone(), stop.clone(), updates);

@@ -1,6 +1,6 @@
 //! One run of a program on this machine.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,7 +11,7 @@ use brownout_cluster::local::ETCD;
 use brownout_cluster::{LocalCluster, Patience};
 use brownout_conductor::{Ending, Ground, LocalRun, Plan, Purpose, Stop, Trial, Update, Updates};
 use brownout_host::process::Scratch;
-use brownout_journal::{EndReason, Event};
+use brownout_journal::{EndReason, Event, RunId};
 use brownout_report::RunReport;
 use brownout_verdict::{Judge, Verdict};
 use futures_util::future::OptionFuture;
@@ -33,6 +33,7 @@ pub struct ProcessTrial<'a> {
     testbed: &'a Testbed,
     cluster: Mutex<&'a mut Option<LocalCluster>>,
     plan: &'a Plan,
+    last_run: &'a Cell<RunId>,
     ground: Ground,
     launch: Arc<Launch>,
     process: RefCell<Option<Process>>,
@@ -47,6 +48,7 @@ impl<'a> ProcessTrial<'a> {
         testbed: &'a Testbed,
         cluster: &'a mut Option<LocalCluster>,
         plan: &'a Plan,
+        last_run: &'a Cell<RunId>,
     ) -> Result<Self, Error> {
         let files = Scratch::new()?;
         let updates = if plan.purpose == Purpose::Rehearsal {
@@ -61,6 +63,7 @@ impl<'a> ProcessTrial<'a> {
             testbed,
             cluster: cluster.into(),
             plan,
+            last_run,
             process: RefCell::default(),
             has_time_zero: Arc::default(),
             _files: files,
@@ -140,6 +143,9 @@ impl Trial for ProcessTrial<'_> {
     async fn arm(&self) -> Result<LocalRun, Error> {
         self.testbed.prepared.isolation.iter().for_each(|isolation| isolation.begin_run());
         let (run, seed) = self.testbed.arm(self.plan)?;
+        if self.plan.purpose != Purpose::Rehearsal {
+            self.last_run.set(run.id);
+        }
         self.feed.borrow().announce(&self.plan.found.loaded.profile().name, seed);
         Ok(run)
     }

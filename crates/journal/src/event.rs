@@ -8,7 +8,7 @@ use std::time::Duration;
 use brownout_profiles::{Address, Protocol, Release};
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Egress, FlowId, Reply, RuleRef, RunId, RunSetup, StageResult, Task};
+use crate::{Call, Egress, FlowId, Reply, RuleRef, RunId, RunSetup, StageResult, Task, WorkStage};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -267,36 +267,6 @@ pub enum EndReason {
     Finished,
     Timeout,
     Interrupted,
-}
-
-/// What became of the new work of a `reconciles`, which is named by its index in the expectations.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "stage", rename_all = "camelCase")]
-pub enum WorkStage {
-    /// This run can give work.
-    Available,
-    /// Each one starts `within` anew.
-    Given {
-        expectation: usize,
-        what: String,
-        /// A write to an object with this in its name is acting. Otherwise the giver says what is.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        name: Option<String>,
-    },
-    ActedOn {
-        expectation: usize,
-        call: String,
-    },
-    /// No work could be given.
-    Refused {
-        expectation: usize,
-        reason: String,
-    },
-    /// Whether the subject acted on the same work with no faults. It comes after the run's end.
-    Control {
-        expectation: usize,
-        reacted: bool,
-    },
 }
 
 /// How a process ended.

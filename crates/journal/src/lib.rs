@@ -14,10 +14,11 @@ mod setup;
 mod stage;
 mod task;
 mod tolerances;
+mod work;
 
 pub use call::{Attribution, Call, Kind, LeaseClaim, Representation, RequestHead};
 pub use egress::Egress;
-pub use event::{EndReason, Endpoint, Event, Exit, Record, WorkStage};
+pub use event::{EndReason, Endpoint, Event, Exit, Record};
 pub use file::{JournalFile, read_journal};
 pub use ids::{FlowId, RuleRef, RunId};
 pub use program::{Caller, Program};
@@ -27,3 +28,4 @@ pub use setup::{RunSetup, WatchedTarget};
 pub use stage::{Difference, DifferenceKind, StageResult};
 pub use task::{Script, Task};
 pub use tolerances::Tolerances;
+pub use work::{Compared, Deed, Weakness, WorkStage};

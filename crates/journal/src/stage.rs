@@ -65,6 +65,11 @@ pub enum DifferenceKind {
 }
 
 impl Difference {
+    /// Whether it is a whole object that clean runs lack.
+    pub fn is_left_over(&self) -> bool {
+        self.path.is_empty() && matches!(self.kind, DifferenceKind::Extra { .. })
+    }
+
     /// The first few, in one line.
     pub fn summary(differences: &[Self]) -> String {
         let mut parts: Vec<_> =

@@ -3,6 +3,7 @@
 mod batch;
 mod datagrams;
 mod dial_counter;
+mod dial_estimate;
 #[cfg(target_os = "linux")]
 mod linux;
 mod listener;
@@ -20,6 +21,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use batch::{Inbox, send_all};
 pub use datagrams::{Datagrams, UdpClients};
 pub use dial_counter::{DialCounter, Transport};
+pub use dial_estimate::{DialEstimate, failed_dials};
 #[cfg(target_os = "linux")]
 pub use linux::{capture, processes, sandbox};
 pub use listener::{Acceptor, Listener};

@@ -49,6 +49,15 @@ pub fn load_sources(
     with_params(sources.iter().cloned().map(Ok).collect(), params)?.into_iter().collect()
 }
 
+/// `name` stands for its file in errors.
+pub fn load_text(
+    name: &str,
+    text: &str,
+    params: &BTreeMap<String, String>,
+) -> Result<Found, Error> {
+    Ok(load_sources(&[Source { name: name.into(), text: text.into() }], params)?.remove(0))
+}
+
 /// One bad profile does not hide the errors of the others.
 pub fn load_each(
     arguments: &[String],

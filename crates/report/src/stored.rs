@@ -18,11 +18,11 @@ impl Report {
         Self { version: 1, verdict, runs }
     }
 
-    /// What every format puts beside an overall PASS of which some part rests on traffic alone.
+    /// What every format puts beside an overall PASS of which some part has a caveat.
     pub fn caveat(&self) -> Option<String> {
         let mut caveats = self.runs.iter().filter_map(RunReport::caveat);
         let caveat = caveats.next().filter(|_| self.verdict == Verdict::Pass)?;
-        Some(match caveats.count() + 1 {
+        Some(match caveats.filter(|other| *other == caveat).count() + 1 {
             all if all == self.runs.len() => caveat.into(),
             some => format!("{some} of {} {caveat}", self.runs.len()),
         })
@@ -55,6 +55,9 @@ pub struct RunReport {
     /// Absent from reports that are older than the field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judged_on: Option<JudgedOn>,
+    /// Why a PASS on this work is worth little.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weakness: Option<String>,
     pub seconds: f64,
     pub faults: Vec<FaultReport>,
     pub expectations: Vec<ExpectationReport>,
@@ -79,14 +82,14 @@ pub struct RunReport {
 }
 
 impl RunReport {
-    /// What every format puts on the first line of a PASS that rests on traffic alone.
-    pub fn caveat(&self) -> Option<&'static str> {
-        let caveat = match self.programs.is_empty() {
+    /// What every format puts on the first line of a PASS that rests on traffic alone, or on little work.
+    pub fn caveat(&self) -> Option<&str> {
+        let on_traffic = match self.programs.is_empty() {
             true => "on traffic only; --work PATH lets `reconciles` check that it does its job",
             false => "on traffic only; `converges` can check that the programs do their job",
         };
-        (self.verdict == Verdict::Pass && self.judged_on == Some(JudgedOn::Traffic))
-            .then_some(caveat)
+        let on_traffic = (self.judged_on == Some(JudgedOn::Traffic)).then_some(on_traffic);
+        self.weakness.as_deref().or(on_traffic).filter(|_| self.verdict == Verdict::Pass)
     }
 
     /// The summary, with its caveat.

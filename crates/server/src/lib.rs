@@ -17,6 +17,6 @@ pub use journal::{Entry, Journal};
 pub use kubeconfig::Kubeconfig;
 pub use metrics::serve_metrics;
 pub use redact::{is_secret_param, redact_by_shape};
-pub use server::{Arming, Server};
+pub use server::{Arming, NamedWork, Server};
 pub use settings::parse_listen;
 pub use targets::{TargetInfo, TargetPlan, TargetSpec};

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brownout_base::{Blame, Error, lock};
-use brownout_journal::{EndReason, Event, RunId};
+use brownout_journal::{EndReason, Event, RunId, WorkStage};
 use brownout_profiles::{LoadedProfile, suggest};
 use brownout_rules::{Engine, RunPlan};
 use tokio::runtime::Handle;
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -27,7 +28,19 @@ pub struct Server {
     traffic: Handle,
     targets: Mutex<BTreeMap<String, Target>>,
     redactor: Arc<Mutex<Redactor>>,
+    /// Those that callers gave for their targets, by the target's name.
+    callers_kubeconfigs: Mutex<BTreeMap<String, String>>,
+    named_work: Mutex<Option<mpsc::Sender<NamedWork>>>,
     _timer: AbortOnDropHandle<()>,
+}
+
+/// Work that a caller of the control service has given by itself.
+pub struct NamedWork {
+    pub run: RunId,
+    pub expectation: usize,
+    pub name: String,
+    /// Where in the journal it was given.
+    pub cursor: u64,
 }
 
 /// How to arm a profile.
@@ -63,6 +76,8 @@ impl Server {
             traffic,
             targets: Mutex::default(),
             redactor,
+            callers_kubeconfigs: Mutex::default(),
+            named_work: Mutex::default(),
             _timer: timer,
         }))
     }
@@ -84,6 +99,41 @@ impl Server {
 
     pub fn journal(&self) -> &Arc<Journal> {
         &self.journal
+    }
+
+    /// Whoever takes it must say in the journal what becomes of each piece.
+    pub fn take_named_work(&self) -> mpsc::Receiver<NamedWork> {
+        let (sender, receiver) = mpsc::channel(MAX_ARMED_RUNS);
+        *lock(&self.named_work) = Some(sender);
+        receiver
+    }
+
+    /// Records what a caller reports, and passes named work on.
+    pub(crate) fn record_reported(&self, event: Event) {
+        if let Event::Work { run, stage: WorkStage::Given { expectation, name: Some(name), .. } } =
+            &event
+            && let Some(sender) = &*lock(&self.named_work)
+            && let Ok(slot) = sender.try_reserve()
+        {
+            let (run, expectation, name, cursor) =
+                (*run, *expectation, name.clone(), self.engine.cursor());
+            self.engine.record(Event::Work { run, stage: WorkStage::Comparing });
+            self.engine.record(event);
+            return slot.send(NamedWork { run, expectation, name, cursor });
+        }
+        self.engine.record(event);
+    }
+
+    /// It leads past the target,. A file or a program that it names is the caller's, and must not be used.
+    pub fn callers_kubeconfig(&self, target: &str) -> Option<String> {
+        lock(&self.callers_kubeconfigs).get(target).cloned()
+    }
+
+    /// With none, it is forgotten.
+    pub(crate) fn keep_callers_kubeconfig(&self, target: &str, kubeconfig: Option<String>) {
+        let mut all = lock(&self.callers_kubeconfigs);
+        all.remove(target);
+        all.extend(kubeconfig.map(|it| (target.into(), it)));
     }
 
     /// Opens all of a target's listeners, or none.

@@ -15,6 +15,7 @@ use std::time::Duration;
 pub use allow::Allowed;
 use brownout_cluster::Rendering;
 use brownout_cluster::stand_in::WorkloadName;
+use brownout_end_state::IgnoredPath;
 use brownout_profiles::Pattern;
 pub use brownout_project::Isolate;
 use brownout_project::profiles::Source;
@@ -41,6 +42,8 @@ pub struct RunSpec {
     /// How many profiles run at once. By default, several where subjects cannot collide.
     pub jobs: Option<usize>,
     pub journal: Option<PathBuf>,
+    /// Places that `reconciles` does not compare.
+    pub ignored: Vec<IgnoredPath>,
     pub setting: Setting,
 }
 

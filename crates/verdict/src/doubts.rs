@@ -11,6 +11,8 @@ use crate::observations::{Hindrance, Observations, Obstacle, Outage, Refusal};
 pub enum Doubt {
     Broken(Broken),
     Hindered(Hindrance),
+    /// Why the work that the run was to start with never got into the cluster.
+    WorkNotPlaced(String),
     NotEnded,
     Interrupted,
     NoTimeZero,
@@ -58,9 +60,10 @@ pub struct Death {
 }
 
 /// What keeps a run from passing, whatever its expectations say. The first that applies is given.
-const OF_A_RUN: [fn(&Observations) -> Option<Doubt>; 9] = [
+const OF_A_RUN: [fn(&Observations) -> Option<Doubt>; 10] = [
     |seen| broken(seen).map(Doubt::Broken),
     |seen| hindrance(seen).map(Doubt::Hindered),
+    |seen| seen.work.obstacle.clone().map(Doubt::WorkNotPlaced),
     |seen| match seen.run.ended {
         None => Some(Doubt::NotEnded),
         Some(reason) => (reason == EndReason::Interrupted).then_some(Doubt::Interrupted),
@@ -115,12 +118,18 @@ pub(crate) fn hindrance(seen: &Observations) -> Option<Hindrance> {
     let setup = &seen.run.setup;
     let hindrance = seen.fitness.hindrance(&seen.run)?;
     let expected = || setup.profile.expect.as_deref().unwrap_or_default().iter();
-    let is_one_shot = setup.job || expected().any(|it| matches!(it, Expectation::Succeeds(_)));
-    let has_finished = is_one_shot && seen.subject.exit.is_some_and(|(_, exit)| exit.is_success());
+    let has_finished =
+        is_one_shot(seen) && seen.subject.exit.is_some_and(|(_, exit)| exit.is_success());
     let is_to_fail = expected().any(|it| matches!(it, Expectation::Fails(_)));
     // Where Brownout does not run the subject, any client may be the one that is turned down.
     let is_subjects = setup.supervised || hindrance.is_total;
     (is_subjects && !has_finished && !is_to_fail).then_some(hindrance)
+}
+
+fn is_one_shot(seen: &Observations) -> bool {
+    let setup = &seen.run.setup;
+    let mut expected = setup.profile.expect.iter().flatten();
+    setup.job || expected.any(|it| matches!(it, Expectation::Succeeds(_)))
 }
 
 pub(crate) fn broken(seen: &Observations) -> Option<Broken> {
@@ -141,7 +150,9 @@ pub(crate) fn broken(seen: &Observations) -> Option<Broken> {
     if seen.run.zero.is_none() {
         return Some(Broken::ExitedBeforeTimeZero(death()));
     }
-    if was_left_alone_until(at, seen) && !exit.is_success() {
+    // One that prints its usage exits 0, and calls nobody.
+    let did_nothing = seen.run.setup.supervised && !is_one_shot(seen) && !seen.subject.has_called;
+    if was_left_alone_until(at, seen) && (!exit.is_success() || did_nothing) {
         return Some(Broken::ExitedBeforeAnyHit(death()));
     }
     let again = seen.subject.second_start.as_ref().filter(|again| again.exit == Some(exit))?;

@@ -11,6 +11,7 @@ pub enum Hint {
     KeepLivenessLocal,
     StopWithLease,
     KeepWorkerAlive,
+    ReconcileAgain,
     BackOff,
     HonorRetryAfter,
     GiveUpAndSayWhy,

@@ -199,7 +199,7 @@ pub struct Work {
     /// With `given`: the server itself takes a successful write for acting if its object's name or namespace has this in it.
     #[prost(string, tag = "7")]
     pub name: ::prost::alloc::string::String,
-    #[prost(oneof = "work::Stage", tags = "2, 3, 4, 5, 6")]
+    #[prost(oneof = "work::Stage", tags = "2, 3, 4, 5, 6, 8")]
     pub stage: ::core::option::Option<work::Stage>,
 }
 /// Nested message and enum types in `Work`.
@@ -221,6 +221,9 @@ pub mod work {
         /// Whether the subject acts on such work with no faults. Only if it does is no reaction a FAIL.
         #[prost(bool, tag = "6")]
         ReactsWithoutFaults(bool),
+        /// What Brownout's own comparison of the cluster found, as the journal has it.
+        #[prost(string, tag = "8")]
+        Json(::prost::alloc::string::String),
     }
 }
 /// What an event says.

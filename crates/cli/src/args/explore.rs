@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brownout_base::Error;
+use brownout_end_state::IgnoredPath;
 use brownout_explore::{ExploreSpec, Family, Policy};
 use brownout_profiles::parse_duration;
 use brownout_project::Project;
@@ -77,23 +78,24 @@ impl Acceptance {
     }
 }
 
+pub fn project_of(setting: &brownout_spec::Setting) -> Result<Project, Error> {
+    Ok(setting.targets.config.as_deref().map(Project::read).transpose()?.unwrap_or_default())
+}
+
+pub fn ignored_paths(project: &Project) -> Result<Vec<IgnoredPath>, Error> {
+    let parse = |(index, path): (usize, &String)| {
+        path.parse().map_err(|hint: String| {
+            project.error(&format!("ignore/{index}"), "this is no place in the cluster", &hint)
+        })
+    };
+    project.ignore.iter().flat_map(|paths| paths.iter()).enumerate().map(parse).collect()
+}
+
 impl Explore {
     /// The project file, with the flags over it.
     pub fn spec(&self) -> Result<ExploreSpec, Error> {
         let setting = self.setting.spec()?;
-        let project =
-            setting.targets.config.as_deref().map(Project::read).transpose()?.unwrap_or_default();
-        let ignore = project.ignore.iter().flat_map(|paths| paths.iter()).enumerate().map(
-            |(index, path)| {
-                path.parse().map_err(|hint: String| {
-                    project.error(
-                        &format!("ignore/{index}"),
-                        "this is no place in the cluster",
-                        &hint,
-                    )
-                })
-            },
-        );
+        let project = project_of(&setting)?;
         // The project's changes are to the project's work.
         let is_own_work = setting.work == project.paths(&project.work);
         let changes = match &self.change[..] {
@@ -106,7 +108,7 @@ impl Explore {
             seed: self.tuning.seed,
             changes,
             families: self.faults.clone(),
-            ignore: ignore.collect::<Result<_, _>>()?,
+            ignore: ignored_paths(&project)?,
             skip: project.skip.as_deref().unwrap_or_default().to_vec(),
             out: self.out.clone(),
             budget: self.budget,

@@ -21,7 +21,7 @@ use brownout_report::ReportFiles;
 use brownout_server::{TargetSpec, parse_listen};
 use clap::{Args, Parser, Subcommand};
 pub use ctl::{Action, Ctl, Events, Poll};
-pub use explore::{Explore, State};
+pub use explore::{Explore, State, ignored_paths, project_of};
 pub use host::{Capturing, Host, Internal};
 pub use pods::{Cleanup, Deployed, Inject, Pods, Sidecar};
 pub use project::{Cluster, Init, Setup, Source};

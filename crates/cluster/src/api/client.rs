@@ -113,16 +113,35 @@ impl Change {
     }
 }
 
+fn unusable(error: &dyn std::fmt::Display) -> Error {
+    Error::environment(
+        format!("cannot use the kubeconfig: {error}"),
+        "check that `kubectl get pods` works; --kubeconfig and --context choose the cluster",
+    )
+}
+
 impl Client {
     pub async fn new(access: &ClusterAccess) -> Result<Self, Error> {
-        let unusable = |error: &dyn std::fmt::Display| {
-            Error::environment(
-                format!("cannot use the kubeconfig: {error}"),
-                "check that `kubectl get pods` works; --kubeconfig and --context choose the cluster",
-            )
-        };
-        let kubeconfig =
-            Kubeconfig::from_yaml(access.kubeconfig()).map_err(|error| unusable(&error))?;
+        Self::of_kubeconfig(
+            Kubeconfig::from_yaml(access.kubeconfig()).map_err(|error| unusable(&error))?,
+        )
+        .await
+    }
+
+    /// From a kubeconfig that a caller has sent. It reads no file and runs no program that this names.
+    pub async fn of_callers(kubeconfig: &str) -> Result<Self, Error> {
+        let mut kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(|error| unusable(&error))?;
+        for user in kubeconfig.auth_infos.iter_mut().filter_map(|it| it.auth_info.as_mut()) {
+            (user.exec, user.auth_provider, user.token_file) = (None, None, None);
+            (user.client_certificate, user.client_key) = (None, None);
+        }
+        for cluster in kubeconfig.clusters.iter_mut().filter_map(|it| it.cluster.as_mut()) {
+            cluster.certificate_authority = None;
+        }
+        Self::of_kubeconfig(kubeconfig).await
+    }
+
+    async fn of_kubeconfig(kubeconfig: Kubeconfig) -> Result<Self, Error> {
         let mut config =
             kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
                 .await

@@ -46,6 +46,11 @@ impl Collection {
         self.path().split('/').take(steps).collect::<Vec<_>>().join("/")
     }
 
+    /// With one part of a name in place of another.
+    pub fn replace(&self, from: &str, to: &str) -> Self {
+        Self(self.0.replace(&escaped(from), &escaped(to)))
+    }
+
     pub fn path(&self) -> &str {
         &self.0
     }

@@ -30,7 +30,8 @@ impl StageRunner<'_> {
     }
 
     fn lacks_watches(&self, index: usize) -> bool {
-        self.expected(index).is_some_and(|state| self.activity.open_watches() < state.watches)
+        self.expected(index)
+            .is_some_and(|state| self.observer.activity.open_watches() < state.watches)
     }
 
     /// Whether the subject has done what it would do about this stage, and then nothing for `hold`.
@@ -38,22 +39,23 @@ impl StageRunner<'_> {
         let stage = &self.script.profile.stages[index];
         let recorded = self.script.baseline.stage(&stage.name).filter(|_| stage.compare);
         let owes_reaction = self.lacks_watches(index)
-            || (recorded.is_some_and(|state| state.has_writes) && !self.activity.has_written);
+            || (recorded.is_some_and(|state| state.has_writes)
+                && !self.observer.activity.has_written);
         let reaction_time = REACTION_TIME + self.usual_pause(index);
         let needed = match self.script.idle {
             // A call that is made now and then came within the time that clean runs rested.
-            None if self.activity.awaits_hit(&stage.name) => reaction_time.max(
+            None if self.observer.activity.awaits_hit(&stage.name) => reaction_time.max(
                 Duration::try_from_secs_f64(self.script.baseline.quiet_seconds).unwrap_or_default(),
             ),
-            _ if owes_reaction || self.activity.awaits_hit(&stage.name) => reaction_time,
+            _ if owes_reaction || self.observer.activity.awaits_hit(&stage.name) => reaction_time,
             _ => hold,
         };
-        !self.activity.is_starting() && self.activity.idle() >= needed
+        !self.observer.activity.is_starting() && self.observer.activity.idle() >= needed
     }
 
     fn is_late(&self, start: Instant) -> bool {
-        let since = start.max(self.activity.last_hit.unwrap_or(start));
-        since.max(self.activity.last_due).elapsed() >= self.script.within
+        let since = start.max(self.observer.activity.last_hit.unwrap_or(start));
+        since.max(self.observer.activity.last_due).elapsed() >= self.script.within
     }
 
     pub(super) async fn pass_over(&mut self, index: usize) -> Result<StageResult, Error> {
@@ -72,15 +74,16 @@ impl StageRunner<'_> {
             if self.look().await {
                 let latest = self.differences(index);
                 if !latest.iter().map(place).eq(differences.iter().map(place)) {
-                    self.activity.note();
+                    self.observer.activity.note();
                 }
                 differences = latest;
             }
-            if !differences.is_empty() && !self.activity.is_starting() {
-                self.lull =
-                    self.lull.max(self.activity.idle().saturating_sub(self.usual_pause(index)));
+            if !differences.is_empty() && !self.observer.activity.is_starting() {
+                self.lull = self
+                    .lull
+                    .max(self.observer.activity.idle().saturating_sub(self.usual_pause(index)));
             }
-            let is_faulted = follows_fault || self.activity.last_hit.is_some();
+            let is_faulted = follows_fault || self.observer.activity.last_hit.is_some();
             let hold = if is_faulted { HOLD_AFTER_FAULT } else { HOLD };
             let is_over = match differences.first() {
                 None => self.is_at_rest(index, hold),
@@ -89,8 +92,8 @@ impl StageRunner<'_> {
                     self.is_at_rest(index, hold)
                 }
                 Some(_) => self.script.idle.is_some_and(|idle| {
-                    !self.activity.is_starting()
-                        && self.activity.idle() >= idle + self.usual_pause(index)
+                    !self.observer.activity.is_starting()
+                        && self.observer.activity.idle() >= idle + self.usual_pause(index)
                 }),
             };
             let is_late = self.is_late(start);
@@ -98,10 +101,10 @@ impl StageRunner<'_> {
                 continue;
             }
             if differences.is_empty() {
-                self.mirror.mark();
+                self.observer.mirror.mark();
                 return Ok(StageResult::Same);
             }
-            self.mirror.refresh().await?;
+            self.observer.mirror.refresh().await?;
             let latest = self.differences(index);
             if !latest.is_empty()
                 && (is_late || latest.iter().map(place).eq(differences.iter().map(place)))
@@ -109,22 +112,23 @@ impl StageRunner<'_> {
                 let lacks_watches = self.lacks_watches(index);
                 return Ok(StageResult::Different { differences: latest, lacks_watches });
             }
-            self.activity.note();
+            self.observer.activity.note();
             differences = latest;
         }
     }
 
     fn differences(&self, index: usize) -> Vec<Difference> {
         const MOST: usize = 50;
-        let state = self.expected(index).map(|state| state.differences(self.mirror.snapshot()));
+        let state =
+            self.expected(index).map(|state| state.differences(self.observer.mirror.snapshot()));
         let mut state = state.unwrap_or_default();
         if let Some(before) = self.before_unseen_stages(index) {
-            let also_then = before.differences(self.mirror.snapshot());
+            let also_then = before.differences(self.observer.mirror.snapshot());
             state.retain(|difference| {
                 also_then.iter().any(|other| place(other) == place(difference))
             });
         }
-        let all = self.destroyed(index).into_iter().chain(state);
+        let all = self.observer.stray_deletions().chain(self.destroyed(index)).chain(state);
         all.filter(|difference| self.script.baseline.counts(difference)).take(MOST).collect()
     }
 
@@ -138,17 +142,15 @@ impl StageRunner<'_> {
         self.expected(compared).filter(|_| unseen.count() > 1)
     }
 
-    /// What was there after the last comparison and has been deleted, unlike in any clean run.
+    /// What was there after the last comparison, or at the start, and has been deleted, unlike in any clean run.
     fn destroyed(&self, index: usize) -> Vec<Difference> {
         let stages = &self.script.profile.stages;
-        let Some(compared) = stages[..index].iter().rposition(|stage| stage.compare) else {
-            return Vec::new();
-        };
-        let since = stages[compared + 1..=index].iter();
+        let compared = stages[..index].iter().rposition(|stage| stage.compare);
+        let since = stages[compared.map_or(0, |compared| compared + 1)..=index].iter();
         let since: Vec<_> =
             since.filter_map(|stage| self.script.baseline.stage(&stage.name)).collect();
-        let unusual = self.mirror.deleted().iter().filter(|place| {
-            self.expected(compared).is_some_and(|before| before.names(place))
+        let unusual = self.observer.mirror.deleted().iter().filter(|place| {
+            self.expected(compared.unwrap_or(index)).is_some_and(|before| before.names(place))
                 && !since.iter().any(|state| state.deleted.contains(place))
         });
         let (replaceable, lasting): (Vec<_>, Vec<_>) =

@@ -1,6 +1,5 @@
 //! Leads the work through a profile's `stages`, and records or compares the cluster after each.
 
-mod activity;
 mod bystanders;
 mod compare;
 mod record;
@@ -10,7 +9,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use activity::Activity;
 use brownout_base::Error;
 use brownout_cluster::{Fields, Ledger, Manifests, Patch, Rendering};
 use brownout_end_state::{Baseline, Mirror};
@@ -21,13 +19,12 @@ use brownout_profiles::{Expectation, Profile, Stage, StageAction};
 use brownout_server::Server;
 pub use bystanders::check_stages;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep_until};
 
+use crate::activity::Activity;
+use crate::observer::Observer;
 use crate::signals::Signals;
 use crate::subject::Ground;
 use crate::traffic::LocalTraffic;
-
-const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 /// A profile's stages, with all that they need read and checked.
 struct Script {
@@ -47,8 +44,7 @@ pub(crate) struct StageRunner<'a> {
     script: Script,
     ledger: Ledger,
     server: Arc<Server>,
-    mirror: Mirror,
-    activity: Activity,
+    observer: Observer,
     signals: &'a Signals,
     /// In this stage, the longest that the subject has rested while the cluster was wrong.
     lull: Duration,
@@ -149,10 +145,12 @@ impl<'a> StageRunner<'a> {
         for collection in script.baseline.collections() {
             mirror.follow(collection).await?;
         }
-        let traffic = LocalTraffic::from_now(&server);
+        let traffic = Arc::new(LocalTraffic::from_now(&server));
         let mut activity = Activity::new(traffic, script.profile.clone(), ground.indirect.clone());
         activity.has_election = script.baseline.has_election;
-        Ok(Some(Self { script, ledger, server, mirror, activity, signals, lull: Duration::ZERO }))
+        mirror.mark();
+        let observer = Observer { mirror, activity };
+        Ok(Some(Self { script, ledger, server, observer, signals, lull: Duration::ZERO }))
     }
 
     /// Enters the first stage at once. Time zero and the subject's start come next.
@@ -193,10 +191,10 @@ impl<'a> StageRunner<'a> {
     ) -> Result<StageResult, Error> {
         if index > 0 {
             self.lull = Duration::ZERO;
-            self.activity.begin_stage();
+            self.observer.activity.begin_stage();
             self.server.engine().enter_stage(run, Some(&stage.name));
             self.act(index, stage).await?;
-            self.activity.note();
+            self.observer.activity.note();
         }
         match stage.compare {
             _ if self.script.records => self.record(index).await,
@@ -233,9 +231,9 @@ impl<'a> StageRunner<'a> {
                 }
             }
             Some(StageAction::Crash {}) => {
-                let starts = self.activity.starts;
+                let starts = self.observer.activity.starts;
                 self.signals.wants_crash.set(true);
-                while self.activity.starts == starts {
+                while self.observer.activity.starts == starts {
                     self.look().await;
                 }
             }
@@ -245,20 +243,11 @@ impl<'a> StageRunner<'a> {
 
     /// Lets a moment pass. Returns whether the cluster changed in it.
     async fn look(&mut self) -> bool {
-        let until = Instant::now() + LOOK_EVERY;
-        let mut has_changed = false;
-        loop {
-            tokio::select! {
-                biased;
-                () = sleep_until(until) => break,
-                () = self.mirror.changed() => has_changed = true,
-            }
-        }
+        let has_changed = self.observer.look().await;
         let lacks_work = self.signals.lacks_work.get();
-        if std::mem::replace(&mut self.activity.lacks_work, lacks_work) && !lacks_work {
-            self.activity.note();
+        if std::mem::replace(&mut self.observer.activity.lacks_work, lacks_work) && !lacks_work {
+            self.observer.activity.note();
         }
-        self.activity.catch_up();
         has_changed
     }
 }

@@ -1,28 +1,24 @@
-//! The run with no faults that comes first. It shows that the subject can work at all, and what new work it reacts to.
+//! Runs with no faults. The first finds out what work the subject does, and a repeat what varies by chance.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_cluster::{ApiError, Fields};
-use brownout_profiles::expectations::{DEFAULT_WITHIN, Reconciles};
+use brownout_cluster::Fields;
+use brownout_journal::Weakness;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::habits::{Habit, Habits};
-use super::new_work::{NewWork, Recipe};
-use super::supplier::{Obstacle, Supplier, written_path};
-use super::writes::Shape;
+use super::effect::{Effect, Progress, Reaction, Reading};
+use super::moves::{Copy, Move, changes_to};
+use super::rest::{START_PATIENCE, Wait};
+use super::script::{Lesson, Script, Step};
+use super::supplier::{Obstacle, Supplier};
 
-/// For the subject to serve its webhooks, to install its CRDs, or to make its first call.
-const START_PATIENCE: Duration = Duration::from_secs(30);
-/// Where `reconciles` is optional, a subject that ignores all work should not cost more.
-const OPTIONAL_PATIENCE: Duration = Duration::from_secs(24);
-/// So long without a call is rest.
-const REST: Duration = Duration::from_secs(1);
-/// A subject that polls never rests.
-const LONGEST_WAIT_FOR_REST: Duration = Duration::from_secs(4);
-const LONGEST_ROUND: Duration = Duration::from_secs(8);
+/// So long without a call is rest, unless the subject has been seen to pause for longer.
+const QUIET: Duration = Duration::from_secs(1);
+const LONGEST_QUIET: Duration = Duration::from_secs(12);
+/// Before a FAIL stands, for what comes late.
+const THOROUGH_QUIET: Duration = Duration::from_secs(3);
 const MOST_KINDS: usize = 8;
 
 /// What to try, and for how long.
@@ -30,181 +26,289 @@ const MOST_KINDS: usize = 8;
 pub(crate) struct Rehearsal<'a> {
     pub models: &'a [Value],
     pub patience: Duration,
+    pub round: Round<'a>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
+pub(crate) enum Round<'a> {
+    First,
+    /// Each step ends as soon as it has led to the same.
+    Repeat(&'a Script),
+    Thorough(&'a Script),
+}
+
 pub(crate) enum Rehearsed {
-    Fit(Habits),
+    Fit(Lesson),
     /// It cannot work, and this is why.
     Unfit(String),
 }
 
-pub(super) fn patience(options: &Reconciles) -> Duration {
-    let within = options.within.unwrap_or(DEFAULT_WITHIN).0;
-    if options.is_optional() { within.min(OPTIONAL_PATIENCE) } else { within }
+/// A first rehearsal, as it goes.
+struct Search<'s, 'a> {
+    supplier: &'s mut Supplier<'a>,
+    script: Script,
+    patience: Duration,
+    copies_made: u32,
+    /// Moves that have been made, and are in no step yet.
+    moves: Vec<Move>,
+    refusal: Option<String>,
+}
+
+/// One kind of work: a sample, and what the subject did about it.
+struct Model {
+    object: Value,
+    reading: Reading,
+    copies: Vec<Value>,
+    /// How far a copy gets.
+    goal: Progress,
 }
 
 impl Supplier<'_> {
-    pub(crate) async fn rehearse(
-        &mut self,
-        Rehearsal { models, patience }: Rehearsal<'_>,
-    ) -> Result<Rehearsed, Error> {
-        let deadline = Instant::now() + START_PATIENCE;
-        while !(self.is_all_placed() && self.writes.rest().is_some()) && Instant::now() < deadline {
-            self.tick().await?;
-        }
-        if let Some(obstacle) = &self.obstacle {
-            return Ok(Rehearsed::Unfit(obstacle.reason()));
-        }
-        self.await_rest(&mut []).await?;
-
-        let mut kinds = BTreeSet::new();
-        let one_of_each = models.iter().filter(|model| kinds.insert((model.group(), model.kind())));
-        let models: Vec<_> = one_of_each.take(MOST_KINDS).cloned().collect();
-        let mut tried = Vec::new();
-        let mut ignored = Vec::new();
-        let mut refusal = None;
-        let last_deadline = Instant::now() + patience;
-        // The next form of work is given while a late reaction to a copy still counts.
-        for round in (0..3).take_while(|_| !models.is_empty()) {
-            let recipes = match round {
-                0 => models.iter().cloned().map(Recipe::Copy).collect(),
-                // What the subject has made is in no ledger.
-                1 if self.ledger.run_id().is_some() => Vec::new(),
-                1 => self.removals(),
-                _ => {
-                    if let Some(removal) = tried.pop_if(|last: &mut Tried| last.round == 1) {
-                        ignored.push(removal.work.what.clone());
-                        // If the server refuses, the subject has made it again after all.
-                        let _ = removal.work.take_back(self.ledger).await;
-                    }
-                    models.iter().cloned().map(Recipe::Change).collect()
-                }
-            };
-            for mut work in recipes.into_iter().map(NewWork::new) {
-                let heartbeats = self.writes.heartbeats();
-                match work.give(self.ledger).await {
-                    Ok(()) => {
-                        tried.push(Tried { work, round, heartbeats, reactions: BTreeSet::new() })
-                    }
-                    Err(error) => _ = refusal.get_or_insert(format!("{}: {error}", work.what)),
-                }
+    pub(crate) async fn rehearse(&mut self, rehearsal: Rehearsal<'_>) -> Result<Rehearsed, Error> {
+        let Rehearsal { models, patience, round } = rehearsal;
+        let lesson = match round {
+            Round::First => {
+                self.observer.activity.has_election = true;
+                let script = Script { quiet: QUIET, ..Script::default() };
+                let (moves, refusal) = (Vec::new(), None);
+                Search { supplier: self, script, patience, copies_made: 0, moves, refusal }
+                    .run(models)
+                    .await?
             }
-            let is_worth_waiting =
-                tried.last().is_some_and(|last| last.round == round || round == 2);
-            let mut has_changed_again = false;
-            let mut deadline = match round {
-                2 => last_deadline,
-                _ => Instant::now() + LONGEST_ROUND.min(patience / 3),
-            };
-            while is_worth_waiting && Instant::now() < deadline {
-                self.observe(&mut tried).await?;
-                if tried.iter().any(|tried| !tried.reactions.is_empty()) {
-                    self.await_rest(&mut tried).await?;
-                    let only_to_changes =
-                        tried.iter().all(|it| it.round == 2 || it.reactions.is_empty());
-                    if !only_to_changes || std::mem::replace(&mut has_changed_again, true) {
-                        return Ok(Rehearsed::Fit(habits_of(tried)));
-                    }
-                    self.change_again(&mut tried).await;
-                    deadline = deadline.max(Instant::now() + LONGEST_ROUND);
-                }
+            Round::Repeat(script) => self.repeat(script.clone(), patience, None).await?,
+            Round::Thorough(script) => {
+                self.repeat(script.clone(), patience, Some(THOROUGH_QUIET)).await?
             }
-        }
-        ignored.extend(tried.into_iter().map(|tried| tried.work.what));
-        Ok(Rehearsed::Fit(Habits::Ignores(match refusal {
-            Some(refusal) if ignored.is_empty() => refusal,
-            _ => format!("even with no faults, it wrote nothing about {}", ignored.join("; ")),
-        })))
-    }
-
-    /// A slow subject's first pass over an object looks like a reaction to a change, but only once.
-    async fn change_again(&mut self, tried: &mut [Tried]) {
-        for each in tried.iter_mut().filter(|each| !each.reactions.is_empty()) {
-            each.reactions.clear();
-            // A change that is refused gets no reaction, and so is no habit.
-            let _ = each.work.give(self.ledger).await;
-        }
-    }
-
-    /// The latest thing that the subject made by name, and whose loss costs no data.
-    fn removals(&self) -> Vec<Recipe> {
-        let is_removable = |call: &brownout_journal::Call| {
-            call.verb.as_deref() == Some("create")
-                && call.name.is_some()
-                && call.namespace.is_some()
-                && call.subresource.is_none()
-                && !matches!(
-                    call.resource.as_deref(),
-                    Some("persistentvolumeclaims" | "namespaces")
-                )
         };
-        let call =
-            self.writes.latest_first().map(|write| &*write.call).find(|call| is_removable(call));
-        Vec::from_iter(
-            call.map(|call| Recipe::Removal {
-                path: written_path(call),
-                call: Box::new(call.clone()),
-            }),
-        )
+        Ok(lesson.map_or_else(|| self.unfit(), Rehearsed::Fit))
     }
 
-    async fn observe(&mut self, tried: &mut [Tried]) -> Result<(), Error> {
-        for call in self.tick().await? {
-            let shape = Shape::of(&call);
-            for each in tried.iter_mut().filter(|each| !each.reactions.contains(&shape)) {
-                let is_reaction = match each.heartbeats.contains(&shape) {
-                    true => each.work.is_new_to(&call),
-                    false => self.concerns(&call, &each.work).await,
-                };
-                each.reactions.extend(is_reaction.then(|| shape.clone()));
+    fn unfit(&self) -> Rehearsed {
+        let obstacle = self.obstacle.as_ref().map(Obstacle::reason).unwrap_or_default();
+        Rehearsed::Unfit(format!("after {} s, {obstacle}", START_PATIENCE.as_secs()))
+    }
+
+    /// Keeps of the script what is true of this run too.
+    async fn repeat(
+        &mut self,
+        mut script: Script,
+        patience: Duration,
+        least_quiet: Option<Duration>,
+    ) -> Result<Option<Lesson>, Error> {
+        self.prepare_for(&script).await?;
+        let quiet = script.quiet.max(least_quiet.unwrap_or_default());
+        for (index, step) in script.steps.iter_mut().enumerate() {
+            let before = self.observer.mirror.snapshot().clone();
+            if index > 0 {
+                self.observer.activity.begin_stage();
+                self.give(&step.moves).await?;
+            }
+            let known = least_quiet.is_none().then_some(&step.state);
+            let wait = Wait { quiet, patience, goals: Some(&step.reached), known };
+            let Some(again) = self.come_to_rest(&step.moves, wait).await? else { return Ok(None) };
+            step.state.narrow(&again.state);
+            step.find_deeds(&before);
+        }
+        Ok(Some(match script.steps.last().is_some_and(|last| last.deeds.is_empty()) {
+            true => Lesson::Ignores("even with no faults, it does something else each time".into()),
+            false => Lesson::Script(script),
+        }))
+    }
+}
+
+impl Search<'_, '_> {
+    async fn run(mut self, samples: &[Value]) -> Result<Option<Lesson>, Error> {
+        let samples = one_of_each_kind(samples);
+        self.moves = samples.iter().cloned().map(Move::Place).collect();
+        if !self.finish_step(None).await? {
+            return Ok(None);
+        }
+        if samples.is_empty() {
+            return Ok(Some(Lesson::Ignores("there is no work".into())));
+        }
+        let mut models = Vec::new();
+        for object in samples {
+            let reading = self.supplier.read(&object).await?;
+            models.push(Model { object, goal: reading.progress(), reading, copies: Vec::new() });
+        }
+        if !self.try_copies(&mut models).await? && !self.try_in_place(&models).await? {
+            let tried =
+                models.iter().map(|it| format!("{} {}", it.object.kind(), it.object.name()));
+            let tried = Vec::from_iter(tried).join(", ");
+            return Ok(Some(Lesson::Ignores(self.refusal.unwrap_or(format!(
+                "even with no faults, it wrote nothing about a copy of {tried}, or a change to it"
+            )))));
+        }
+        self.sum_up(&models).await?;
+        Ok(Some(Lesson::Script(self.script)))
+    }
+
+    /// Two copies of each kind. Then twice: one more is created, one is changed, and one is deleted.
+    async fn try_copies(&mut self, models: &mut [Model]) -> Result<bool, Error> {
+        let mut goals = Vec::new();
+        for model in models.iter_mut() {
+            for _ in 0..2 {
+                goals.extend(self.copy(model).await.then_some(model.goal));
             }
         }
+        let any_reacts = goals.iter().any(|goal| *goal > Progress::Ignored);
+        self.finish_step(any_reacts.then_some(&goals)).await?;
+        for model in models.iter_mut() {
+            model.goal = match &model.copies[..] {
+                [copy, _] => self.supplier.read(copy).await?.progress(),
+                _ => Progress::Ignored,
+            };
+        }
+        if models.iter().all(|model| model.goal == Progress::Ignored) {
+            self.take_back_step();
+            return Ok(false);
+        }
+        for _ in 0..2 {
+            let mut goals = Vec::new();
+            for model in models.iter_mut().filter(|model| model.goal > Progress::Ignored) {
+                let Some(changed) = model.copies.last().cloned() else { continue };
+                let deleted = model.copies.remove(0);
+                goals.extend(self.copy(model).await.then_some(model.goal));
+                goals.extend(self.change(&changed).await?.then_some(model.goal));
+                goals.extend(self.try_move(Move::Delete(deleted)).await.then_some(Progress::Done));
+            }
+            self.finish_step(Some(&goals)).await?;
+        }
+        Ok(true)
+    }
+
+    /// For a subject that takes no second object of a kind. Each way must work twice, unlike a slow first pass.
+    async fn try_in_place(&mut self, models: &[Model]) -> Result<bool, Error> {
+        Ok((self.change_samples(models).await? && self.change_samples(models).await?)
+            || (self.undo().await? && self.undo().await?))
+    }
+
+    async fn change_samples(&mut self, models: &[Model]) -> Result<bool, Error> {
+        let mut is_changed = false;
+        for model in models {
+            is_changed |= self.change(&model.object).await?;
+        }
+        Ok(is_changed && self.keep_step_if_acted_on().await?)
+    }
+
+    /// Removes the latest thing that the subject has made. That is in no ledger, so it needs a local cluster.
+    async fn undo(&mut self) -> Result<bool, Error> {
+        let ledger = self.supplier.ledger;
+        let latest = self.supplier.observer.activity.latest_made.as_ref();
+        let Some(path) = latest.filter(|_| ledger.run_id().is_none()) else { return Ok(false) };
+        let Some(lost) = ledger.client().get(path).await? else { return Ok(false) };
+        Ok(self.try_move(Move::Undo(lost)).await && self.keep_step_if_acted_on().await?)
+    }
+
+    async fn keep_step_if_acted_on(&mut self) -> Result<bool, Error> {
+        self.finish_step(None).await?;
+        let is_acted_on = self.script.steps.last().is_some_and(|step| !step.deeds.is_empty());
+        if !is_acted_on {
+            self.take_back_step();
+        }
+        Ok(is_acted_on)
+    }
+
+    async fn copy(&mut self, model: &mut Model) -> bool {
+        let copy = Copy::of(&model.object, self.copies_made, &model.reading.outputs);
+        self.copies_made += 1;
+        let is_made = self.try_move(Move::Create(copy.clone())).await;
+        model.copies.extend(is_made.then_some(copy.object));
+        is_made
+    }
+
+    /// Makes the first change that the server accepts.
+    async fn change(&mut self, object: &Value) -> Result<bool, Error> {
+        let Some((_, live)) = self.supplier.find(object).await? else { return Ok(false) };
+        let mirror = &mut self.supplier.observer.mirror;
+        let sizes = mirror.sizes(&live).await?;
+        for patch in changes_to(&mirror.scope().unmarked(&live), &sizes) {
+            if self.try_move(Move::Change { object: object.clone(), patch }).await {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// One that the server refuses is left out.
+    async fn try_move(&mut self, next: Move) -> bool {
+        let made = self.supplier.make(&next).await;
+        match &made {
+            Ok(()) => self.moves.push(next),
+            Err(error) => {
+                let what = next.describe(self.supplier.observer.mirror.scope());
+                self.refusal.get_or_insert(format!("{what}: {error}"));
+            }
+        }
+        made.is_ok()
+    }
+
+    /// Waits for rest, and makes a step of the moves since the last. Returns whether the server took them.
+    async fn finish_step(&mut self, goals: Option<&[Progress]>) -> Result<bool, Error> {
+        let Self { supplier, script, patience, .. } = self;
+        let before = supplier.observer.mirror.snapshot().clone();
+        let wait = Wait { quiet: script.quiet, patience: *patience, goals, known: None };
+        let rested = supplier.come_to_rest(&std::mem::take(&mut self.moves), wait).await?;
+        let Some(mut step) = rested else { return Ok(false) };
+        step.find_deeds(&before);
+        script.steps.push(step);
+        let activity = &mut supplier.observer.activity;
+        script.has_election = activity.has_led;
+        script.quiet =
+            script.quiet.max(activity.longest_pause_at_work.mul_f32(1.25)).min(LONGEST_QUIET);
+        activity.begin_stage();
+        Ok(true)
+    }
+
+    /// Moves that led to nothing go with the next step, since they are in the cluster all the same.
+    fn take_back_step(&mut self) {
+        self.moves = self.script.steps.pop().map(|Step { moves, .. }| moves).unwrap_or_default();
+    }
+
+    async fn sum_up(&mut self, models: &[Model]) -> Result<(), Error> {
+        let has_copies = self.script.has_copies();
+        let mut makes_objects = !has_copies;
+        for Model { object, reading, copies, .. } in models {
+            // What is made for a copy is told apart best.
+            let of_copy = match copies.last().filter(|_| has_copies) {
+                Some(copy) => Some(self.supplier.read(copy).await?),
+                None => None,
+            };
+            let telling = of_copy.as_ref().unwrap_or(reading);
+            makes_objects |= !telling.outputs.is_empty() || telling.progress() == Progress::Done;
+            let effect = match (&reading.trouble, telling.effect()) {
+                (Some(trouble), _) => Effect::ErrorCondition(trouble.quote.clone()),
+                (None, Effect::None | Effect::OnlyBookkeeping) if !has_copies => {
+                    Effect::Done { objects: 1 }
+                }
+                (None, effect) => effect,
+            };
+            let (kind, name) = (object.kind().into(), object.name().into());
+            self.script.reactions.push(Reaction { kind, name, effect });
+        }
+        self.script.weakness = weakness_of(&self.script.reactions, makes_objects);
         Ok(())
     }
-
-    async fn await_rest(&mut self, tried: &mut [Tried]) -> Result<(), Error> {
-        let deadline = Instant::now() + LONGEST_WAIT_FOR_REST;
-        while self.writes.rest().is_some_and(|rest| rest < REST) && Instant::now() < deadline {
-            self.observe(tried).await?;
-        }
-        Ok(())
-    }
 }
 
-struct Tried {
-    work: NewWork,
-    round: u8,
-    /// Those that were going on when it was given.
-    heartbeats: BTreeSet<Shape>,
-    reactions: BTreeSet<Shape>,
+/// The first of each. Fixtures such as Secrets must not crowd the custom resources out.
+pub(super) fn one_of_each_kind(samples: &[Value]) -> Vec<Value> {
+    let mut kinds = BTreeSet::new();
+    let firsts = samples.iter().filter(|it| kinds.insert((it.group(), it.kind())));
+    let mut firsts = Vec::from_iter(firsts.cloned());
+    firsts.sort_by_key(|it| !it.group().contains('.'));
+    firsts.truncate(MOST_KINDS);
+    firsts
 }
 
-/// Only the earliest form that got a reaction is kept, since a later one shows less.
-fn habits_of(mut tried: Vec<Tried>) -> Habits {
-    tried.retain(|tried| !tried.reactions.is_empty());
-    let round = tried.first().map(|first| first.round);
-    let earliest = tried.into_iter().filter(|tried| Some(tried.round) == round);
-    Habits::Reacts(
-        earliest
-            .map(|tried| Habit { recipe: tried.work.recipe, reactions: tried.reactions })
-            .collect(),
-    )
-}
-
-impl Obstacle {
-    fn reason(&self) -> String {
-        let waited = START_PATIENCE.as_secs();
-        match self {
-            Self::ClosedPort(port) => format!(
-                "its webhook does not answer: after {waited} s, nothing listens on its port {port}"
-            ),
-            Self::Refusal { object, error: error @ ApiError::UnknownKind { .. } } => {
-                format!("the {object} cannot be created: {error}; --apply its CRD")
-            }
-            Self::Refusal { object, error } => {
-                format!("the {object} could not be created in {waited} s: {error}")
-            }
-        }
-    }
+fn weakness_of(reactions: &[Reaction], does_real_work: bool) -> Option<Weakness> {
+    let troubled = reactions.iter().find_map(|Reaction { kind, name, effect }| match effect {
+        Effect::ErrorCondition(condition) => Some(Weakness::ErrorCondition {
+            object: format!("{kind} {name}"),
+            condition: condition.clone(),
+            is_all: !does_real_work,
+        }),
+        _ => None,
+    });
+    troubled.or((!does_real_work).then_some(Weakness::OnlyBookkeeping))
 }

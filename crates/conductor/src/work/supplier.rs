@@ -1,50 +1,50 @@
-//! Puts a run's work in the cluster, gives new work when it is due, and notices the reaction.
+//! Puts work in the cluster as soon as the server takes it, and keeps an eye on what comes of it.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::convert::Infallible;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_cluster::{ApiError, Fields, Ledger};
-use brownout_journal::{Call, Event, Task, WorkStage};
+use brownout_cluster::{ApiError, Collection, Fields, Ledger};
+use brownout_end_state::{Mirror, Scope};
 use brownout_net::Network;
+use brownout_profiles::Profile;
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::habits::{Habit, Habits};
-use super::new_work::NewWork;
-use super::writes::{Shape, Writes};
-use crate::run::ArmedRun;
+use super::moves::Move;
+use super::script::{Lesson, Script};
+use crate::activity::Activity;
+use crate::observer::Observer;
 use crate::signals::Signals;
 use crate::subject::Ground;
 use crate::updates::Updates;
 
-const LOOK_EVERY: Duration = Duration::from_millis(50);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
-/// For an API server to get over a fault on its etcd.
-const SERVER_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Supplier<'a> {
     updates: &'a Updates,
     /// The subject's.
     network: &'a Network,
     pub(super) ledger: &'a Ledger,
-    pub(super) writes: Writes,
-    /// Work that waits for the subject to serve its webhooks, or to install its CRDs.
-    waiting: VecDeque<Value>,
-    has_webhooks: bool,
+    pub(super) observer: Observer,
+    /// The objects that Brownout has created, as they were then, by uid.
+    pub(super) born: BTreeMap<String, Value>,
+    /// Moves that wait for the subject's webhooks or CRDs, or for the server to be well again.
+    waiting: VecDeque<Move>,
+    pub(super) has_webhooks: bool,
     /// Those of its webhook ports that have yet to accept a connection.
     unopened_ports: BTreeSet<u16>,
     pub(super) obstacle: Option<Obstacle>,
+    next_try: Instant,
     signals: &'a Signals,
 }
 
-/// Why work is still waiting.
+/// Why a move is still waiting.
 pub(super) enum Obstacle {
     ClosedPort(u16),
-    Refusal { object: String, error: ApiError },
+    Refusal { what: String, error: ApiError },
 }
 
 impl<'a> Supplier<'a> {
@@ -52,36 +52,96 @@ impl<'a> Supplier<'a> {
     pub fn new(
         ground: &'a Ground,
         work: &[Value],
+        profile: &Profile,
         updates: &'a Updates,
         signals: &'a Signals,
     ) -> Option<Self> {
+        let ledger = ground.ledger.as_ref()?;
+        // What earlier runs have left in a user's cluster must not pass for this run's doing.
+        let mark: String = "new".chars().chain((0..4).map(|_| fastrand::digit(36))).collect();
+        let scope = ledger.run_id().map_or_else(Scope::default, |_| Scope::of_marked(&mark));
+        let mut mirror = Mirror::within(ledger.client().clone(), scope);
+        mirror.widen_scope(ledger.run_id().unwrap_or_default());
+        let (traffic, indirect) = (ground.traffic.clone(), ground.indirect.clone());
         let supplier = Self {
             updates,
             network: &ground.network,
-            ledger: ground.ledger.as_ref()?,
-            writes: Writes::new(ground.traffic.clone()),
-            waiting: ground.deferred.iter().chain(work).cloned().collect(),
+            ledger,
+            observer: Observer {
+                mirror,
+                activity: Activity::new(traffic, Arc::new(profile.clone()), indirect),
+            },
+            born: BTreeMap::new(),
+            waiting: ground.deferred.iter().chain(work).cloned().map(Move::Place).collect(),
             has_webhooks: !ground.webhook_ports.is_empty(),
             unopened_ports: ground.webhook_ports.clone(),
             obstacle: None,
+            next_try: Instant::now(),
             signals,
         };
-        signals.lacks_work.set(!supplier.is_all_placed());
+        signals.lacks_work.set(!supplier.is_all_given());
         Some(supplier)
     }
 
-    /// Creates what can be created before the subject starts.
-    pub(crate) async fn place_before_start(&mut self) -> Result<(), Error> {
-        if self.has_webhooks { Ok(()) } else { self.place_waiting().await }
+    /// Creates what can be created before the subject starts, and follows what `lesson` compares.
+    pub(crate) async fn prepare(&mut self, lesson: Option<&Lesson>) -> Result<(), Error> {
+        if let Some(Lesson::Script(script)) = lesson {
+            self.prepare_for(script).await?;
+        }
+        if self.has_webhooks { Ok(()) } else { self.make_waiting().await }
     }
 
-    pub(super) fn is_all_placed(&self) -> bool {
+    pub(super) async fn prepare_for(&mut self, script: &Script) -> Result<(), ApiError> {
+        self.observer.activity.has_election = script.has_election;
+        for collection in script.steps.iter().flat_map(|step| step.state.collections()) {
+            self.follow(collection).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_all_given(&self) -> bool {
         self.waiting.is_empty() && self.unopened_ports.is_empty()
     }
 
-    /// Creates the waiting work, as far as it can be by now.
-    async fn place_waiting(&mut self) -> Result<(), Error> {
+    /// Why the server does not take the work that the run starts with.
+    pub(super) fn refusal_of_users_work(&self) -> Option<String> {
+        let refusal = self.obstacle.as_ref().filter(|it| matches!(it, Obstacle::Refusal { .. }));
+        refusal
+            .filter(|_| matches!(self.waiting.front(), Some(Move::Place(_))))
+            .map(Obstacle::reason)
+    }
+
+    /// How many of the objects that are compared are work, or the subject's doing.
+    pub(super) fn objects_at_stake(&self) -> usize {
+        let Observer { mirror, activity } = &self.observer;
+        let is_at_stake = |(resource, object): &(String, &Value)| {
+            self.born.contains_key(object.uid()) || activity.has_written_to(resource, object)
+        };
+        mirror.snapshot().originals().filter(is_at_stake).count()
+    }
+
+    /// Those that the server does not take at once are tried again at each tick.
+    pub(super) async fn give(&mut self, moves: &[Move]) -> Result<(), Error> {
+        self.waiting.extend(moves.iter().cloned());
+        self.make_waiting().await
+    }
+
+    pub(super) async fn make(&mut self, next: &Move) -> Result<(), ApiError> {
+        let mirror = &mut self.observer.mirror;
+        if let Some(created) = next.make(self.ledger, mirror.scope()).await? {
+            mirror.widen_scope(created.uid());
+            self.born.insert(created.uid().into(), created);
+        }
+        if let Move::Undo(_) = next {
+            // The state that is awaited is the one before, which a watch may still show.
+            mirror.refresh().await?;
+        }
+        Ok(())
+    }
+
+    async fn make_waiting(&mut self) -> Result<(), Error> {
         self.obstacle = None;
+        self.next_try = Instant::now() + RETRY_PAUSE;
         // A webhook whose failures are ignored would otherwise be passed by in silence.
         while let Some(&port) = self.unopened_ports.first() {
             if self.network.dial((Ipv4Addr::LOCALHOST, port).into()).await.is_err() {
@@ -90,18 +150,19 @@ impl<'a> Supplier<'a> {
             }
             self.unopened_ports.remove(&port);
         }
-        while let Some(next) = self.waiting.front() {
-            let object = format!("{} `{}`", next.kind(), next.name());
-            match self.ledger.create(next).await {
-                Ok(_) => {}
-                Err(error @ ApiError::NotOurs(_)) => self.updates.note_once(error),
-                Err(error) if error.is_passing() || error.code().is_none() => {
-                    self.obstacle = Some(Obstacle::Refusal { object, error });
-                    return Ok(());
+        while let Some(next) = self.waiting.front().cloned() {
+            let what = next.describe(self.observer.mirror.scope());
+            let is_users = matches!(next, Move::Place(_));
+            match self.make(&next).await {
+                Ok(()) => {}
+                Err(error @ ApiError::NotOurs(_)) if is_users => self.updates.note_once(error),
+                Err(error) if is_users && !error.is_passing() && error.code().is_some() => {
+                    let cause = format!("the API server refused the {what}: {error}");
+                    return Err(Error::invalid(cause, "correct its manifest"));
                 }
                 Err(error) => {
-                    let cause = format!("the API server refused the {object}: {error}");
-                    return Err(Error::invalid(cause, "correct its manifest"));
+                    self.obstacle = Some(Obstacle::Refusal { what, error });
+                    return Ok(());
                 }
             }
             self.waiting.pop_front();
@@ -110,117 +171,48 @@ impl<'a> Supplier<'a> {
         Ok(())
     }
 
-    /// Waits a moment, in which the waiting work gets another try. Gives the subject's new writes.
-    pub(super) async fn tick(&mut self) -> Result<Vec<Arc<Call>>, Error> {
-        sleep(if self.obstacle.is_some() { RETRY_PAUSE } else { LOOK_EVERY }).await;
-        self.place_waiting().await?;
-        Ok(self.writes.catch_up())
+    /// Lets a moment pass, in which waiting moves get another try. Returns whether the cluster changed.
+    pub(super) async fn tick(&mut self) -> Result<bool, Error> {
+        let has_changed = self.observer.look().await;
+        if !self.is_all_given() && Instant::now() >= self.next_try {
+            self.make_waiting().await?;
+            self.observer.activity.note();
+        }
+        Ok(has_changed)
     }
 
-    /// Serves a run until it is dropped. `habits` has an entry for each `reconciles` that can be given work.
-    pub(crate) async fn serve(
-        &mut self,
-        run: &impl ArmedRun,
-        habits: &[(usize, Habits)],
-    ) -> Result<Infallible, Error> {
-        let mut open: Vec<_> = habits.iter().collect();
-        loop {
-            self.tick().await?;
-            let due = run.due().await?.unwrap_or_default().tasks;
-            let next = open
-                .iter()
-                .position(|(expectation, _)| due.contains(&Task::Reconciles(*expectation)));
-            if let Some((expectation, habits)) = next.map(|index| open.remove(index)) {
-                let stage = self.try_subject(run, *expectation, habits).await?;
-                record(run, stage).await?;
+    /// Returns whether it is new. One that Brownout may not read is left out.
+    pub(super) async fn follow(&mut self, collection: &Collection) -> Result<bool, ApiError> {
+        match self.observer.mirror.follow(collection).await {
+            Err(error) if error.code() == Some(403) => {
+                let resource = collection.resource();
+                self.updates.note_once(format_args!("{resource} are not compared: {error}"));
+                Ok(false)
             }
+            followed => followed,
         }
     }
 
-    /// Gives new work, and waits for the subject to act on all of it.
-    async fn try_subject(
-        &mut self,
-        run: &impl ArmedRun,
-        expectation: usize,
-        habits: &Habits,
-    ) -> Result<WorkStage, Error> {
-        let habits = match habits {
-            Habits::Reacts(habits) | Habits::Assumed(habits) => habits,
-            Habits::Ignores(reason) => {
-                return Ok(WorkStage::Refused { expectation, reason: reason.clone() });
-            }
-        };
-        let mut last = String::new();
-        for Habit { recipe, reactions } in habits {
-            let mut work = NewWork::new(recipe.clone());
-            let given = WorkStage::Given { expectation, what: work.what.clone(), name: None };
-            self.writes.catch_up();
-            let heartbeats = self.writes.heartbeats();
-            // Where the subject must admit the work, its time runs while it does not.
-            if self.has_webhooks {
-                record(run, given.clone()).await?;
-            }
-            if let Err(error) = self.give_patiently(&mut work).await? {
-                return Ok(WorkStage::Refused {
-                    expectation,
-                    reason: format!("{}: {error}", work.what),
-                });
-            }
-            if !self.has_webhooks {
-                record(run, given).await?;
-            }
-            // A subject whose only work is periodic can show no more than that it takes the new object in.
-            let is_all_heartbeat = reactions.is_subset(&heartbeats);
-            last = 'reaction: loop {
-                for call in self.tick().await? {
-                    let is_acting = match heartbeats.contains(&Shape::of(&call)) {
-                        true => is_all_heartbeat && work.is_new_to(&call),
-                        false => self.concerns(&call, &work).await,
-                    };
-                    if is_acting {
-                        break 'reaction call.to_string();
-                    }
-                }
-            };
+    /// Follows each collection that the subject has written to. Returns whether one is new.
+    pub(super) async fn follow_written(&mut self) -> Result<bool, ApiError> {
+        let mut is_news = false;
+        for collection in self.observer.activity.written.clone() {
+            is_news |= self.follow(&collection).await?;
         }
-        Ok(WorkStage::ActedOn { expectation, call: last })
-    }
-
-    async fn give_patiently(&mut self, work: &mut NewWork) -> Result<Result<(), ApiError>, Error> {
-        let deadline = Instant::now() + SERVER_PATIENCE;
-        loop {
-            self.place_waiting().await?;
-            match work.give(self.ledger).await {
-                Err(error)
-                    if (error.is_passing() || !self.is_all_placed())
-                        && (self.has_webhooks || Instant::now() < deadline) =>
-                {
-                    sleep(RETRY_PAUSE).await
-                }
-                given => return Ok(given),
-            }
-        }
-    }
-
-    pub(super) async fn concerns(&self, call: &Call, work: &NewWork) -> bool {
-        if work.is_named_by(call) {
-            return true;
-        }
-        let written = self.ledger.client().get(&written_path(call)).await.ok().flatten();
-        written.is_some_and(|written| work.is_mentioned_in(&written.to_string()))
+        Ok(is_news)
     }
 }
 
-async fn record(run: &impl ArmedRun, stage: WorkStage) -> Result<(), Error> {
-    run.record(Event::Work { run: run.id(), stage }).await
-}
-
-/// Of the object, or of its collection where the server chose the name.
-pub(super) fn written_path(call: &Call) -> String {
-    let path = call.path.as_deref().unwrap_or_default();
-    match (&call.subresource, call.verb.as_deref(), &call.name) {
-        (Some(_), ..) => path.rsplit_once('/').map_or(path, |(object, _)| object).into(),
-        (None, Some("create"), Some(name)) => format!("{path}/{name}"),
-        _ => path.into(),
+impl Obstacle {
+    pub fn reason(&self) -> String {
+        match self {
+            Self::ClosedPort(port) => {
+                format!("its webhook does not answer: nothing listens on its port {port}")
+            }
+            Self::Refusal { what, error: error @ ApiError::UnknownKind { .. } } => {
+                format!("the {what} cannot be created: {error}; --apply its CRD")
+            }
+            Self::Refusal { what, error } => format!("the server does not take {what}: {error}"),
+        }
     }
 }

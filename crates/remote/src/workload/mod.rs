@@ -75,6 +75,7 @@ pub async fn run_workload(spec: &WorkloadSpec, updates: &Updates) -> Result<Suit
     let options = Options {
         work,
         rendering: setting.rendering.clone(),
+        ignored: spec.run.ignored.clone(),
         no_control: *no_control,
         stop: stop.clone(),
         updates: updates.clone(),

@@ -42,10 +42,14 @@ impl SidecarTraffic {
         let seen = &mut *lock(&self.0);
         seen.latest = Some((record.at(), Instant::now()));
         let call = match &record.event {
-            Event::Request { id, call } => return drop(seen.open_calls.insert(*id, call.clone())),
+            Event::Request { id, call } => {
+                Some(seen.open_calls.entry(*id).or_insert(call.clone()).clone())
+            }
             Event::Response { id, open: true, .. } => seen.open_calls.get(id).cloned(),
             Event::Response { id, .. } | Event::Closed { id, .. } => seen.open_calls.remove(id),
-            _ => return,
+            Event::Hit { id, .. } => seen.open_calls.get(id).cloned(),
+            Event::SubjectOutput { .. } => return,
+            _ => None,
         };
         seen.entries.push(Arc::new(Entry { record, call }));
     }

@@ -12,6 +12,7 @@ pub(super) fn doubt(doubt: &Doubt) -> String {
             let what = if it.is_total { "never got to work" } else { "cannot do all of its work" };
             format!("the subject {what}: {}", obstacle(&it.obstacle))
         }
+        Doubt::WorkNotPlaced(obstacle) => obstacle.clone(),
         Doubt::NotEnded => "the run has not ended".into(),
         Doubt::Interrupted => "the run was interrupted".into(),
         Doubt::NoTimeZero => "time zero never came".into(),
@@ -49,7 +50,9 @@ fn broken(how: &Broken) -> String {
 fn cause(death: &Death) -> String {
     let clue = death.outage.as_ref().map(outage).or(death.refusal.as_ref().map(refusal));
     match (death.telling_line.clone(), clue) {
-        _ if death.exit.is_success() => ": if it is meant to finish, pass --job".into(),
+        (line, _) if death.exit.is_success() => {
+            format!("{}; if it is meant to finish, pass --job", led_by(": ", line))
+        }
         (Some(line), Some(clue)) => format!(": {line} ({clue})"),
         (line, clue) => led_by(": ", line.or(clue)),
     }

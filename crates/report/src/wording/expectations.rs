@@ -12,7 +12,7 @@ use brownout_verdict::doubts::Doubt;
 use brownout_verdict::observations::CrashKind;
 
 use super::doubts::doubt;
-use super::led_by;
+use super::{led_by, work};
 
 const PROGRAMS_NAMED: usize = 5;
 const WATCHES_NAMED: usize = 3;
@@ -50,7 +50,7 @@ pub(super) fn reason(reason: &Reason) -> String {
         Reason::StepsDown(it) => steps_down(it),
         Reason::Sees(it) => sees(it),
         Reason::Never(it) => never(it),
-        Reason::Reconciles(it) => reconciles(it),
+        Reason::Reconciles(it) => work::reconciles(it),
         Reason::Converges(it) => converges(it),
         Reason::Holds(it) => holds(it),
         Reason::EndState(it) => end_state(it),
@@ -326,21 +326,6 @@ fn never(reason: &checks::never::Reason) -> String {
         Appeared(call, at) => format!("{call} appeared at {at}"),
         AppearedTooEarly(call, at) => {
             format!("{call} appeared at {at}, before what it had to wait for")
-        }
-    }
-}
-
-fn reconciles(reason: &checks::reconciles::Reason) -> String {
-    use checks::reconciles::Reason::*;
-    match reason {
-        IsJob => "a job takes no new work; use `converges`".into(),
-        NoWork => "there was no work to give; pass --work PATH to `brownout run`".into(),
-        AwaitsWork => "new work to be given".into(),
-        AwaitsReaction => "the subject to act on new work".into(),
-        Refused(why) => format!("no work could be given: {why}"),
-        Acted { call, after } => format!("acted on new work after {after}: {call}"),
-        Ignored { given, within } => {
-            format!("did not act on new work within {within} ({})", given.join("; "))
         }
     }
 }

@@ -20,6 +20,9 @@ pub(super) fn hint(hint: Hint) -> &'static str {
         KeepWorkerAlive => {
             "Keep the worker alive through any error, and make the watch feed it again once it is back."
         }
+        ReconcileAgain => {
+            "After an outage, reconcile every object again, those that were changed or deleted meanwhile too, and never drop one for an error."
+        }
         BackOff => "Wait between tries, and double the wait up to a cap, with jitter.",
         HonorRetryAfter => "Wait at least as long as the Retry-After header says.",
         GiveUpAndSayWhy => {

@@ -7,6 +7,7 @@ mod nearest;
 mod notes;
 mod record;
 mod run;
+mod work;
 
 use brownout_verdict::{Progress, Wait};
 pub use notes::egress_notes;

@@ -19,6 +19,9 @@ pub(super) fn notes(seen: &Observations, outcome: &Outcome) -> Vec<String> {
             rule.name
         )
     }));
+    if seen.has_estimated_dials {
+        notes.push("The dials are an estimate, from the pod's count of all that failed.".into());
+    }
     for server in seen.outages.past.iter().map(doubts::server) {
         notes.push(format!("For some of the run, {server} was down by itself."));
     }
@@ -53,14 +56,19 @@ pub(super) fn notes(seen: &Observations, outcome: &Outcome) -> Vec<String> {
 }
 
 fn of_expectation(standing: &Standing) -> Option<String> {
-    use reconciles::Reason::{Ignored, Refused};
+    use reconciles::Reason::{Ignored, Refused, Undone};
     match &standing.reason {
         Reason::Recovers(recovers::Reason::BackAtWork { took, is_slow: true, .. }) => {
             Some(format!("The subject is slow: it took {took} to recover."))
         }
-        Reason::Reconciles(Refused(_) | Ignored { .. }) if standing.state == State::Waived => Some(
-            format!("The subject was not judged on work: {}.", expectations::standing(standing)),
-        ),
+        Reason::Reconciles(Refused(_) | Ignored { .. } | Undone { .. })
+            if standing.state == State::Waived =>
+        {
+            Some(format!(
+                "The subject was not judged on work: {}.",
+                expectations::standing(standing)
+            ))
+        }
         Reason::Common(Common::NoProgramOutput) => Some(expectations::standing(standing)),
         _ => None,
     }

@@ -1,7 +1,7 @@
 //! A record in one line, for people.
 
 use brownout_base::printable;
-use brownout_journal::{Call, Egress, Event, Task, WorkStage};
+use brownout_journal::{Call, Egress, Event, Task};
 
 /// `call` is the one that the event is about, if that is still known.
 pub fn record_summary(event: &Event, call: Option<&Call>) -> String {
@@ -54,18 +54,7 @@ pub fn record_summary(event: &Event, call: Option<&Call>) -> String {
             Egress::Unresolved { host } => format!("{host} had no address"),
             Egress::Unconfined => "dials were not confined".into(),
         },
-        Event::Work { stage, .. } => match stage {
-            WorkStage::Available => "there is work to give".into(),
-            WorkStage::Given { what, .. } => format!("new work: {what}"),
-            WorkStage::ActedOn { call, .. } => format!("the subject acted on it: {call}"),
-            WorkStage::Refused { reason, .. } => format!("no work could be given: {reason}"),
-            WorkStage::Control { reacted: true, .. } => {
-                "with no faults, the subject acted on new work".into()
-            }
-            WorkStage::Control { reacted: false, .. } => {
-                "with no faults, the subject ignored new work".into()
-            }
-        },
+        Event::Work { stage, .. } => super::work::record(stage),
         Event::Command { exit, .. } => format!("the command of `converges` {exit}"),
         Event::Control { exit: Some(exit), .. } => {
             format!("with no faults, the subject {exit}")

@@ -47,6 +47,7 @@ impl RunReport {
             verdict: outcome.verdict,
             summary,
             judged_on: Some(outcome.judged_on),
+            weakness: seen.work.weakness.as_ref().map(super::work::weakness),
             seconds: seen.run.clock().0.as_secs_f64(),
             faults: faults.collect(),
             expectations,

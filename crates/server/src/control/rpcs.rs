@@ -67,7 +67,10 @@ impl Control for Service {
         &self,
         request: Request<v1::AddTargetRequest>,
     ) -> Reply<v1::AddTargetResponse> {
-        let info = self.server.add_target(super::targets::plan(request.into_inner()).await?)?;
+        let request = request.into_inner();
+        let kubeconfig = super::targets::narrowed_kubeconfig(&request);
+        let info = self.server.add_target(super::targets::plan(request).await?)?;
+        self.server.keep_callers_kubeconfig(&info.name, kubeconfig);
         Ok(Response::new(v1::AddTargetResponse {
             target: Some(convert::target(&info)),
             kubeconfig: info.kubeconfig.unwrap_or_default().into(),
@@ -78,7 +81,9 @@ impl Control for Service {
         &self,
         request: Request<v1::RemoveTargetRequest>,
     ) -> Reply<v1::RemoveTargetResponse> {
-        self.server.remove_target(&request.into_inner().name).await?;
+        let name = request.into_inner().name;
+        self.server.remove_target(&name).await?;
+        self.server.keep_callers_kubeconfig(&name, None);
         Ok(Response::new(v1::RemoveTargetResponse {}))
     }
 
@@ -148,7 +153,7 @@ impl Control for Service {
             )
         })?;
         self.server.room_for_output().await;
-        events.into_iter().for_each(|event| self.server.engine().record(event));
+        events.into_iter().for_each(|event| self.server.record_reported(event));
         Ok(Response::new(v1::ReportSubjectResponse {}))
     }
 

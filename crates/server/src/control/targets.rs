@@ -67,6 +67,12 @@ async fn from_kubeconfig(
     Ok(plan)
 }
 
+/// With the context alone that the request names.
+pub(super) fn narrowed_kubeconfig(request: &v1::AddTargetRequest) -> Option<String> {
+    let kubeconfig = Kubeconfig::from_bytes(&request.kubeconfig).ok()?;
+    kubeconfig.narrowed_to(kubeconfig.context_name(filled(&request.context)).ok()?).ok()
+}
+
 fn tls_settings(tls: v1::Tls) -> TlsSettings {
     let pem = |field: &str, bytes: Vec<u8>| {
         (!bytes.is_empty()).then(|| Pem { place: format!("tls.{field}"), bytes })

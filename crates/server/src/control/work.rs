@@ -20,6 +20,7 @@ pub(super) fn to_message(stage: &WorkStage) -> Work {
         WorkStage::Control { expectation, reacted } => {
             work(expectation, Stage::ReactsWithoutFaults(reacted))
         }
+        other => work(0, Stage::Json(serde_json::json!(other).to_string())),
     }
 }
 
@@ -32,5 +33,6 @@ pub(super) fn from_message(work: Work, redact: impl Fn(&str) -> String) -> Optio
         Stage::ActedOn(call) => WorkStage::ActedOn { expectation, call: redact(&call) },
         Stage::Refused(reason) => WorkStage::Refused { expectation, reason: redact(&reason) },
         Stage::ReactsWithoutFaults(reacted) => WorkStage::Control { expectation, reacted },
+        Stage::Json(json) => serde_json::from_str(&json).ok()?,
     })
 }

@@ -1,11 +1,11 @@
 //! One endpoint's listening sockets, which the engine opens and closes.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use brownout_base::{Error, lock};
-use brownout_net::{Datagrams, DialCounter, Listener, Mode, Network, Transport};
+use brownout_net::{Datagrams, DialCounter, DialEstimate, Listener, Mode, Network, Transport};
 use brownout_profiles::Protocol;
 use brownout_rules::{DialMode, DialSwitch};
 
@@ -17,6 +17,9 @@ pub(super) struct Sockets {
     pub udp: Option<Arc<Datagrams>>,
     network: Network,
     counters: Mutex<Vec<DialCounter>>,
+    /// A pod's counters do not say which port was dialed, so only the API server gets them.
+    may_estimate: bool,
+    estimate: Mutex<Option<DialEstimate>>,
 }
 
 impl Sockets {
@@ -31,12 +34,23 @@ impl Sockets {
             let udp = (protocol == Protocol::Dns)
                 .then(|| Datagrams::bind(network, tcp.address()))
                 .transpose()?;
-            Ok(Arc::new(Self { tcp, udp, network: network.clone(), counters: Mutex::default() }))
+            Ok(Arc::new(Self {
+                tcp,
+                udp,
+                network: network.clone(),
+                counters: Mutex::default(),
+                may_estimate: protocol == Protocol::Kubernetes,
+                estimate: Mutex::default(),
+            }))
         };
         let retries = if address.port() == 0 { PORT_TRIES } else { 0 };
         (0..retries).find_map(|_| bind().ok()).map_or_else(bind, Ok).map_err(|error| {
             Error::cannot_listen(&format!("the target `{target}`"), address, &error)
         })
+    }
+
+    fn sees_dials(&self) -> bool {
+        self.network.is_private() || DialCounter::is_available()
     }
 }
 
@@ -53,7 +67,9 @@ impl DialSwitch for Sockets {
         self.tcp
             .set_fault(mode)
             .and(self.udp.as_ref().map_or(Ok(()), |udp| udp.set_fault(mode)))?;
-        if mode != Mode::Open && self.counts_dials() {
+        let estimates = mode != Mode::Open && self.may_estimate && !self.sees_dials();
+        *lock(&self.estimate) = estimates.then(DialEstimate::begin).flatten();
+        if mode != Mode::Open && self.sees_dials() {
             let transports =
                 [Transport::Tcp].into_iter().chain(self.udp.as_ref().map(|_| Transport::Udp));
             let open = || {
@@ -69,10 +85,12 @@ impl DialSwitch for Sockets {
     }
 
     fn counts_dials(&self) -> bool {
-        self.network.is_private() || DialCounter::is_available()
+        self.sees_dials() || (self.may_estimate && DialEstimate::is_available())
     }
 
     fn turned_away(&self) -> Vec<SocketAddr> {
-        lock(&self.counters).iter_mut().flat_map(DialCounter::drain).collect()
+        let estimated = lock(&self.estimate).as_mut().map_or(0, DialEstimate::drain);
+        let unknown = (0..estimated).map(|_| SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0));
+        lock(&self.counters).iter_mut().flat_map(DialCounter::drain).chain(unknown).collect()
     }
 }

@@ -5,9 +5,12 @@ mod profiles;
 use std::time::Duration;
 
 use brownout_base::Error;
+use brownout_cluster::Client;
+use brownout_conductor::compare_named_work;
 use brownout_conductor::{Update, Updates};
 use brownout_host::{files, signals};
 use brownout_journal::EndReason;
+use brownout_project::access::APISERVER;
 use brownout_report::Report;
 use brownout_server::{Kubeconfig, Server, TargetPlan, control, serve_metrics};
 use futures_util::future::OptionFuture;
@@ -74,8 +77,16 @@ pub async fn serve(
         signals::stop_when_stdin_closes(stop.clone());
     }
 
+    let reader = async |target: &str| match server.callers_kubeconfig(target) {
+        Some(kubeconfig) => Client::of_callers(&kubeconfig).await.ok(),
+        None if target == APISERVER && spec.targets.cluster.kubeconfig().is_some() => {
+            Client::new(&spec.targets.cluster.resolve().ok()?).await.ok()
+        }
+        None => None,
+    };
     let mut services = std::pin::pin!(async {
         tokio::select! {
+            never = compare_named_work(&server, reader) => match never {},
             failed = control.serving => failed,
             Some(()) = OptionFuture::from(metrics.map(|(_, serving)| serving)) => Ok(()),
             () = stop.cancelled() => Ok(()),

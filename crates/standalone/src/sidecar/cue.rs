@@ -7,6 +7,7 @@ use std::path::Path;
 
 use brownout_base::Error;
 use brownout_inject::sidecar::{ACCOUNT_COPY, SHARED, shapes};
+use brownout_net::failed_dials;
 use brownout_profiles::Profile;
 
 pub(super) struct Cue {
@@ -37,19 +38,4 @@ impl Cue {
     pub fn has_come(&self) -> bool {
         self.reads.any() || self.failed_dials.is_some_and(|before| failed_dials() > before)
     }
-}
-
-/// Each table there is a line of names, and a line of numbers.
-fn failed_dials() -> u64 {
-    let text = ["/proc/net/snmp", "/proc/net/netstat"]
-        .map(|path| std::fs::read_to_string(path).unwrap_or_default())
-        .concat();
-    let counters = text
-        .lines()
-        .zip(text.lines().skip(1))
-        .flat_map(|(names, numbers)| names.split(' ').zip(numbers.split(' ')));
-    counters
-        .filter(|(name, _)| matches!(*name, "AttemptFails" | "TCPMinTTLDrop"))
-        .filter_map(|(_, number)| number.parse::<u64>().ok())
-        .sum()
 }

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use account::Account;
 use brownout_base::Error;
-use brownout_conductor::{LocalRun, Update, Updates};
+use brownout_cluster::Client;
+use brownout_conductor::{LocalRun, Update, Updates, compare_named_work};
 use brownout_host::{files, signals};
 use brownout_inject::sidecar::{
     CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, RESOLV_CONF_COPY, SHARED,
@@ -40,6 +41,7 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
             "use `brownout inject` on its manifest",
         ));
     }
+    brownout_net::DialEstimate::allow_in_pod();
     let stop = signals::stop_requests()?;
     let server = Server::start(traffic, None)?;
     let mut account = Account::open()?;
@@ -98,10 +100,12 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
         keepalive: Duration::from_secs(10),
     };
     let control = control::listen(options, server.clone()).await?;
+    let reader = async |target: &str| Client::in_cluster().ok().filter(|_| target == APISERVER);
     tokio::select! {
         failed = control.serving => failed?,
         Some(Err(failed)) = OptionFuture::from(begin) => return Err(failed),
         Some(()) = OptionFuture::from(keep_lives) => {}
+        never = compare_named_work(&server, reader) => match never {},
         () = account.keep_fresh() => {}
         () = stop.cancelled() => {}
     }

@@ -1,4 +1,4 @@
-//! `stepsDown`: nothing is written once the subject's Lease has run out, and another may lead.
+//! `stepsDown`: nothing is written once the subject's Lease has run out, or has gone to a rival.
 
 use std::sync::Arc;
 
@@ -35,7 +35,8 @@ impl Check for StepsDown {
     fn observe(&mut self, moment: Moment<'_>, seen: &Observations) -> Option<Standing> {
         let (Attempt { call, .. }, Turn::Began) = moment.traffic? else { return None };
         let (Self(focus), run) = (self, &seen.run);
-        let expiry = seen.leases.expiry().filter(|expiry| *expiry < run.now)?;
+        let run_out = seen.leases.expiry().filter(|expiry| *expiry < run.now);
+        let expiry = seen.leases.deposed_since(call).or(run_out)?;
         let is_banned = call.writes_work() && run.is_direct(&call.target);
         (is_banned && focus.has_started(run) && focus.includes(call, None)).then(|| {
             let reason =
@@ -47,7 +48,7 @@ impl Check for StepsDown {
     fn standing(&self, seen: &Observations, _: Phase) -> Standing {
         let Observations { run, leases, .. } = seen;
         let faults_go_on = run.faults_over().is_none();
-        match (leases.expiry(), leases.exited_at) {
+        match (leases.first_deposal().or(leases.expiry()), leases.exited_at) {
             (Some(expiry), _) if expiry + run.tolerances().after_lease.0 <= run.now => {
                 Pass.because(Reason::SilentSince(run.clock_at(expiry)))
             }
@@ -71,6 +72,24 @@ mod tests {
 
     use super::*;
     use crate::fake::standing;
+
+    #[test]
+    fn a_rivals_renewals_do_not_cover_a_former_leaders_writes() {
+        let by = |replica: &str, what: &str| Call {
+            user_agent: Some(replica.into()),
+            lease: what
+                .ends_with("leases")
+                .then(|| LeaseClaim { holder: Some(replica.into()), seconds: Some(5) }),
+            ..call(what)
+        };
+        for (writer, state) in [("b", Pass), ("a", Fail)] {
+            let ok = || Reply::answer(true, 200);
+            let run = FakeRun::expecting("stepsDown").exchange(by("a", "update leases"), ok());
+            let run = run.at(6.0).exchange(by("b", "update leases"), ok());
+            let records = run.at(7.0).exchange(by(writer, "create pods"), ok()).at(9.0).end();
+            assert_eq!(standing(records).state, state, "{writer}");
+        }
+    }
 
     #[test]
     fn only_work_is_banned_once_the_lease_has_run_out() {

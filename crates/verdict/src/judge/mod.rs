@@ -7,7 +7,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_journal::{Event, RunId, RunSetup};
+use brownout_journal::{Event, RunId, RunSetup, Weakness};
 use brownout_profiles::{Expectation, Rule};
 pub use pace::{Patience, Progress, Wait, longest_useful_run};
 
@@ -112,8 +112,13 @@ impl Judge {
             (_, Some(_)) => Verdict::Inconclusive,
             (worst, None) => worst.unwrap_or(Verdict::Pass),
         };
-        let shows_work =
-            |it: &Score| it.is(Property::ShowsWork) && self.standing(it).state.is_decided();
+        let does_nothing_anyway = seen.work.weakness.as_ref().is_some_and(Weakness::is_total);
+        let shows_work = |it: &Score| match self.standing(it).state {
+            State::Pass if matches!(it.expectation, Expectation::Reconciles(_)) => {
+                !does_nothing_anyway
+            }
+            state => it.is(Property::ShowsWork) && state.is_decided(),
+        };
         Outcome {
             verdict,
             doubt: doubt.filter(|_| verdict == Verdict::Inconclusive),
@@ -150,7 +155,8 @@ impl Judge {
         let settled = score.settled.as_ref();
         let is_broken = matches!(doubt, Some(Doubt::Broken(_)));
         let never_worked = matches!(doubt, Some(Doubt::Hindered(hindrance)) if hindrance.is_total);
-        let is_excused = never_worked && settled.is_some_and(|settled| settled.by_absence);
+        let lacks_input = matches!(doubt, Some(Doubt::WorkNotPlaced(_))) && self.setup().job;
+        let is_excused = lacks_input || (never_worked && settled.is_some_and(|it| it.by_absence));
         let standing = (self.standing(score))
             .doubted(State::Fail, || doubt.filter(|_| is_broken || is_excused).cloned())
             .doubted(State::Pass, || doubt.filter(|_| is_broken).cloned())

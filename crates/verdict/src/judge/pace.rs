@@ -78,9 +78,9 @@ pub fn longest_useful_run(profile: &Profile) -> Duration {
         })
         .max()
         .unwrap_or_default();
-    // Work is given once the rest is decided, and may be given again in another form.
+    // Work is given once the rest is decided, in up to three steps.
     let work = expectations.iter().filter_map(|expectation| match expectation {
-        Expectation::Reconciles(options) => Some(options.within.unwrap_or(DEFAULT_WITHIN).0 * 2),
+        Expectation::Reconciles(options) => Some(options.within.unwrap_or(DEFAULT_WITHIN).0 * 3),
         _ => None,
     });
     let stages = (within + profile.settle()) * 2 * profile.stages.len() as u32;

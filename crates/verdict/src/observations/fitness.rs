@@ -10,6 +10,27 @@ use brownout_profiles::Protocol;
 use super::run::RunState;
 
 const KINDS_KEPT: usize = 256;
+/// The groups with a dot in their name that kube-apiserver serves itself. Many CRDs end in `.k8s.io` too.
+const BUILT_IN_GROUPS: [&str; 18] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+    "storagemigration",
+];
 
 /// Why a subject cannot do its job, whatever the faults do.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,9 +122,8 @@ impl Fitness {
     pub(crate) fn accept(&mut self, call: &Call) {
         self.has_led |= call.is_write() && call.is_election();
         self.has_written |= call.writes_work();
-        let is_custom = |group: &String| group.contains('.') && !group.ends_with(".k8s.io");
         self.watches_custom_resource |=
-            call.kind == Kind::Watch && call.group.as_ref().is_some_and(is_custom);
+            call.kind == Kind::Watch && call.group.as_deref().is_some_and(is_custom);
         if self.refusals.is_empty() {
             return;
         }
@@ -212,6 +232,11 @@ impl Refusal {
     fn goes_on(&self, run: &RunState) -> bool {
         run.now <= self.last + (self.last - self.first) * 2 + run.tolerances().second_look.0
     }
+}
+
+fn is_custom(group: &str) -> bool {
+    group.contains('.')
+        && !group.strip_suffix(".k8s.io").is_some_and(|it| BUILT_IN_GROUPS.contains(&it))
 }
 
 fn kind_of(call: &Call) -> CallKind {

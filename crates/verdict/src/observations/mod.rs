@@ -21,7 +21,7 @@ mod work;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use brownout_journal::{Call, Egress, Event, Exit, Role, WorkStage};
+use brownout_journal::{Call, Egress, Event, Exit, Kind, Role, WorkStage};
 pub use crash::{Crash, CrashKind};
 pub use distinct_calls::SeenCall;
 pub(crate) use failed_calls::{FailedCall, FailedCalls};
@@ -33,6 +33,7 @@ pub(crate) use timeline::Recorder;
 pub use timeline::{Lane, Life, ProgramLane, Retry, Span, Tally, Timeline};
 pub use trail::Snapshot;
 pub(crate) use watches::OwedWatches;
+pub(crate) use work::End as WorkEnd;
 
 use crate::flows::{Attempt, Moment, Turn};
 
@@ -63,7 +64,7 @@ pub struct Observations {
     pub(crate) clients: Clients,
     pub subject: subject::Subject,
     pub crashes: crash::Crashes,
-    pub(crate) work: work::Work,
+    pub work: work::Work,
     pub(crate) leases: leases::Leases,
     leadership: leadership::Leadership,
     /// The subject's calls that a fault made fail.
@@ -76,6 +77,8 @@ pub struct Observations {
     recorder: Recorder,
     /// Connections that do not pass through Brownout.
     pub uncaptured: usize,
+    /// Dials were counted for a whole pod, which gives them no port.
+    pub has_estimated_dials: bool,
     pub egress: Vec<Egress>,
 }
 
@@ -97,6 +100,7 @@ impl Observations {
             trail: Default::default(),
             recorder: Default::default(),
             uncaptured: 0,
+            has_estimated_dials: false,
             egress: Vec::new(),
         }
     }
@@ -154,7 +158,10 @@ impl Observations {
                 self.outages.follow_upstreams(moment.flows, run);
             }
             Event::Upstream { .. } => self.outages.follow_upstreams(moment.flows, run),
-            Event::Request { call, .. } => self.uncaptured += usize::from(call.uncaptured),
+            Event::Request { call, .. } => {
+                self.uncaptured += usize::from(call.uncaptured);
+                self.has_estimated_dials |= call.kind == Kind::Dial && call.client.port() == 0;
+            }
             Event::SubjectStarted { .. } => {
                 self.fitness.start_life();
                 self.recorder.start_life(run);
@@ -166,6 +173,7 @@ impl Observations {
 
     fn observe_subjects_call(&mut self, moment: Moment<'_>, attempt: &Attempt, turn: Turn) {
         let (event, run, role) = (moment.event, &self.run, attempt.call.role());
+        self.subject.has_called = true;
         self.outages.follow_request(moment, attempt, run);
         let has_room = self.failed_calls.count() < FAILED_CALLS_KEPT;
         self.failed_calls.observe(moment, run, || {

@@ -15,6 +15,8 @@ pub struct Subject {
     pub stopping: bool,
     /// Its last exit that nobody asked for, until it starts again.
     pub exit: Option<(Duration, Exit)>,
+    /// Anything of its has reached a target.
+    pub has_called: bool,
     /// It has had a success on a protocol whose writes cannot be told from its reads.
     pub may_have_written: bool,
     /// In its present life, it has opened a watch or written something.

@@ -1,18 +1,22 @@
-//! The new work that the subject was given, and what it did about it.
+//! The work that the subject was given, and what became of it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brownout_journal::{Event, Reply, WorkStage};
+use brownout_journal::{Compared, Difference, Event, Reply, Weakness, WorkStage};
 
 use crate::flows::Moment;
 
 #[derive(Default)]
-pub(crate) struct Work {
+pub struct Work {
     /// This run can give work.
-    pub is_available: bool,
+    pub(crate) is_available: bool,
+    /// Why the work that the run starts with is not in the cluster.
+    pub(crate) obstacle: Option<String>,
+    pub weakness: Option<Weakness>,
+    is_comparing: bool,
     /// By the index of its `reconciles`.
-    pub assignments: BTreeMap<usize, Assignment>,
+    pub(crate) assignments: BTreeMap<usize, Assignment>,
 }
 
 #[derive(Default)]
@@ -22,55 +26,86 @@ pub(crate) struct Assignment {
     pub last_given: Option<Duration>,
     /// A write to an object with this in its name acts on the work.
     name: Option<String>,
-    /// The call by which the subject acted on it.
-    pub reaction: Option<String>,
-    /// Why none could be given.
-    pub refusal: Option<String>,
+    reaction: Option<String>,
+    /// From the rehearsal, at the last look since work was last given.
+    pub differences: Vec<Difference>,
+    pub end: Option<End>,
     /// What a control run showed, if there was one.
     pub reacts_without_faults: Option<bool>,
 }
 
+#[derive(Clone)]
+pub(crate) enum End {
+    Done(Compared),
+    /// By this call.
+    ActedOn(String),
+    Refused(String),
+}
+
 impl Work {
-    pub fn observe(&mut self, moment: Moment<'_>, now: Duration) {
+    pub(crate) fn observe(&mut self, moment: Moment<'_>, now: Duration) {
         if let Event::Work { stage, .. } = moment.event {
             self.follow(stage, now);
         }
-        let Some((attempt, _)) = moment.traffic else { return };
-        let call = &attempt.call;
-        for work in self.assignments.values_mut().filter(|work| work.reaction.is_none()) {
-            let mut names =
-                [&call.name, &call.generate_name, &call.namespace].into_iter().flatten();
-            let is_acting = moment.event.reply().is_some_and(Reply::is_accepted)
-                && call.writes_work()
-                && work.name.as_ref().is_some_and(|work| names.any(|name| name.contains(work)));
-            work.reaction = is_acting.then(|| call.to_string());
+        let accepted =
+            moment.traffic.filter(|_| moment.event.reply().is_some_and(Reply::is_accepted));
+        let write = accepted.map(|(attempt, _)| &attempt.call).filter(|call| call.writes_work());
+        let is_compared = self.is_comparing && self.weakness != Some(Weakness::NotCompared);
+        for work in self.assignments.values_mut().filter(|work| work.end.is_none()) {
+            if let Some((call, name)) =
+                write.zip(work.name.as_ref()).filter(|_| work.reaction.is_none())
+            {
+                let mut names =
+                    [&call.name, &call.generate_name, &call.namespace].into_iter().flatten();
+                work.reaction = names.any(|it| it.contains(name)).then(|| call.to_string());
+            }
+            work.end = work.reaction.clone().filter(|_| !is_compared).map(End::ActedOn);
         }
     }
 
-    pub fn follow(&mut self, stage: &WorkStage, now: Duration) {
+    pub(crate) fn follow(&mut self, stage: &WorkStage, now: Duration) {
         match stage.clone() {
             WorkStage::Available => self.is_available = true,
+            WorkStage::Placing { obstacle } => self.obstacle = obstacle,
+            WorkStage::Weak { weakness } => self.weakness = Some(weakness),
+            WorkStage::Comparing => self.is_comparing = true,
+            WorkStage::GivenEarly { .. } => {}
             WorkStage::Given { expectation, what, name } => {
-                let work = self.assignments.entry(expectation).or_default();
+                let work = self.of(expectation);
                 work.given.push(what);
                 work.last_given = Some(now);
                 work.name = name;
+                work.differences.clear();
+            }
+            WorkStage::Differs { expectation, differences } => {
+                self.of(expectation).differences = differences
+            }
+            WorkStage::Done { expectation, compared } => {
+                let work = self.of(expectation);
+                work.end = work.last_given.map(|_| End::Done(compared));
             }
             WorkStage::ActedOn { expectation, call } => {
-                let work = self.assignments.entry(expectation).or_default();
-                work.reaction = work.last_given.map(|_| call);
+                let work = self.of(expectation);
+                work.end = work.last_given.map(|_| End::ActedOn(call));
             }
-            WorkStage::Refused { expectation, reason } => {
-                self.assignments.entry(expectation).or_default().refusal = Some(reason)
+            // It is passed over while earlier work awaits its reaction.
+            WorkStage::Refused { expectation, .. } if self.of(expectation).last_given.is_some() => {
+            }
+            WorkStage::Refused { expectation, reason }
+            | WorkStage::Abandoned { expectation, reason } => {
+                self.of(expectation).end = Some(End::Refused(reason))
             }
             WorkStage::Control { expectation, reacted } => {
-                self.assignments.entry(expectation).or_default().reacts_without_faults =
-                    Some(reacted)
+                self.of(expectation).reacts_without_faults = Some(reacted)
             }
         }
     }
 
-    pub fn reacts_without_faults(&self, expectation: usize) -> Option<bool> {
+    fn of(&mut self, expectation: usize) -> &mut Assignment {
+        self.assignments.entry(expectation).or_default()
+    }
+
+    pub(crate) fn reacts_without_faults(&self, expectation: usize) -> Option<bool> {
         self.assignments.get(&expectation)?.reacts_without_faults
     }
 }

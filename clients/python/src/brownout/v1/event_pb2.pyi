@@ -238,13 +238,14 @@ class CommandResult(_message.Message):
     def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., output: _Optional[str] = ...) -> None: ...
 
 class Work(_message.Message):
-    __slots__ = ("expectation", "available", "given", "acted_on", "refused", "reacts_without_faults", "name")
+    __slots__ = ("expectation", "available", "given", "acted_on", "refused", "reacts_without_faults", "json", "name")
     EXPECTATION_FIELD_NUMBER: _ClassVar[int]
     AVAILABLE_FIELD_NUMBER: _ClassVar[int]
     GIVEN_FIELD_NUMBER: _ClassVar[int]
     ACTED_ON_FIELD_NUMBER: _ClassVar[int]
     REFUSED_FIELD_NUMBER: _ClassVar[int]
     REACTS_WITHOUT_FAULTS_FIELD_NUMBER: _ClassVar[int]
+    JSON_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     expectation: int
     available: bool
@@ -252,5 +253,6 @@ class Work(_message.Message):
     acted_on: str
     refused: str
     reacts_without_faults: bool
+    json: str
     name: str
-    def __init__(self, expectation: _Optional[int] = ..., available: _Optional[bool] = ..., given: _Optional[str] = ..., acted_on: _Optional[str] = ..., refused: _Optional[str] = ..., reacts_without_faults: _Optional[bool] = ..., name: _Optional[str] = ...) -> None: ...
+    def __init__(self, expectation: _Optional[int] = ..., available: _Optional[bool] = ..., given: _Optional[str] = ..., acted_on: _Optional[str] = ..., refused: _Optional[str] = ..., reacts_without_faults: _Optional[bool] = ..., json: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...

@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_cluster::Collection;
+use brownout_cluster::{Collection, Fields};
 use brownout_end_state::calls::{changes_state, is_election, is_write};
 use brownout_journal::{Call, Event, FlowId, Kind, Role, Task};
 use brownout_profiles::{Outcome, Profile};
 use brownout_server::Entry;
+use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::traffic::{LocalTraffic, Traffic};
+use crate::traffic::Traffic;
 
 /// A call that comes more often in one stage is a heartbeat or a loop, and keeps no stage going.
 const NEWS_TIMES: u32 = 3;
@@ -23,8 +24,8 @@ const CANDIDACY: Duration = Duration::from_secs(30);
 /// What makes two calls the same.
 type Signature = (Option<String>, Option<String>, Option<String>, Vec<String>);
 
-pub(super) struct Activity {
-    traffic: LocalTraffic,
+pub(crate) struct Activity {
+    traffic: Arc<dyn Traffic>,
     profile: Arc<Profile>,
     indirect: Vec<String>,
     last: Instant,
@@ -36,11 +37,14 @@ pub(super) struct Activity {
     /// Rules whose window is open, and will close by the clock.
     timed_faults: HashSet<Arc<str>>,
     steps_done: HashSet<usize>,
-    has_begun: bool,
+    pub has_begun: bool,
     has_called: bool,
     /// Whether it wins an election in clean runs, and whether it has since it last started.
     pub has_election: bool,
     is_leader: bool,
+    pub has_led: bool,
+    /// When its Lease runs out, unless it is renewed.
+    lease_ends: Option<Instant>,
     last_candidacy: Option<Instant>,
     /// Some of the work waits for the subject's webhooks or CRDs.
     pub lacks_work: bool,
@@ -52,14 +56,24 @@ pub(super) struct Activity {
     pub has_written: bool,
     pub written: BTreeSet<Collection>,
     pub read: BTreeSet<Collection>,
+    /// Each is `PLURAL.GROUP`, and NAMESPACE/NAME or the prefix of a generated name.
+    written_objects: HashSet<(String, String)>,
+    created: HashSet<(String, String)>,
+    /// Those that it has not created itself.
+    pub deleted: BTreeSet<(String, String)>,
+    /// The path of the latest thing that it created by name, and whose loss costs no data.
+    pub latest_made: Option<String>,
+    pub latest_write: String,
     /// The longest rest in this stage, and that as of the subject's last real doing.
     longest_rest: Duration,
     pub longest_pause: Duration,
     pub last_doing: Instant,
+    /// The longest rest that a write ended, once it had written anything.
+    pub longest_pause_at_work: Duration,
 }
 
 impl Activity {
-    pub fn new(traffic: LocalTraffic, profile: Arc<Profile>, indirect: Vec<String>) -> Self {
+    pub fn new(traffic: Arc<dyn Traffic>, profile: Arc<Profile>, indirect: Vec<String>) -> Self {
         let now = Instant::now();
         Self {
             has_begun: false,
@@ -77,6 +91,8 @@ impl Activity {
             has_called: false,
             has_election: false,
             is_leader: false,
+            has_led: false,
+            lease_ends: None,
             last_candidacy: None,
             lacks_work: false,
             starts: 0,
@@ -86,9 +102,15 @@ impl Activity {
             has_written: false,
             written: BTreeSet::new(),
             read: BTreeSet::new(),
+            written_objects: HashSet::new(),
+            created: HashSet::new(),
+            deleted: BTreeSet::new(),
+            latest_made: None,
+            latest_write: String::new(),
             longest_rest: Duration::ZERO,
             longest_pause: Duration::ZERO,
             last_doing: now,
+            longest_pause_at_work: Duration::ZERO,
         }
     }
 
@@ -133,7 +155,7 @@ impl Activity {
     }
 
     fn take_event(&mut self, event: &Event) {
-        match event {
+        match event.timeless() {
             Event::Started { .. } => self.has_begun = true,
             Event::SubjectStarted { .. } => {
                 self.starts += 1;
@@ -164,6 +186,9 @@ impl Activity {
                 let times = self.times_in_stage.entry(signature()).or_default();
                 *times += 1;
                 let is_news = *times <= NEWS_TIMES && !is_election(call);
+                if is_news && changes_state(call) && !self.written.is_empty() {
+                    self.longest_pause_at_work = self.longest_pause_at_work.max(self.idle());
+                }
                 if self.ever_made.insert(signature()) || (is_news && changes_state(call)) {
                     self.note_doing();
                 } else if is_news {
@@ -172,7 +197,7 @@ impl Activity {
                 if is_news && call.kind != Kind::Connection {
                     self.in_flight.insert(*id);
                 }
-                if is_election(call) {
+                if is_election(call) && call.name.is_some() {
                     self.last_candidacy = Some(Instant::now());
                 }
                 self.has_called = true;
@@ -197,8 +222,14 @@ impl Activity {
                 }
                 if is_election(call) && is_write(call) && !self.is_leader {
                     self.is_leader = true;
-                    self.has_election = true;
+                    (self.has_election, self.has_led) = (true, true);
                     self.note();
+                }
+                if let Some(seconds) = call.lease.as_ref().and_then(|claim| claim.seconds) {
+                    self.lease_ends = Some(Instant::now() + Duration::from_secs(seconds.into()));
+                }
+                if call.writes_work() && !is_election(call) {
+                    self.take_write(call);
                 }
                 let touched = if changes_state(call) { &mut self.written } else { &mut self.read };
                 touched.extend(Collection::of_call(call));
@@ -206,6 +237,46 @@ impl Activity {
             Event::Closed { id, .. } => _ = self.watches.remove(id),
             _ => {}
         }
+    }
+
+    fn take_write(&mut self, call: &Call) {
+        let Some(collection) = Collection::of_call(call) else { return };
+        let Some(name) = call.name.as_ref().or(call.generate_name.as_ref()) else { return };
+        let namespace = call.namespace.as_deref().filter(|_| collection.resource() != "namespaces");
+        let object = (collection.resource(), name_in(namespace.unwrap_or_default(), name));
+        let is_own = |(resource, made): &(String, String)| {
+            *resource == object.0 && object.1.starts_with(made)
+        };
+        match (call.verb.as_deref(), &call.subresource) {
+            (Some("create"), None) => {
+                let holds_data = matches!(&*object.0, "persistentvolumeclaims" | "namespaces");
+                if call.name.is_some() && call.namespace.is_some() && !holds_data {
+                    self.latest_made = Some(collection.object(name));
+                }
+                self.created.insert(object.clone());
+            }
+            (Some("delete"), _) if !self.created.iter().any(is_own) => {
+                _ = self.deleted.insert(object.clone())
+            }
+            _ => {}
+        }
+        self.written_objects.insert(object);
+        self.latest_write = call.to_string();
+    }
+
+    pub fn has_written_to(&self, resource: &str, object: &Value) -> bool {
+        [object.name(), object.text("/metadata/generateName")].into_iter().any(|name| {
+            self.written_objects.contains(&(resource.into(), name_in(object.namespace(), name)))
+        })
+    }
+
+    /// A rule has hit, or has opened a window in which it may have unseen.
+    pub fn has_met_fault(&self) -> bool {
+        !self.hit_rules.is_empty() || !self.timed_faults.is_empty()
+    }
+
+    pub fn has_lost_lease(&self) -> bool {
+        self.lease_ends.is_some_and(|end| end < Instant::now())
     }
 
     /// Time zero, a step or the end of an outage is still to come.
@@ -250,4 +321,8 @@ impl Activity {
                 && !self.hit_rules.contains(rule.name.as_str())
         })
     }
+}
+
+fn name_in(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
 }

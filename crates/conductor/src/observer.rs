@@ -1,0 +1,95 @@
+//! Watches the cluster and the subject's calls together. `endState` and `reconciles` both judge by it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use brownout_cluster::ApiError;
+use brownout_end_state::calls::is_replaceable;
+use brownout_end_state::{Mirror, Place, StageState};
+use brownout_journal::{Difference, DifferenceKind};
+use tokio::time::{Instant, sleep_until};
+
+use crate::activity::Activity;
+
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// A value that changes more often in one stage never rests, and is left out.
+const RESTLESS_AFTER: u32 = 6;
+
+pub(crate) struct Observer {
+    pub mirror: Mirror,
+    pub activity: Activity,
+}
+
+/// The state that a clean run is coming to.
+pub(crate) struct Recording {
+    pub state: StageState,
+    changes: BTreeMap<Place, u32>,
+}
+
+impl Observer {
+    /// Lets a moment pass. Returns whether the cluster changed in it.
+    pub async fn look(&mut self) -> bool {
+        let until = Instant::now() + LOOK_EVERY;
+        let mut has_changed = false;
+        loop {
+            tokio::select! {
+                biased;
+                () = sleep_until(until) => break,
+                () = self.mirror.changed() => has_changed = true,
+            }
+        }
+        self.activity.catch_up();
+        has_changed
+    }
+
+    /// Follows each collection that the subject has written to. Returns whether one is new.
+    pub async fn follow_written(&mut self) -> Result<bool, ApiError> {
+        let mut is_news = false;
+        for collection in &self.activity.written {
+            is_news |= self.mirror.follow(collection).await?;
+        }
+        Ok(is_news)
+    }
+
+    /// What the subject has deleted without having made it, of resources that no clean run writes to.
+    pub fn stray_deletions(&self) -> impl Iterator<Item = Difference> {
+        let strays =
+            self.activity.deleted.iter().filter(|(resource, _)| {
+                !self.mirror.follows(resource) && !is_replaceable(resource)
+            });
+        strays.cloned().map(|(resource, object)| Difference {
+            resource,
+            object,
+            path: String::new(),
+            kind: DifferenceKind::Destroyed,
+        })
+    }
+}
+
+impl Recording {
+    pub async fn begin(observer: &mut Observer) -> Result<Self, ApiError> {
+        observer.mirror.mark();
+        Ok(Self { state: observer.mirror.state().await?, changes: BTreeMap::new() })
+    }
+
+    /// After the cluster has changed. `is_news` says that a further collection is followed.
+    pub async fn update(
+        &mut self,
+        observer: &mut Observer,
+        mut is_news: bool,
+    ) -> Result<(), ApiError> {
+        for place in self.state.changes(observer.mirror.snapshot()) {
+            let times = self.changes.entry(place).or_default();
+            *times += 1;
+            is_news |= *times <= RESTLESS_AFTER;
+        }
+        let latest = observer.mirror.state().await?;
+        if is_news {
+            observer.activity.note_doing();
+            self.state = latest;
+        } else {
+            self.state.narrow(&latest);
+        }
+        Ok(())
+    }
+}
