@@ -1,1 +1,1 @@
-"""The verdict matrix: built-in profiles against sound and flawed subjects on four frameworks."""
+"""The verdict matrix: built-in profiles against sound and flawed subjects on five frameworks."""

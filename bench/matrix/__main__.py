@@ -14,7 +14,7 @@ from .stage import Stage, open_stage
 from .table import Results, is_right, table
 
 parser = argparse.ArgumentParser(prog="bench/verdicts", description=__doc__)
-parser.add_argument("cells", nargs="*", default=["*"], help="globs over PROFILE/FRAMEWORK/sound|flawed/TURN")
+parser.add_argument("cells", nargs="*", default=["*"], help="globs over PROFILE[+FLAW]/FRAMEWORK/sound|flawed/TURN")
 parser.add_argument("--brownout", type=Path, required=True, help="the binary, with examples/ beside it")
 parser.add_argument("--out", type=Path, required=True, help="the folder for results, logs and journals")
 parser.add_argument("--turns", type=int, default=2, help="how often each sound subject runs")

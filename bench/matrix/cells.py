@@ -26,6 +26,12 @@ class Row:
     takes_minutes: bool = False
     # The other libraries have this flaw themselves, so no subject on them is sound. `suite:client` shows that.
     only_client_go: bool = False
+    # The subject serves two kinds of work, each from its creation to its deletion.
+    whole_life: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.profile}+{self.flaw}" if self.whole_life else self.profile
 
 
 ROWS = [
@@ -34,6 +40,10 @@ ROWS = [
     Row("apiserver-flapping", "dead-worker"),
     Row("apiserver-outage-60s", "dead-worker"),
     Row("apiserver-refused", "dead-worker"),
+    *(
+        Row("apiserver-refused", flaw, whole_life=True)
+        for flaw in ("gives-up", "drops-work", "second-controller-dead", "stops-updating", "stops-deleting")
+    ),
     Row("apiserver-refused-at-startup", "exit-at-startup"),
     Row("apiserver-rollout", "dead-worker"),
     Row("apiserver-slow", "exit-at-startup"),
@@ -77,7 +87,7 @@ class Cell:
 
     @property
     def name(self) -> str:
-        return f"{self.row.profile}/{self.framework}/{'sound' if self.is_sound else 'flawed'}/{self.turn}"
+        return f"{self.row.name}/{self.framework}/{'sound' if self.is_sound else 'flawed'}/{self.turn}"
 
     def command(self, namespace: str, examples: Path) -> list[str]:
         flaw = "" if self.is_sound else self.row.flaw
@@ -85,14 +95,15 @@ class Cell:
         if self.framework == "controller-runtime":
             flags = [f"--namespace={namespace}", f"--flaw={flaw}", f"--resolve={name}", "--optimistic"]
             flags += ["--discover"] * (self.row.flaw == "strict-discovery") + ["--leader-elect=10s"] * self.row.elects
-            return ["controller-runtime", *flags]
+            return ["controller-runtime", *flags, *["--life"] * self.row.whole_life]
         program = {
             "kube-rs": [str(examples / "widgets")],
             "kopf": ["python3", str(SUBJECTS / "python/kopf_operator.py")],
             "python": ["python3", str(SUBJECTS / "python/plain_operator.py")],
             "fabric8": [*JAVA, "subjects.Widgets"],
         }[self.framework]
-        return ["env", f"FLAW={flaw}", *[f"RESOLVE={name}"] * bool(name), *program, namespace]
+        variables = [f"FLAW={flaw}", *[f"RESOLVE={name}"] * bool(name), *["LIFE=1"] * self.row.whole_life]
+        return ["env", *variables, *program, namespace]
 
 
 def all_cells(turns: int) -> list[Cell]:

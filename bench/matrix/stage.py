@@ -41,9 +41,8 @@ class Stage:
                 self.create_namespace(namespace)
                 flags = ["--kubeconfig", str(self.kubeconfig)]
             work = Path(folder) / "work.yaml"
-            work.write_text(
-                (SUBJECTS / "widget.yaml").read_text().replace("name: a", f"name: a, namespace: {namespace}")
-            )
+            sample = SUBJECTS / ("widget-and-gadget.yaml" if cell.row.whole_life else "widget.yaml")
+            work.write_text(sample.read_text().replace("metadata: {", f"metadata: {{namespace: {namespace}, "))
             flags += ["--work", str(work)]
             # Under load, loading Python's modules or Java's classes would outlast a fault at start-up.
             flags += ["--start-when", "starting$"] * (cell.framework in ("kopf", "python", "fabric8"))
@@ -86,7 +85,8 @@ def open_stage(brownout: Path, out: Path) -> Iterator[Stage]:
     with tempfile.TemporaryDirectory() as name:
         corefile = Path(name) / "Corefile"
         corefile.write_text(COREFILE % port)
-        cluster = [str(brownout), "cluster", "--until-stdin-closes", "--apply", str(SUBJECTS / "widgets.yaml")]
+        cluster = [str(brownout), "cluster", "--until-stdin-closes"]
+        cluster += [f"--apply={SUBJECTS / crd}" for crd in ("widgets.yaml", "gadgets.yaml")]
         with (
             subprocess.Popen(cluster, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder,
             background(["coredns", "-conf", str(corefile)], out / "nameserver.log"),

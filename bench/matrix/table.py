@@ -25,7 +25,7 @@ def table(results: Results) -> str:
 
     lines = [f"| Profile | Flaw | {' | '.join(FRAMEWORKS)} |", "|---" * (len(FRAMEWORKS) + 2) + "|"]
     for row in ROWS:
-        pairs = [[signs(f"/{row.profile}/{name}/{kind}/") for kind in ("sound", "flawed")] for name in FRAMEWORKS]
+        pairs = [[signs(f"/{row.name}/{name}/{kind}/") for kind in ("sound", "flawed")] for name in FRAMEWORKS]
         if any(map(any, pairs)):
             cells = " | ".join(" / ".join(pair) if any(pair) else "" for pair in pairs)
             lines.append(f"| `{row.profile}` | {row.flaw} | {cells} |")

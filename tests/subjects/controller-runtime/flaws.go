@@ -34,6 +34,13 @@ const (
 	finalizerFirst flaw = "finalizer-first" // drops its finalizer before the parts
 	trustsCache    flaw = "trusts-cache"    // deletes parts on the word of its cache
 	needsEvent     flaw = "needs-event"     // has no finalizer, and cleans up only on a DELETED event
+
+	// These need --life, and begin with the first outage.
+	givesUp              flaw = "gives-up"               // marks all work Failed
+	dropsWork            flaw = "drops-work"             // loses what was asked during an outage, and does later work
+	secondControllerDead flaw = "second-controller-dead" // serves Widgets, and no Gadgets
+	stopsUpdating        flaw = "stops-updating"         // creates and deletes, and follows no change
+	stopsDeleting        flaw = "stops-deleting"         // keeps its finalizer for ever
 )
 
 var allFlaws = []flaw{
@@ -41,12 +48,15 @@ var allFlaws = []flaw{
 	swallowError, duplicate, nilPointer, readyTooSoon,
 	endlessError, strictDiscovery, needsCRD, leak, deadWorker, randomName, secondCall, lostWatch, outlivesLease,
 	appendsTwice, finalizerFirst, trustsCache, needsEvent,
+	givesUp, dropsWork, secondControllerDead, stopsUpdating, stopsDeleting,
 }
 
 // flaws is those that are planted.
 type flaws []flaw
 
 func (f flaws) has(one flaw) bool { return slices.Contains(f, one) }
+
+func (f flaws) any() bool { return slices.ContainsFunc(allFlaws, f.has) }
 
 func (f *flaws) String() string { return fmt.Sprint(*f) }
 

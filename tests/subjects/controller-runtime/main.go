@@ -34,6 +34,7 @@ var scratch = flag.Bool("scratch", false, "keep a Secret for as long as a Widget
 var optimistic = flag.Bool("optimistic", false, "name the Widget's resourceVersion when marking it ready")
 var resolve = flag.String("resolve", "", "a name to look up first")
 var parts = flag.Bool("parts", false, "keep a ConfigMap for each replica of a Widget, and clean up after it")
+var life = flag.Bool("life", false, "serve Widgets and Gadgets from their creation to their deletion")
 
 func main() {
 	var planted flaws
@@ -99,7 +100,9 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	if err := awaitCRD(ctx, manager.GetRESTMapper(), planted); err != nil {
 		return err
 	}
-	if *parts {
+	if *life {
+		err = keepLives(ctx, manager, planted, namespace)
+	} else if *parts {
 		err = keepParts(manager, planted)
 	} else {
 		err = ctrl.NewControllerManagedBy(manager).

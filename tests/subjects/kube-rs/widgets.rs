@@ -1,5 +1,7 @@
 //! A Widget operator on kube-rs. Its argument is a namespace, and FLAW in its environment plants a
-//! mistake: one of those that `python/widget_work.py` describes.
+//! mistake: one of those that `python/widget_work.py` describes. LIFE turns it into `life.rs`.
+
+mod life;
 
 use std::error::Error;
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch, WatchEvent};
 use kube::runtime::controller::{self, Action, Controller};
-use kube::{Api, Client, Config, Discovery, ResourceExt};
+use kube::{Api, Client, Config, Discovery, Resource, ResourceExt};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -34,14 +36,18 @@ async fn main() -> Outcome {
     config.default_retry =
         !["exit-at-startup", "ignore-retry-after", "lost-watch"].contains(&&*flaw);
     let client = Client::try_from(config)?;
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("brownout.example", "v1", "Widget"));
+    let kind = widget_kind();
     let operator = Arc::new(Operator {
         flaw,
         widgets: Api::namespaced_with(client.clone(), &namespace, &kind),
         config_maps: Api::namespaced(client.clone(), &namespace),
         has_failed: AtomicBool::new(false),
     });
-    operator.start_up(client, &namespace).await?;
+    operator.start_up(client.clone(), &namespace).await?;
+    if std::env::var_os("LIFE").is_some() {
+        life::keep(client, &namespace, &operator.flaw).await;
+        return Ok(());
+    }
     if operator.flaw == "lost-watch" {
         eprintln!("the watch ended: {:?}", operator.watch_once().await);
         return std::future::pending().await;
@@ -56,6 +62,10 @@ async fn main() -> Outcome {
         })
         .await;
     Ok(())
+}
+
+fn widget_kind() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("brownout.example", "v1", "Widget"))
 }
 
 async fn reconcile(widget: Arc<DynamicObject>, operator: Arc<Operator>) -> kube::Result<Action> {
@@ -137,6 +147,7 @@ impl Operator {
             name: (!is_generated).then(|| widget.name_any()),
             generate_name: is_generated.then(|| widget.name_any() + "-"),
             labels: Some([("widget".into(), widget.name_any())].into()),
+            owner_references: Some(widget.owner_ref(&widget_kind()).into_iter().collect()),
             ..ObjectMeta::default()
         };
         let data = Some([("color".into(), color.unwrap_or("grey").into())].into());

@@ -6,7 +6,8 @@ import time
 from typing import Any
 
 import kopf
-from widget_work import ERRORS, FLAW, GROUP, Work
+from life_work import PLURALS, Life
+from widget_work import ERRORS, FLAW, GROUP, LIFE, Work
 
 work = Work(sys.argv[1])
 settings = kopf.OperatorSettings()
@@ -29,14 +30,33 @@ def poll_until_error() -> None:
         has_failed.set()
 
 
-@kopf.on.create(GROUP, "v1", "widgets", backoff=1.5)
 def make(name: str | None, **_: Any) -> None:
     if has_failed.is_set():
         time.sleep(3600)
     work.reconcile(str(name))
 
 
+def keep_lives(life: Life) -> None:
+    def follow(body: kopf.Body, patch: kopf.Patch, **_: Any) -> None:
+        if not life.neglects(body):
+            patch.status.update(life.make(body))
+
+    def clean_up(body: kopf.Body, **_: Any) -> None:
+        if life.neglects(body):
+            raise kopf.TemporaryError("not now", delay=3600)
+        life.clean_up(body)
+
+    for plural in PLURALS:
+        kopf.on.create(GROUP, "v1", plural, backoff=1.5)(follow)
+        kopf.on.update(GROUP, "v1", plural, backoff=1.5)(follow)
+        kopf.on.delete(GROUP, "v1", plural, backoff=1.5)(clean_up)
+
+
 work.start_up()
+if LIFE:
+    keep_lives(Life(work))
+else:
+    kopf.on.create(GROUP, "v1", "widgets", backoff=1.5)(make)
 if FLAW == "dead-worker":
     threading.Thread(target=poll_until_error, daemon=True).start()
 kopf.configure()

@@ -26,8 +26,15 @@ FLAWS = {
     "duplicate": "creates under a generated name, so a repeat makes two",
     "nil-pointer": "assumes that the optional spec.style is there",
     "ready-too-soon": "reports Ready before the ConfigMap exists",
+    # These need LIFE, and begin with the first outage.
+    "gives-up": "marks all work Failed",
+    "drops-work": "loses what was asked during an outage, and does later work",
+    "second-controller-dead": "serves Widgets, and no Gadgets",
+    "stops-updating": "creates and deletes, and follows no change",
+    "stops-deleting": "keeps its finalizer for ever",
 }
 FLAW = os.environ.get("FLAW", "")
+LIFE = "LIFE" in os.environ
 GROUP = "brownout.example"
 ERRORS = (client.ApiException, urllib3.exceptions.HTTPError, OSError)
 TIMEOUT = 15
@@ -79,7 +86,9 @@ class Work:
         spec = widget["spec"]
         style = spec["style"] if FLAW == "nil-pointer" else spec.get("style", {})
         naming = {"generateName": f"{name}-"} if FLAW == "duplicate" else {"name": name}
-        body = {"metadata": {**naming, "labels": {"widget": name}}, "data": {"color": style.get("color", "grey")}}
+        owner = {"apiVersion": f"{GROUP}/v1", "kind": "Widget", "name": name, "uid": widget["metadata"]["uid"]}
+        metadata = {**naming, "labels": {"widget": name}, "ownerReferences": [owner]}
+        body = {"metadata": metadata, "data": {"color": style.get("color", "grey")}}
         try:
             self.core.create_namespaced_config_map(self.namespace, body, _request_timeout=TIMEOUT)
         except client.ApiException as error:

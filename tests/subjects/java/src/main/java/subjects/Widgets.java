@@ -16,6 +16,8 @@ import io.fabric8.kubernetes.client.dsl.Resource;
 import io.fabric8.kubernetes.client.dsl.base.ResourceDefinitionContext;
 import java.net.InetAddress;
 import java.time.Duration;
+import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.Callable;
@@ -26,22 +28,16 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.function.Consumer;
 
 /**
  * A Widget operator on fabric8. Its argument is a namespace, and FLAW in its environment plants a
- * mistake: one of those that {@code python/widget_work.py} describes.
+ * mistake: one of those that {@code python/widget_work.py} describes. LIFE turns it into {@link
+ * Life}.
  */
 public final class Widgets implements Watcher<GenericKubernetesResource> {
-  private static final String FLAW = System.getenv().getOrDefault("FLAW", "");
+  static final String FLAW = System.getenv().getOrDefault("FLAW", "");
   private static final long PAUSE_MILLIS = 1500;
-  private static final ResourceDefinitionContext KIND =
-      new ResourceDefinitionContext.Builder()
-          .withGroup("brownout.example")
-          .withVersion("v1")
-          .withKind("Widget")
-          .withPlural("widgets")
-          .withNamespaced(true)
-          .build();
 
   private final KubernetesClient client;
   private final String namespace;
@@ -54,8 +50,23 @@ public final class Widgets implements Watcher<GenericKubernetesResource> {
   private final Semaphore watchEnded = new Semaphore(0);
   private volatile boolean hasFailed;
 
-  private Widgets(String namespace) {
+  private Widgets(KubernetesClient client, String namespace, String kind) {
+    this.client = client;
     this.namespace = namespace;
+    widgets = client.genericKubernetesResources(definition(kind)).inNamespace(namespace);
+  }
+
+  static ResourceDefinitionContext definition(String kind) {
+    return new ResourceDefinitionContext.Builder()
+        .withGroup("brownout.example")
+        .withVersion("v1")
+        .withKind(kind)
+        .withPlural(kind.toLowerCase(Locale.ROOT) + "s")
+        .withNamespaced(true)
+        .build();
+  }
+
+  private static KubernetesClient connect() {
     // The client's own retries would hide a short fault from the flaws, and it has none for a
     // silent watch.
     var config =
@@ -64,8 +75,7 @@ public final class Widgets implements Watcher<GenericKubernetesResource> {
             .withWatchReconnectLimit(0)
             .withRequestTimeout(15_000)
             .build();
-    client = new KubernetesClientBuilder().withConfig(config).build();
-    widgets = client.genericKubernetesResources(KIND).inNamespace(namespace);
+    return new KubernetesClientBuilder().withConfig(config).build();
   }
 
   public static void main(String[] arguments) throws InterruptedException {
@@ -75,10 +85,31 @@ public final class Widgets implements Watcher<GenericKubernetesResource> {
           crash.printStackTrace();
           System.exit(1);
         });
-    var operator = new Widgets(arguments[0]);
+    var client = connect();
+    String namespace = arguments[0];
+    var operator = new Widgets(client, namespace, "Widget");
     operator.startUp();
-    new Thread(operator::serve, "worker").start();
-    operator.follow();
+    if (System.getenv("LIFE") == null) {
+      operator.run(operator::reconcile);
+      return;
+    }
+    for (String kind : List.of("Widget", "Gadget")) {
+      new Widgets(client, namespace, kind).run(new Life(client, namespace, kind)::reconcile);
+    }
+  }
+
+  private void run(Consumer<String> reconciler) {
+    new Thread(() -> serve(reconciler), "worker").start();
+    new Thread(
+            () -> {
+              try {
+                follow();
+              } catch (InterruptedException stopped) {
+                Thread.currentThread().interrupt();
+              }
+            },
+            "watcher")
+        .start();
   }
 
   private void startUp() throws InterruptedException {
@@ -145,7 +176,7 @@ public final class Widgets implements Watcher<GenericKubernetesResource> {
     watchEnded.release();
   }
 
-  private void serve() {
+  private void serve(Consumer<String> reconciler) {
     while (true) {
       String name;
       try {
@@ -157,7 +188,7 @@ public final class Widgets implements Watcher<GenericKubernetesResource> {
         return;
       }
       try {
-        reconcile(name);
+        reconciler.accept(name);
       } catch (KubernetesClientException error) {
         System.out.println("WARNING: cannot reconcile " + name + ": " + error);
         if (!FLAW.equals("swallow-error")) {
@@ -196,8 +227,10 @@ public final class Widgets implements Watcher<GenericKubernetesResource> {
             .addToLabels("widget", name);
     var named =
         FLAW.equals("duplicate") ? wanted.withGenerateName(name + "-") : wanted.withName(name);
+    var owned = named.endMetadata().build();
+    owned.addOwnerReference(widget);
     try {
-      client.resource(named.endMetadata().build()).create();
+      client.resource(owned).create();
     } catch (KubernetesClientException error) {
       if (error.getCode() != 409) {
         throw error;
