@@ -173,14 +173,11 @@ async fn rust_supplies_work_and_polls_commands_on_a_cluster_of_its_own() -> Resu
 
     let profile = "expect: [reconciles, converges: {command: kubectl get widgets}]";
     let report = api.hold(Profile::text(profile)).await?.verify(Duration::ZERO).await?;
-    assert_has(&report.expectations[0].detail, "acted on new work");
+    assert_has(&report.expectations[0].detail, "as with no faults");
     drop(subject);
     let _idle = api.run(words("sleep 600").into()).await?;
     let fault = api.hold(Profile::text("expect: [reconciles: {within: 1s}]")).await?;
-    assert_has(
-        fault.verify(Duration::ZERO).await.unwrap_err().to_string(),
-        "as it does with no faults",
-    );
+    assert_has(fault.verify(Duration::ZERO).await.unwrap_err().to_string(), "unlike a clean run");
     Ok(())
 }
 

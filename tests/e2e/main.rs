@@ -29,6 +29,7 @@ mod isolate;
 mod kubernetes_faults;
 mod ledger;
 mod operators;
+mod oracle;
 mod other_clusters;
 mod outputs;
 mod project;

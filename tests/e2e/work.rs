@@ -51,9 +51,9 @@ fn judge_poller(flags: &str, namespace: &str, reconciles: &str, traits: &str) ->
 #[test]
 fn a_copy_tells_a_live_worker_from_a_dead_one_with_a_heartbeat() {
     let trial = Trial::new();
-    let sound = trial.judge("", "heartbeat").is("pass", "acted on it: create configmaps");
+    let sound = trial.judge("", "heartbeat").is("pass", "afterwards: created");
     assert_eq!(sound.report["runs"][0]["judgedOn"], "work");
-    let dead = trial.judge("within: 6s", "heartbeat dies").is("fail", "as it does with no faults");
+    let dead = trial.judge("within: 6s", "heartbeat dies").is("fail", "unlike a clean run");
     assert_eq!(dead.failed(), ["reconciles"]);
     assert_eq!(trial.widgets(), "");
 }
@@ -66,10 +66,9 @@ fn a_singleton_is_tried_with_a_removal_or_a_change() {
         subject_file("widgets.yaml"),
         subject_file("widget.yaml")
     );
-    judge_poller(&local, "default", "within: 12s", "singleton")
-        .is("pass", "the removal of configmaps a");
+    judge_poller(&local, "default", "within: 9s", "singleton").is("pass", "afterwards: undone");
     judge_poller(&local, "default", "within: 9s", "singleton dies")
-        .is("fail", "the removal of configmaps a");
+        .is("fail", "configmaps default/a is missing");
     Trial::new().judge("within: 12s", "singleton content").is("pass", "a change to Widget a");
 }
 

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const LONG: &str = "run apiserver-refused --set outage=10m";
+/// A namespace of that Pod Security level, where no sidecar may see dials.
+const RESTRICTED: &str = "restricted";
 
 /// The controller-runtime subject, deployed by server-side apply in a namespace of its own.
 pub struct Operator<'a> {
@@ -29,8 +31,16 @@ impl<'a> Operator<'a> {
         let account = format!("--serviceaccount {namespace}:default --clusterrole cluster-admin");
         node.kubectl(&format!("create clusterrolebinding {namespace} {account}")).run().ok();
         let arguments = [&["--namespace", namespace], flags].concat();
-        let container =
+        let mut container =
             json!({"name": "it", "image": "localhost/operator:test", "args": arguments});
+        if namespace == RESTRICTED {
+            let level = "pod-security.kubernetes.io/enforce=restricted";
+            node.kubectl(&format!("label namespace {namespace} {level}")).run().ok();
+            container["securityContext"] = json!({
+                "runAsNonRoot": true, "runAsUser": 65532, "allowPrivilegeEscalation": false,
+                "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+            });
+        }
         let labels = json!({"app": "it"});
         spec["selector"] = json!({"matchLabels": labels});
         spec["template"] =
@@ -86,13 +96,14 @@ impl<'a> Operator<'a> {
 }
 
 pub fn a_sound_operator_passes_on_work(node: &Node) {
-    let operator = Operator::deploy(node, "sound", "Deployment", &[], json!({}));
+    let operator = Operator::deploy(node, RESTRICTED, "Deployment", &[], json!({}));
     let before = operator.state();
     let report = node.folder.path("sound.json");
     let run = format!("run suite:smoke --work {} --report {report}", subject_file("widget.yaml"));
     operator.brownout(&run).run().exits(0, "PASS overall");
     let report: Value = serde_json::from_str(&node.folder.read("sound.json")).unwrap();
     assert!(report["runs"].as_array().unwrap().iter().all(|run| run["judgedOn"] == "work"));
+    assert_has(report["runs"][1]["notes"].to_string(), "The dials are an estimate");
     until("the garbage of the work is collected", || operator.state() == before);
 }
 

@@ -38,7 +38,7 @@ def test_a_subject_that_has_stopped_working_fails_reconciles(brownout, kubeconfi
     api.supply_work(create_widget)
     subject.stop()
     api.run(["sleep", "600"])
-    with pytest.raises(NotPassed, match="did not act on new work within 1.0 s .the test gave work-"):
+    with pytest.raises(NotPassed, match="did not finish its work within 1.0 s .the test gave work-"):
         api.hold("expect: [reconciles: {within: 1s}]").verify()
 
 

@@ -38,7 +38,7 @@ pub(crate) struct Activity {
     timed_faults: HashSet<Arc<str>>,
     steps_done: HashSet<usize>,
     pub has_begun: bool,
-    has_called: bool,
+    pub has_called: bool,
     /// Whether it wins an election in clean runs, and whether it has since it last started.
     pub has_election: bool,
     is_leader: bool,
@@ -155,7 +155,7 @@ impl Activity {
     }
 
     fn take_event(&mut self, event: &Event) {
-        match event.timeless() {
+        match event {
             Event::Started { .. } => self.has_begun = true,
             Event::SubjectStarted { .. } => {
                 self.starts += 1;

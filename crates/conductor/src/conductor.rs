@@ -92,7 +92,7 @@ impl<S: Subject> Conductor<S> {
         for (runs_after, found) in (0..profiles.len()).rev().zip(profiles) {
             let plan =
                 Plan { found: found.clone(), purpose: Purpose::Listed { runs_after }, timeout };
-            let outcome = self.run(&plan).await;
+            let outcome = Box::pin(self.run(&plan)).await;
             let is_last = outcome.report.as_ref().is_none_or(|report| report.subject_broken);
             runs.extend(
                 outcome.report.inspect(|it| self.options.updates.send(Update::Verdict(it))),
@@ -148,7 +148,7 @@ impl<S: Subject> Conductor<S> {
         };
         let run =
             conduct(&mut self.subject, &self.options, plan, WorkPlan::Give(assignment, shortfall));
-        let (outcome, was_starved) = while_watching_load(run).await;
+        let (outcome, was_starved) = while_watching_load(Box::pin(run)).await;
         Ok(Outcome { was_starved, ..outcome })
     }
 }
@@ -173,8 +173,10 @@ pub(crate) async fn conduct(
         Err(error) => return error.into(),
     };
     let mut run = None;
-    let played =
-        options.stop.run_until_cancelled(play(&trial, &mut run, options, plan, work)).await;
+    let played = options
+        .stop
+        .run_until_cancelled(Box::pin(play(&trial, &mut run, options, plan, work)))
+        .await;
     let played = played.unwrap_or(Ok(Ending::Ended(EndReason::Interrupted)));
     let (report, removed) = trial.end(run, *played.as_ref().unwrap_or(&Ending::Aborted)).await;
     // What is left in the user's cluster matters most.

@@ -118,7 +118,7 @@ impl<S: Subject> Conductor<S> {
         let rehearsal = Rehearsal { models: &models, patience: wanted.patience, round };
         let mut rehearsed = None;
         let work = WorkPlan::Rehearse(rehearsal, &mut rehearsed);
-        let Outcome { report, error, .. } = conduct(subject, options, &plan, work).await;
+        let Outcome { report, error, .. } = Box::pin(conduct(subject, options, &plan, work)).await;
         error.map_or(Ok(()), Err)?;
         learned.has_rehearsed = true;
         learned.unfit = report.filter(|report| report.subject_broken).map(|report| report.summary);

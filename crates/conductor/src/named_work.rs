@@ -109,7 +109,7 @@ impl Piece {
         let traffic = Arc::new(LocalTraffic::after(server, self.cursor));
         let mut activity = Activity::new(traffic, setup.profile.clone().into(), others.collect());
         activity.has_begun = true;
-        Observer { mirror: Mirror::within(client, Scope::of_marked(&self.name)), activity }
+        Observer::new(Mirror::within(client, Scope::of_marked(&self.name)), activity)
     }
 
     /// There is none if the subject leaves nothing behind that mentions the work.

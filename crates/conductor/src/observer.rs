@@ -12,12 +12,15 @@ use tokio::time::{Instant, sleep_until};
 use crate::activity::Activity;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
+const LONGEST_LOOK: Duration = Duration::from_millis(400);
 /// A value that changes more often in one stage never rests, and is left out.
 const RESTLESS_AFTER: u32 = 6;
 
 pub(crate) struct Observer {
     pub mirror: Mirror,
     pub activity: Activity,
+    /// When the last look ended, if it found a change.
+    last_change: Option<Instant>,
 }
 
 /// The state that a clean run is coming to.
@@ -27,9 +30,15 @@ pub(crate) struct Recording {
 }
 
 impl Observer {
+    pub fn new(mirror: Mirror, activity: Activity) -> Self {
+        Self { mirror, activity, last_change: None }
+    }
+
     /// Lets a moment pass. Returns whether the cluster changed in it.
     pub async fn look(&mut self) -> bool {
-        let until = Instant::now() + LOOK_EVERY;
+        // To compare a large cluster at each of its changes would take a core from the subject.
+        let spent = self.last_change.map_or(Duration::ZERO, |at| at.elapsed());
+        let until = Instant::now() + (spent * 3).clamp(LOOK_EVERY, LONGEST_LOOK);
         let mut has_changed = false;
         loop {
             tokio::select! {
@@ -39,6 +48,7 @@ impl Observer {
             }
         }
         self.activity.catch_up();
+        self.last_change = has_changed.then(Instant::now);
         has_changed
     }
 

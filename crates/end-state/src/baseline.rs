@@ -316,6 +316,25 @@ mod tests {
     }
 
     #[test]
+    fn a_frameworks_own_notes_are_no_difference() {
+        let noted = json!({
+            "metadata": {"annotations": {"kopf.zalando.org/last-handled-configuration": "{}"}},
+            "status": {"kopf": {"progress": 1}, "retries": 0, "size": 1},
+        });
+        assert_eq!(against(noted.clone(), json!({"status": {"retries": 3, "size": 1}})), "");
+        let stored = Shape::of(&noted, Schema::of_kind(&Value::Null, ""));
+        let bare = json!({"metadata": {}, "status": {"size": 1}});
+        assert_eq!(stored.mismatches(&bare, "", Extras::OutsideNotes), []);
+    }
+
+    #[test]
+    fn a_status_that_is_behind_its_spec_shows() {
+        let at = |observed: u8| json!({"metadata": {"generation": 2}, "status": {"observedGeneration": observed}});
+        assert!(against(at(2), at(1)).contains("(an earlier generation)"));
+        assert_eq!(against(at(1), at(2)), "");
+    }
+
+    #[test]
     fn what_only_some_clean_runs_have_may_be_absent_or_present() {
         let thing = |fields| [named("a", fields)];
         let clean: [&[Value]; 2] =

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::objects::Mismatch;
 use super::schema::{Schema, child_of};
-use super::steady::OUTDATED;
+use super::steady::{OUTDATED, is_bookkeeping};
 
 /// It is stored: add to it, never rename.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -180,7 +180,7 @@ fn field_mismatches(
     for (name, shape) in expected {
         match actual.get(name) {
             Some(value) => found.extend(shape.mismatches(value, &path_of(name), inside(name))),
-            None if shape.may_be_absent() => {}
+            None if shape.may_be_absent() || is_bookkeeping(&path_of(name), &shape.example()) => {}
             None => {
                 found.push((path_of(name), DifferenceKind::Missing { expected: shape.example() }))
             }

@@ -16,7 +16,8 @@ const BOOKKEEPING_ANNOTATIONS: [&str; 6] = [
     "deployment.kubernetes.io/revision",
 ];
 /// Parts of the names under which a status counts tries, which a fault adds to.
-const TALLIES: [&str; 6] = ["retr", "attempt", "reconcil", "failure", "errorcount", "restartcount"];
+const TALLIES: [&str; 7] =
+    ["retr", "attempt", "reconcil", "failure", "errorcount", "restartcount", "synccount"];
 
 /// In place of an `observedGeneration` that is behind. Nothing is expected of such a field.
 pub(super) const OUTDATED: &str = "(an earlier generation)";
@@ -35,8 +36,7 @@ pub(super) fn steady(object: &Value, resource: &str) -> Value {
     remove(&mut value, "/status", |name| name == "kopf");
     value.get_mut("status").map(drop_tallies);
     drop_chance(&mut value);
-    if let Some(observed) = object.pointer("/status/observedGeneration").filter(|it| it.is_number())
-    {
+    if let Some(observed) = object.pointer("/status/observedGeneration") {
         let is_latest = *observed == object["metadata"]["generation"];
         value["status"]["observedGeneration"] =
             if is_latest { "(the latest)" } else { OUTDATED }.into();
@@ -104,13 +104,26 @@ pub(super) fn is_time(text: &str) -> bool {
     text.get(..19).is_some_and(|start| humantime::parse_rfc3339_weak(start).is_ok())
 }
 
+fn drop_empty(value: &mut Value) {
+    let Value::Object(fields) = value else { return };
+    fields.values_mut().for_each(drop_empty);
+    fields.retain(|_, value| !value.as_object().is_some_and(serde_json::Map::is_empty));
+}
+
+/// Whether nothing is compared of this value at this path. A state that was stored earlier may still have it.
+pub(super) fn is_bookkeeping(path: &str, value: &Value) -> bool {
+    let mut object = Value::Null;
+    let is_note = path.starts_with("/metadata/annotations") || path.starts_with("/status/");
+    let pointer = jsonptr::Pointer::parse(path).ok().filter(|_| is_note);
+    pointer.is_some_and(|pointer| pointer.assign(&mut object, value.clone()).is_ok()) && {
+        let mut rest = steady(&object, "");
+        drop_empty(&mut rest);
+        rest == serde_json::json!({})
+    }
+}
+
 /// Whether `later` is `earlier` with no more than finalizers, a framework's notes and empty results.
 pub fn adds_only_bookkeeping(earlier: &Value, later: &Value) -> bool {
-    fn drop_empty(value: &mut Value) {
-        let Value::Object(fields) = value else { return };
-        fields.values_mut().for_each(drop_empty);
-        fields.retain(|_, value| !value.as_object().is_some_and(serde_json::Map::is_empty));
-    }
     let [earlier, later] = [earlier, later].map(|object| {
         let mut value = steady(object, "");
         remove(&mut value, "/metadata", |name| !["labels", "annotations"].contains(&name));

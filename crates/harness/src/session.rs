@@ -72,8 +72,7 @@ impl Session {
         if let Some(cluster) = self.cluster {
             cluster.stop(&self.testbed.server).await;
         }
-        let failure = self.testbed.server.journal().failure();
-        failure.map_or(Ok(()), |failure| Err(Error::environment(failure, "make room on the disk")))
+        self.testbed.server.journal().failure().map_or(Ok(()), Err)
     }
 
     fn show_last_words_of_rehearsal(&self) {

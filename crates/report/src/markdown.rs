@@ -8,7 +8,7 @@ use brownout_verdict::Verdict;
 use crate::stored::Report;
 
 pub(super) fn page(report: &Report) -> String {
-    let caveat = report.caveat().map(|caveat| format!(", {caveat}")).unwrap_or_default();
+    let caveat = report.caveat().map(|caveat| format!(", {}", text(&caveat))).unwrap_or_default();
     let mut page = format!("# Brownout: {}{caveat}\n\n", report.verdict);
     page.extend(report.shortfall().map(|shortfall| format!("{shortfall}\n\n")));
     page += "| Profile | Verdict | Cause |\n|---|---|---|\n";

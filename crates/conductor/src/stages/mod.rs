@@ -149,7 +149,7 @@ impl<'a> StageRunner<'a> {
         let mut activity = Activity::new(traffic, script.profile.clone(), ground.indirect.clone());
         activity.has_election = script.baseline.has_election;
         mirror.mark();
-        let observer = Observer { mirror, activity };
+        let observer = Observer::new(mirror, activity);
         Ok(Some(Self { script, ledger, server, observer, signals, lull: Duration::ZERO }))
     }
 

@@ -137,11 +137,14 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
     /// Each step waits until the one before is done, as in the rehearsal, and the first full one waits for a fault.
     async fn give_early(&mut self, script: &Script) -> Result<(usize, Compared), Error> {
         let (mut step, mut compared) = (0, Compared::default());
-        let (mut is_done, mut done_since) = (false, None);
+        let (mut is_right, mut done_since) = (None, None);
         while !self.is_due().await? {
-            if self.tick().await? || done_since.is_none() {
-                is_done = self.differences(script, step).is_empty() && self.supplier.is_all_given();
+            if self.tick().await? {
+                is_right = None;
             }
+            let is_done = *is_right
+                .get_or_insert_with(|| self.differences(script, step).is_empty())
+                && self.supplier.is_all_given();
             done_since = is_done.then(|| done_since.unwrap_or_else(Instant::now));
             let has_met_fault = self.supplier.observer.activity.has_met_fault();
             if has_met_fault && !is_done {
@@ -151,7 +154,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
                 && step + 2 < script.steps.len()
                 && (has_met_fault || !script.is_full(step + 1));
             if may_go_on && done_since.is_some_and(|since| since.elapsed() >= HOLD) {
-                (step, done_since) = (step + 1, None);
+                (step, is_right, done_since) = (step + 1, None, None);
                 let what = self.give(&script.steps[step].moves).await?;
                 self.tell(WorkStage::GivenEarly { what }).await?;
                 compared

@@ -3,6 +3,7 @@
 //! Rehearsals with no faults create, change and delete copies of the work, and record what each step
 //! leads to. A run with faults gives the same steps, and must lead to the same.
 
+mod changes;
 mod effect;
 mod giving;
 mod moves;

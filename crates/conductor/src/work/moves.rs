@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use brownout_cluster::{ApiError, Fields, Ledger, Patch};
-use brownout_end_state::{MARK, Scope, Size};
+use brownout_end_state::{MARK, Scope};
 use brownout_journal::Deed;
 use serde_json::{Value, json};
 
 /// Operators make longer names from it, and many names end at 63 characters or sooner.
 const STEM_LENGTH: usize = 16;
-const TOUCH: &str = "brownout.example/changed";
 
 #[derive(Clone)]
 pub(super) enum Move {
@@ -122,47 +121,6 @@ fn rename_outputs(value: &mut Value, outputs: &BTreeSet<String>, tag: &str) {
         Value::Array(items) => items.iter_mut().for_each(|it| rename_outputs(it, outputs, tag)),
         _ => {}
     }
-}
-
-/// Merge patches that each change one value of an object, the most telling first. The last only annotates it.
-pub(super) fn changes_to(object: &Value, sizes: &[Size]) -> Vec<Value> {
-    fn within(key: &str, value: &Value, path: &str, sizes: &[Size]) -> Vec<(usize, Value)> {
-        let path = format!("{path}/{key}");
-        let changed = match (value, sizes.iter().position(|size| size.field == path)) {
-            (Value::Object(fields), _) => {
-                fields.iter().flat_map(|(key, value)| within(key, value, &path, sizes)).collect()
-            }
-            (_, Some(rank)) => {
-                Vec::from_iter(sizes[rank].above.or(sizes[rank].below).map(|to| (rank, to.into())))
-            }
-            (Value::Number(number), _) => Vec::from_iter(
-                number.as_i64().map(|number| (sizes.len(), number.saturating_add(1).into())),
-            ),
-            (Value::String(text), _) => vec![(sizes.len() + 1, format!("{text}x").into())],
-            _ => Vec::new(),
-        };
-        changed.into_iter().map(|(rank, value)| (rank, json!({key: value}))).collect()
-    }
-    let mut changes: Vec<_> =
-        ["spec", "data"].iter().flat_map(|key| within(key, &object[key], "", sizes)).collect();
-    changes.sort_by_key(|(rank, _)| *rank);
-    let touched = format!("{}x", object["metadata"]["annotations"][TOUCH].as_str().unwrap_or(""));
-    let touch = json!({"metadata": {"annotations": {TOUCH: touched}}});
-    changes.into_iter().map(|(_, patch)| patch).chain([touch]).collect()
-}
-
-#[test]
-fn sizes_are_changed_before_other_values() {
-    let object = json!({"spec": {"image": "a", "port": 80, "pool": {"size": 2}, "on": true}});
-    let field = "/spec/pool/size".into();
-    let size = Size { object: String::new(), field, value: 2, above: Some(4), below: None };
-    let expected = [
-        json!({"spec": {"pool": {"size": 4}}}),
-        json!({"spec": {"port": 81}}),
-        json!({"spec": {"image": "ax"}}),
-        json!({"metadata": {"annotations": {TOUCH: "x"}}}),
-    ];
-    assert_eq!(changes_to(&object, &[size]), expected);
 }
 
 #[test]

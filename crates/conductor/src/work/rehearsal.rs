@@ -8,18 +8,22 @@ use brownout_cluster::Fields;
 use brownout_journal::Weakness;
 use serde_json::Value;
 
+use super::changes::changes_to;
 use super::effect::{Effect, Progress, Reaction, Reading};
-use super::moves::{Copy, Move, changes_to};
+use super::moves::{Copy, Move};
 use super::rest::{START_PATIENCE, Wait};
 use super::script::{Lesson, Script, Step};
 use super::supplier::{Obstacle, Supplier};
 
-/// So long without a call is rest, unless the subject has been seen to pause for longer.
-const QUIET: Duration = Duration::from_secs(1);
+/// So long without a call is rest, until the subject has shown how long it pauses.
+const FIRST_QUIET: Duration = Duration::from_secs(1);
+/// From then on, it is this much more than its longest pause.
+const QUIET_MARGIN: Duration = Duration::from_millis(500);
 const LONGEST_QUIET: Duration = Duration::from_secs(12);
 /// Before a FAIL stands, for what comes late.
 const THOROUGH_QUIET: Duration = Duration::from_secs(3);
 const MOST_KINDS: usize = 8;
+const UNSTEADY: &str = "even with no faults, it does not do the same work twice";
 
 /// What to try, and for how long.
 #[derive(Clone, Copy)]
@@ -69,7 +73,7 @@ impl Supplier<'_> {
         let lesson = match round {
             Round::First => {
                 self.observer.activity.has_election = true;
-                let script = Script { quiet: QUIET, ..Script::default() };
+                let script = Script { quiet: FIRST_QUIET, ..Script::default() };
                 let (moves, refusal) = (Vec::new(), None);
                 Search { supplier: self, script, patience, copies_made: 0, moves, refusal }
                     .run(models)
@@ -106,11 +110,16 @@ impl Supplier<'_> {
             let known = least_quiet.is_none().then_some(&step.state);
             let wait = Wait { quiet, patience, goals: Some(&step.reached), known };
             let Some(again) = self.come_to_rest(&step.moves, wait).await? else { return Ok(None) };
+            // To narrow by a run in which it did nothing would leave nothing to compare.
+            let mut reached = step.reached.iter().zip(&again.reached);
+            if reached.any(|(then, now)| *then > Progress::Noted && *now <= Progress::Noted) {
+                return Ok(Some(Lesson::Ignores(UNSTEADY.into())));
+            }
             step.state.narrow(&again.state);
             step.find_deeds(&before);
         }
         Ok(Some(match script.steps.last().is_some_and(|last| last.deeds.is_empty()) {
-            true => Lesson::Ignores("even with no faults, it does something else each time".into()),
+            true => Lesson::Ignores(UNSTEADY.into()),
             false => Lesson::Script(script),
         }))
     }
@@ -220,9 +229,16 @@ impl Search<'_, '_> {
     /// Makes the first change that the server accepts.
     async fn change(&mut self, object: &Value) -> Result<bool, Error> {
         let Some((_, live)) = self.supplier.find(object).await? else { return Ok(false) };
+        let outputs = self.supplier.read(object).await?.outputs;
         let mirror = &mut self.supplier.observer.mirror;
+        let made = mirror
+            .snapshot()
+            .originals()
+            .filter(|(_, it)| outputs.contains(it.name()) && it.uid() != live.uid());
+        let results = made.map(|(_, it)| it).chain([&live["status"]]).cloned().collect();
+        let results = mirror.scope().unmarked(&results).to_string();
         let sizes = mirror.sizes(&live).await?;
-        for patch in changes_to(&mirror.scope().unmarked(&live), &sizes) {
+        for patch in changes_to(&mirror.scope().unmarked(&live), &sizes, &results) {
             if self.try_move(Move::Change { object: object.clone(), patch }).await {
                 return Ok(true);
             }
@@ -255,7 +271,7 @@ impl Search<'_, '_> {
         let activity = &mut supplier.observer.activity;
         script.has_election = activity.has_led;
         script.quiet =
-            script.quiet.max(activity.longest_pause_at_work.mul_f32(1.25)).min(LONGEST_QUIET);
+            LONGEST_QUIET.min(activity.longest_pause_at_work.mul_f32(1.25) + QUIET_MARGIN);
         activity.begin_stage();
         Ok(true)
     }

@@ -43,9 +43,9 @@ impl Supplier<'_> {
         moves: &[Move],
         wait: Wait<'_>,
     ) -> Result<Option<Step>, Error> {
-        let mut began = Instant::now();
+        let given_at = Instant::now();
         while !self.is_all_given() {
-            if began.elapsed() > START_PATIENCE {
+            if given_at.elapsed() > START_PATIENCE {
                 return Ok(None);
             }
             self.tick().await?;
@@ -58,17 +58,22 @@ impl Supplier<'_> {
         }
         let mut recording = Recording::begin(&mut self.observer).await?;
         self.observer.activity.note();
-        let (mut needed, mut known_since) = (wait.quiet, None);
+        let (mut began, mut needed, mut known_since) = (Instant::now(), wait.quiet, None);
+        let mut is_known = None;
         loop {
             let has_changed = self.tick().await?;
             let is_news = self.follow_written().await?;
             if has_changed || is_news {
                 recording.update(&mut self.observer, is_news).await?;
+                is_known = None;
             }
             let (activity, snapshot) = (&self.observer.activity, self.observer.mirror.snapshot());
-            let is_known = wait.known.is_some_and(|known| known.differences(snapshot).is_empty());
+            let is_known = *is_known.get_or_insert_with(|| {
+                wait.known.is_some_and(|it| it.differences(snapshot).is_empty())
+            });
             known_since = is_known.then(|| known_since.unwrap_or_else(Instant::now));
-            if activity.is_starting() {
+            let may_yet_call = given_at.elapsed() < START_PATIENCE + wait.patience;
+            if activity.is_starting() && (activity.has_called || may_yet_call) {
                 began = Instant::now();
                 continue;
             }

@@ -67,10 +67,10 @@ impl<'a> Supplier<'a> {
             updates,
             network: &ground.network,
             ledger,
-            observer: Observer {
+            observer: Observer::new(
                 mirror,
-                activity: Activity::new(traffic, Arc::new(profile.clone()), indirect),
-            },
+                Activity::new(traffic, Arc::new(profile.clone()), indirect),
+            ),
             born: BTreeMap::new(),
             waiting: ground.deferred.iter().chain(work).cloned().map(Move::Place).collect(),
             has_webhooks: !ground.webhook_ports.is_empty(),
@@ -113,7 +113,7 @@ impl<'a> Supplier<'a> {
 
     /// How many of the objects that are compared are work, or the subject's doing.
     pub(super) fn objects_at_stake(&self) -> usize {
-        let Observer { mirror, activity } = &self.observer;
+        let Observer { mirror, activity, .. } = &self.observer;
         let is_at_stake = |(resource, object): &(String, &Value)| {
             self.born.contains_key(object.uid()) || activity.has_written_to(resource, object)
         };

@@ -185,6 +185,9 @@ fn lack(lack: &Lack) -> String {
         Lack::Success { wanted, after } => {
             format!("no {} succeeded within {after} after the fault ended", success(wanted))
         }
+        Lack::Reply { call, after } => {
+            format!("it still waits for the reply to {call}, {after} after the fault ended")
+        }
         Lack::Watches { missing, after } => {
             format!("not open again {after} after the fault ended: {}", watches(missing))
         }

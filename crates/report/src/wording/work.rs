@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brownout_base::count;
+use brownout_base::{count, printable};
 use brownout_journal::{Compared, Deed, Difference, Weakness, WorkStage};
 use brownout_verdict::checks::reconciles::Reason;
 
@@ -54,7 +54,7 @@ pub(super) fn weakness(weakness: &Weakness) -> String {
                 .into()
         }
         Weakness::ErrorCondition { object, condition, .. } => {
-            format!("but worth little: with no faults, {object} ends in {condition}")
+            printable(&format!("but worth little: with no faults, {object} ends in {condition}")).to_string()
         }
         Weakness::NotCompared => "but its work was compared with no rehearsal".into(),
     }

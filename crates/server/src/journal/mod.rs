@@ -148,9 +148,9 @@ impl Journal {
     }
 
     /// Why the file is incomplete, if it is.
-    pub fn failure(&self) -> Option<String> {
+    pub fn failure(&self) -> Option<Error> {
         drop(self.caught_up());
-        self.known_failure()
+        self.known_failure().map(|failure| Error::environment(failure, "make room on the disk"))
     }
 
     /// The same, without waiting for the records that are on their way.

@@ -196,7 +196,7 @@ fn conclude(
         verdicts.judges().map(|(_, judge)| brownout_report::RunReport::of(judge)).collect()
     }));
     if let Some(failure) = journal.failure() {
-        updates.send(Update::Failure(&Error::environment(failure, "make room on the disk")));
+        updates.send(Update::Failure(&failure));
     }
     if !spec.reports.is_empty() || (wants_verdict && !report.runs.is_empty()) {
         report.runs.iter().for_each(|run| updates.send(Update::Verdict(run)));

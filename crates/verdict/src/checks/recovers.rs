@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_journal::{Call, Event, Reply, Role};
+use brownout_journal::{Call, Event, FlowId, Kind, Reply, Role};
 use brownout_profiles::{Protocol, expectations};
 
 use super::State::{Fail, Open, Pass, Unknown};
@@ -63,6 +63,11 @@ pub enum Lack {
         missing: Vec<Arc<Call>>,
         after: Seconds,
     },
+    /// It still waits for this reply.
+    Reply {
+        call: Arc<Call>,
+        after: Seconds,
+    },
     /// They came back, and ended again.
     LapsedWatches {
         missing: Vec<Arc<Call>>,
@@ -84,6 +89,8 @@ struct Recovers {
     targets: BTreeMap<Arc<str>, TargetHealth>,
     failed: FailedCalls,
     watches: OwedWatches,
+    /// Requests of any role whose replies have not all gone out, with when they began.
+    unanswered: BTreeMap<FlowId, (Arc<Call>, Duration)>,
     faults_began: bool,
     recovery: Option<Recovery>,
 }
@@ -156,6 +163,20 @@ impl Recovers {
                 *health = TargetHealth { last_success: Some(run.now), route_failed: false };
             }
             Turn::Failed if self.faults_began && call.is_route() => health.route_failed = true,
+            _ => {}
+        }
+    }
+
+    fn follow_request(&mut self, moment: Moment<'_>, seen: &Observations) {
+        let Some((Attempt { id, call, began, .. }, _)) = moment.traffic else { return };
+        let is_own = call.kind == Kind::Request
+            && seen.clients.made(call)
+            && is_relevant(&self.focus, &call.target, &seen.run);
+        match moment.event {
+            Event::Request { .. } | Event::Hit { held: Some(_), .. } if is_own => {
+                self.unanswered.insert(*id, (call.clone(), *began));
+            }
+            Event::Response { .. } | Event::Closed { .. } => _ = self.unanswered.remove(id),
             _ => {}
         }
     }
@@ -282,7 +303,16 @@ impl Recovers {
             Some(at) if at > since => {
                 Lack::LapsedWatches { missing, at: run.clock_at(at), after: run.since(at) }
             }
-            _ if self.is_unharmed(run) => return Unknown.because(Reason::Silent(after)),
+            _ if self.is_unharmed(run) => {
+                let is_old = |(_, began): &&(_, Duration)| {
+                    *began + run.tolerances().earnest_wait.0 < run.now
+                };
+                let Some((call, _)) = self.unanswered.values().find(is_old) else {
+                    return Unknown.because(Reason::Silent(after));
+                };
+                let lack = Lack::Reply { call: call.clone(), after };
+                return Fail.because(Reason::Stuck(lack, None)).with_hint(Hint::TimeOutCalls);
+            }
             _ if self.lacks_watches(run) => Lack::Watches { missing, after },
             _ => {
                 let must_match = self.focus.matcher.is_some();
@@ -341,6 +371,7 @@ impl Check for Recovers {
             self.watches.observe(moment, first, run, &seen.subject, counts);
         }
         self.follow_call(moment, seen);
+        self.follow_request(moment, seen);
         if let Event::FaultStarted { rule } | Event::FaultEnded { rule, .. } = moment.event
             && let Some((rule, _)) = run.rule(&rule.rule).filter(|(_, state)| state.blind)
             && self.focus.includes_target(&rule.target)
@@ -383,5 +414,37 @@ impl Check for Recovers {
             welcomes_work: self.is_unharmed(run),
             ..Needs::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use brownout_journal::RuleRef;
+    use brownout_journal::fake::{FakeRun, RUN, call};
+    use brownout_profiles::Release;
+
+    use super::*;
+    use crate::fake::standing;
+
+    #[test]
+    fn a_silent_subject_fails_only_if_it_hangs_on_a_reply() {
+        let working = || {
+            FakeRun::expecting("recovers: {within: 5s}")
+                .succeeds("list pods")
+                .at(1.0)
+                .fault_starts()
+        };
+        let hit = |id| Event::Hit {
+            id,
+            rule: RuleRef { run: RUN, rule: "fault".into() },
+            held: Some(Release::Never),
+            unanswered: true,
+        };
+        let discovery = Call { resource: None, path: Some("/apis".into()), ..call("get pods") };
+        let hung =
+            working().record(Event::Request { id: 9, call: discovery.into() }).record(hit(9));
+        assert_eq!(standing(hung.fault_ends().at(9.0).end()).state, Fail);
+        let idle = working().fails("get pods", 500).succeeds("get pods").at(2.0).fault_ends();
+        assert_eq!(standing(idle.at(9.0).end()).state, Unknown);
     }
 }

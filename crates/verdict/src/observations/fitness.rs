@@ -265,3 +265,15 @@ fn cause_of(call: &Call, reply: &Reply, fault_active: bool) -> Option<RefusalCau
             .then_some(RefusalCause::RejectedWrite),
     }
 }
+
+#[test]
+fn a_crd_may_be_in_a_group_of_the_kubernetes_project() {
+    assert!(
+        ["gateway.networking.k8s.io", "snapshot.storage.k8s.io", "a.example"]
+            .into_iter()
+            .all(is_custom)
+    );
+    assert!(
+        !["", "apps", "networking.k8s.io", "rbac.authorization.k8s.io"].into_iter().any(is_custom)
+    );
+}

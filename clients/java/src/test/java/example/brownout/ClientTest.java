@@ -49,7 +49,7 @@ class ClientTest {
     first.close();
     api.run(new ProcessBuilder("sleep", "600"));
     assertFails(
-        api.hold(Profile.text("expect: [reconciles: {within: 1s}]")), "did not act on new work");
+        api.hold(Profile.text("expect: [reconciles: {within: 1s}]")), "did not finish its work");
   }
 
   @Test
