@@ -75,12 +75,16 @@ fn a_pass_on_no_real_work_says_so_on_its_first_line() {
         assert_eq!(passed.report["runs"][0]["judgedOn"], "traffic", "{habit}");
         passed.ran.stdout.lines().find(|line| line.starts_with("PASS")).unwrap().to_owned()
     };
-    assert_has(first_line("finalizer"), "only adds a finalizer");
-    assert_has(
-        first_line("error"),
-        "Widget a ends in Synced=False (FetchFailed: 503 from the vault)",
-    );
-    assert_has(first_line("lock"), "on traffic only");
+    let habits = [
+        ("finalizer", "only adds a finalizer"),
+        ("error", "Widget a ends in Synced=False (FetchFailed: 503 from the vault)"),
+        ("lock", "on traffic only"),
+    ];
+    std::thread::scope(|scope| {
+        for (habit, caveat) in habits {
+            scope.spawn(move || assert_has(first_line(habit), caveat));
+        }
+    });
 }
 
 #[test]

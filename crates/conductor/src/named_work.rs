@@ -31,6 +31,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(8);
 /// A name that is shorter could be part of anything.
 const SHORTEST_NAME: usize = 6;
 
+/// The clients' name for the profile that tries a new kind of work.
+const REHEARSAL: &str = "rehearsal";
+
 /// By target.
 type Lessons = RefCell<BTreeMap<Arc<str>, Lesson>>;
 
@@ -90,8 +93,9 @@ impl Piece {
         let Some(client) = reader(&cluster.name).await else { return Ok(false) };
         let mut observer = self.observer(client, &setup, &cluster.name);
         let known = lessons.borrow().get(&cluster.name).cloned();
+        let is_calm = setup.profile.faults.is_empty() && setup.profile.steps.is_empty();
         let lesson = match known {
-            _ if setup.profile.faults.is_empty() && setup.profile.steps.is_empty() => {
+            _ if is_calm && (known.is_none() || setup.profile.name == REHEARSAL) => {
                 let Some(lesson) = self.learn(&mut observer).await? else { return Ok(false) };
                 lessons.borrow_mut().insert(cluster.name.clone(), lesson.clone());
                 lesson

@@ -3,14 +3,18 @@
 //! That is only telling in a pod, where the subject is the one program that dials.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
 
 /// When this process learned that it has a pod's network to itself, and the count then.
 static IN_POD: OnceLock<(Instant, u64)> = OnceLock::new();
 /// Those that were put down to a closed port of ours.
 static REPORTED: AtomicU64 = AtomicU64::new(0);
+/// Until the subject starts, the pod's dials are those of other containers.
+static AWAITS_SUBJECT: AtomicBool = AtomicBool::new(false);
+/// The subject's first dial may come this long before its start is noticed.
+const NOTICED_WITHIN: Duration = Duration::from_millis(500);
 
 /// The dials that fail while one port is closed, beyond those that failed anyway.
 pub struct DialEstimate {
@@ -19,11 +23,17 @@ pub struct DialEstimate {
     accounted: u64,
     /// For each second, to other hosts.
     usual_rate: f64,
+    /// The latest that came while the subject was awaited, and when.
+    held: Option<(u64, Instant)>,
 }
 
 impl DialEstimate {
     pub fn allow_in_pod() {
         IN_POD.get_or_init(|| (Instant::now(), failed_dials()));
+    }
+
+    pub fn await_subject(awaits: bool) {
+        AWAITS_SUBJECT.store(awaits, Relaxed);
     }
 
     pub fn is_available() -> bool {
@@ -34,7 +44,7 @@ impl DialEstimate {
         let ((since, first), accounted) = (IN_POD.get()?, failed_dials());
         let others = accounted.saturating_sub(*first + REPORTED.load(Relaxed));
         let usual_rate = others as f64 / since.elapsed().as_secs_f64().max(1.0);
-        Some(Self { began: Instant::now(), accounted, usual_rate })
+        Some(Self { began: Instant::now(), accounted, usual_rate, held: None })
     }
 
     /// Since the last call.
@@ -43,7 +53,12 @@ impl DialEstimate {
         let new = failed_dials().saturating_sub(self.accounted + usual);
         self.accounted += new;
         REPORTED.fetch_add(new, Relaxed);
-        new
+        if AWAITS_SUBJECT.load(Relaxed) {
+            self.held = (new > 0).then(|| (new, Instant::now())).or(self.held);
+            return 0;
+        }
+        let held = self.held.take().filter(|(_, at)| at.elapsed() < NOTICED_WITHIN);
+        new + held.map_or(0, |(count, _)| count)
     }
 }
 

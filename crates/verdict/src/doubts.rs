@@ -150,13 +150,21 @@ pub(crate) fn broken(seen: &Observations) -> Option<Broken> {
     if seen.run.zero.is_none() {
         return Some(Broken::ExitedBeforeTimeZero(death()));
     }
-    // One that prints its usage exits 0, and calls nobody.
-    let did_nothing = seen.run.setup.supervised && !is_one_shot(seen) && !seen.subject.has_called;
-    if was_left_alone_until(at, seen) && (!exit.is_success() || did_nothing) {
+    // Once a fault is in place, a second start is better evidence than a count of hits.
+    let awaits_second_start = seen.run.setup.supervised
+        && seen.run.first_fault().is_some_and(|started| started <= at)
+        && suits_a_second_start(seen);
+    let is_telling = if exit.is_success() { never_began(seen) } else { !awaits_second_start };
+    if is_telling && was_left_alone_until(at, seen) {
         return Some(Broken::ExitedBeforeAnyHit(death()));
     }
     let again = seen.subject.second_start.as_ref().filter(|again| again.exit == Some(exit))?;
     Some(Broken::ExitsWithoutFaults { exit, telling_line: again.telling_line.clone() })
+}
+
+/// It is meant to keep running, and has called nobody, like one that has only printed its usage.
+pub(crate) fn never_began(seen: &Observations) -> bool {
+    seen.run.setup.supervised && !is_one_shot(seen) && !seen.subject.has_called
 }
 
 /// It never worked, and changed nothing that a second start would meet.
@@ -170,12 +178,7 @@ pub(crate) fn suits_a_second_start(Observations { subject, fitness, .. }: &Obser
 fn was_left_alone_until(at: Duration, seen: &Observations) -> bool {
     let run = &seen.run;
     let has_faults = !run.rules.is_empty() || run.setup.is_control;
-    // Once a fault is in place, a second start is better evidence than a count of hits.
-    let awaits_second_start = run.setup.supervised
-        && run.first_fault().is_some_and(|started| started <= at)
-        && suits_a_second_start(seen);
     has_faults
-        && !awaits_second_start
         && run.rules.iter().all(|rule| rule.hits() == Some(0))
         && run.gap.is_none()
         && run.setup.profile.stages.is_empty()

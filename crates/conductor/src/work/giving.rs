@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::effect::Progress;
 use super::moves::{Copy, Move};
 use super::rehearsal::one_of_each_kind;
-use super::rest::HOLD;
+use super::rest::{HOLD, START_PATIENCE};
 use super::script::{Lesson, Script, Shortfall};
 use super::supplier::{Obstacle, Supplier};
 use crate::run::ArmedRun;
@@ -114,7 +114,11 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
     ) -> Result<(), Error> {
         let (mut step, mut compared) = self.give_early(script).await?;
         let mut what = "the work from before and during the faults".to_owned();
-        let mut is_afterwards = false;
+        let (mut is_afterwards, due_at) = (false, Instant::now());
+        // With no fault to recover from, work is due before a slow starter has made its first call.
+        while !self.supplier.observer.activity.has_called && due_at.elapsed() < START_PATIENCE {
+            self.tick().await?;
+        }
         loop {
             if !self.start_clock(what).await? {
                 return Ok(());

@@ -16,6 +16,7 @@ use brownout_inject::sidecar::{
     CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, RESOLV_CONF_COPY, SHARED,
 };
 use brownout_journal::EndReason;
+use brownout_net::DialEstimate;
 use brownout_profiles::LoadedProfile;
 use brownout_project::access::APISERVER;
 use brownout_project::resolver::ResolvConf;
@@ -41,7 +42,7 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
             "use `brownout inject` on its manifest",
         ));
     }
-    brownout_net::DialEstimate::allow_in_pod();
+    DialEstimate::allow_in_pod();
     let stop = signals::stop_requests()?;
     let server = Server::start(traffic, None)?;
     let mut account = Account::open()?;
@@ -69,6 +70,7 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
             )?;
             let (run, _) = server
                 .arm(&loaded, Arming { seed: spec.seed, job: spec.job, ..Arming::default() })?;
+            DialEstimate::await_subject(true);
             server.engine().prime(run);
             Some((run, Cue::watch(loaded.profile())?))
         }
@@ -86,6 +88,7 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         server.engine().start_primed(run);
+        DialEstimate::await_subject(false);
         tracing::info!("time zero: `{}` has started", spec.subject);
         write(&has_begun, "")
     });

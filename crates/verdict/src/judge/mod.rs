@@ -95,7 +95,10 @@ impl Judge {
     /// How long the subject lived, if only a start with no faults can show whether they killed it.
     pub fn suspicious_death(&self) -> Option<Duration> {
         let seen = self.observations();
-        let (at, _) = seen.subject.exit.filter(|(_, exit)| !exit.is_success())?;
+        let (at, _) = seen
+            .subject
+            .exit
+            .filter(|(_, exit)| !exit.is_success() || doubts::never_began(seen))?;
         let is_suspicious = doubts::suits_a_second_start(seen) && doubts::broken(seen).is_none();
         is_suspicious.then(|| at.saturating_sub(seen.run.armed))
     }
