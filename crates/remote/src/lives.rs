@@ -10,8 +10,9 @@ use brownout_proto::v1::exit::How;
 use brownout_proto::v1::subject_event::Event;
 use brownout_proto::v1::{self};
 use serde_json::Value;
+use tokio::time::Instant;
 
-use crate::log::{Line, Log, NextLife, last_words, time};
+use crate::log::{Line, Log, NextLife, Whereabouts, locate, time};
 use crate::pod::Pod;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -19,8 +20,6 @@ const SECOND: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(1);
 /// How long the status may take to show an exit that the kubelet knows of.
 const STATUS_LAG: Duration = Duration::from_secs(2);
-/// How far past a life's rounded end its last lines may be stamped.
-const STAMP_LAG: Duration = Duration::from_secs(2);
 /// Lines of the greatest length still fit in one message.
 const BATCH: usize = 50;
 
@@ -40,7 +39,7 @@ pub(crate) struct Lives<R> {
     cursor: SystemTime,
     /// The last life that was reported, by its number, and whether it has ended.
     told: Option<(u64, bool)>,
-    /// The time of the last line that was reported of a life that has not ended.
+    /// The time of the last line that was reported of that life.
     last_line: Option<SystemTime>,
     has_lost_output: bool,
 }
@@ -101,37 +100,45 @@ impl<R: LifeRecorder> Lives<R> {
         })
     }
 
-    async fn next_life_ends(&self, number: u64) -> Result<bool, Error> {
-        let ends = async {
-            loop {
-                match self.next_life(number).await? {
-                    NextLife::Running => tokio::time::sleep(STATUS_LAG / 20).await,
-                    next => return Ok(next == NextLife::Ended),
-                }
+    /// What the status says of the next life, once it has had the time to move on from `seen`.
+    async fn next_life_after_lag(&self, number: u64, seen: NextLife) -> Result<NextLife, Error> {
+        let deadline = Instant::now() + STATUS_LAG;
+        loop {
+            let is_last_look = Instant::now() >= deadline;
+            let next = self.next_life(number).await?;
+            if next != seen || is_last_look {
+                return Ok(next);
             }
-        };
-        tokio::time::timeout(STATUS_LAG, ends).await.unwrap_or(Ok(false))
+            tokio::time::sleep(STATUS_LAG / 20).await;
+        }
     }
 
     /// What a life has written that was not reported yet, or nothing if its log is gone.
-    async fn new_lines(
-        &self,
-        number: u64,
-        ended: Option<SystemTime>,
-    ) -> Result<Option<Vec<Line>>, Error> {
-        let current = Log::read(&self.pod, false, self.cursor).await?;
-        if let Some(ended) = ended {
+    async fn new_lines(&self, number: u64, has_ended: bool) -> Result<Option<Vec<Line>>, Error> {
+        let mut next = if has_ended { self.next_life(number).await? } else { NextLife::Unseen };
+        loop {
+            let current = Log::read(&self.pod, false, self.cursor).await?;
+            if current.has(self.last_line) {
+                return Ok(current.after(self.cursor));
+            }
+            if !has_ended && !current.goes_past(self.cursor) {
+                return Ok(Some(Vec::new()));
+            }
             let previous = Log::read(&self.pod, true, self.cursor).await?;
-            let next = self.next_life(number).await?;
-            let untold = self.cursor..ended + STAMP_LAG;
-            return Ok(last_words(current, previous, next, untold, self.last_line));
+            let own = match locate(&current, &previous, number == 0, next, self.last_line) {
+                Whereabouts::Current => current,
+                Whereabouts::Previous => previous,
+                Whereabouts::Gone => return Ok(None),
+                Whereabouts::CurrentUnlessStatusIsLate => {
+                    next = self.next_life_after_lag(number, next).await?;
+                    if next != NextLife::Unseen {
+                        continue;
+                    }
+                    current
+                }
+            };
+            return Ok(own.after(self.cursor));
         }
-        let mut lines = current.after(self.cursor);
-        // They may be the next life's by now. The next look sorts that out.
-        if !lines.is_empty() && self.next_life(number).await? != NextLife::Unseen {
-            lines.clear();
-        }
-        Ok(Some(lines))
     }
 
     /// An exit in the very second of time zero is taken to have come after it.
@@ -164,18 +171,22 @@ impl<R: LifeRecorder> Lives<R> {
         started: SystemTime,
         end: Option<(SystemTime, &Value)>,
     ) -> Result<(), Error> {
-        let lines = self.new_lines(number, end.map(|(ended, _)| ended)).await?;
         let is_new = self.told < Some((number, false));
+        if is_new {
+            self.last_line = None;
+        }
+        let lines = self.new_lines(number, end.is_some()).await?;
         if lines.is_none() {
             self.has_lost_output = true;
             // The next life has an exit to show too, and its last words.
-            if is_new && self.next_life_ends(number).await? {
+            if is_new
+                && self.next_life_after_lag(number, NextLife::Running).await? == NextLife::Ended
+            {
                 return Ok(());
             }
         }
         let lines = lines.unwrap_or_default();
-        self.last_line =
-            lines.last().map(|(at, _)| *at).or(self.last_line).filter(|_| end.is_none());
+        self.last_line = lines.last().map(|(at, _)| *at).or(self.last_line);
         let mut events = Vec::new();
         if is_new {
             // The output of a life that ended unseen is lost.

@@ -3,7 +3,6 @@
 //! The kubelet serves a current and a previous log, and does not say whose they are. Times alone
 //! cannot tell: a life's start and end are rounded down, and its lines are stamped as they are read.
 
-use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use brownout_base::Error;
@@ -18,6 +17,8 @@ pub(crate) struct Log {
     lines: Vec<Line>,
     /// Once it has begun a reply, the kubelet gives a failure as a line without a time.
     is_readable: bool,
+    /// The kubelet knows of no such life.
+    is_absent: bool,
 }
 
 pub(crate) fn time(text: &str) -> Option<SystemTime> {
@@ -41,7 +42,7 @@ impl Log {
         let mut lines: Vec<_> = text.lines().filter_map(stamped).collect();
         // Standard output and standard error are stamped apart.
         lines.sort_by_key(|(at, _)| *at);
-        Self { is_readable: !lines.is_empty() || text.is_empty(), lines }
+        Self { is_readable: !lines.is_empty() || text.is_empty(), is_absent: false, lines }
     }
 
     pub async fn read(pod: &Pod, previous: bool, since: SystemTime) -> Result<Self, Error> {
@@ -53,8 +54,9 @@ impl Log {
         );
         match pod.client.get_text(&path).await {
             Ok(text) => Ok(Self::parse(&text)),
-            // The kubelet's answer for a life that it does not have.
-            Err(error) if error.code() == Some(400) => Ok(Self::parse("")),
+            Err(error) if error.code() == Some(400) => {
+                Ok(Self { is_absent: true, ..Self::parse("") })
+            }
             Err(error) => Err(Error::environment(
                 format!("cannot read the log of {}: {error}", pod.title()),
                 "you need the right to get pods/log",
@@ -62,13 +64,23 @@ impl Log {
         }
     }
 
-    pub fn after(mut self, told: SystemTime) -> Vec<Line> {
+    /// Whether it has a line of that very time, and so is of the life that wrote that.
+    pub fn has(&self, line: Option<SystemTime>) -> bool {
+        self.lines.iter().any(|(at, _)| Some(*at) == line)
+    }
+
+    pub fn goes_past(&self, told: SystemTime) -> bool {
+        self.lines.last().is_some_and(|(at, _)| *at > told)
+    }
+
+    /// Nothing, if the kubelet has removed it.
+    pub fn after(mut self, told: SystemTime) -> Option<Vec<Line>> {
         self.lines.retain(|(at, _)| *at > told);
-        self.lines
+        self.is_readable.then_some(self.lines)
     }
 }
 
-/// What the pod's status, read after the logs, says of the life that follows one that has ended.
+/// What the pod's status, read before the logs, says of the life that follows another.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum NextLife {
     Unseen,
@@ -76,41 +88,42 @@ pub(crate) enum NextLife {
     Ended,
 }
 
-/// The last lines of a life that has ended, or nothing if its log is gone. `untold` lasts from the
-/// last thing that was reported until no line can be its own, and `last_told` is the time of its
-/// last line that was reported.
-///
-/// The kubelet removes a log as soon as the next life ends, which the status shows only later.
-pub(crate) fn last_words(
-    current: Log,
-    previous: Log,
+/// Which of the kubelet's two logs is of a life.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Whereabouts {
+    Current,
+    Previous,
+    /// The kubelet removes a log as soon as the next life ends.
+    Gone,
+    /// The status is written after the kubelet has moved on. The log may be the next life's already.
+    CurrentUnlessStatusIsLate,
+}
+
+/// `previous` was read after `current`. `last_told` is the time of the life's last line that was reported.
+pub(crate) fn locate(
+    current: &Log,
+    previous: &Log,
+    is_first_life: bool,
     next: NextLife,
-    untold: Range<SystemTime>,
     last_told: Option<SystemTime>,
-) -> Option<Vec<Line>> {
-    if previous.lines.iter().any(|(at, _)| Some(*at) == last_told) {
-        return Some(previous.after(untold.start));
-    }
+) -> Whereabouts {
     let are_one = !previous.lines.is_empty() && previous.lines.first() == current.lines.first();
-    let is_previous_kept = previous.is_readable && !are_one;
-    let is_previous_empty = previous.lines.is_empty();
-    let is_current_kept = current.is_readable;
-    let [of_current, of_previous] = [current, previous].map(|log| log.after(untold.start));
-    let earliest = of_previous.first().or(of_current.first());
-    let shows_next_life = earliest.is_some_and(|(at, _)| *at >= untold.end);
     match next {
-        NextLife::Unseen if !shows_next_life && of_previous.is_empty() => {
-            is_current_kept.then_some(of_current)
-        }
-        NextLife::Unseen if !shows_next_life => Some(of_previous),
-        NextLife::Unseen | NextLife::Running => is_previous_kept.then_some(of_previous),
-        NextLife::Ended => (is_previous_kept && !is_previous_empty).then_some(of_previous),
+        _ if previous.has(last_told) => Whereabouts::Previous,
+        NextLife::Unseen if previous.is_absent => Whereabouts::Current,
+        NextLife::Unseen if is_first_life && !are_one => Whereabouts::Previous,
+        NextLife::Unseen => Whereabouts::CurrentUnlessStatusIsLate,
+        // While the kubelet waits to start a container again, both are its last life's.
+        _ if are_one => Whereabouts::Gone,
+        NextLife::Ended if previous.lines.is_empty() => Whereabouts::Gone,
+        NextLife::Running | NextLife::Ended => Whereabouts::Previous,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::NextLife::{Ended, Running, Unseen};
+    use super::Whereabouts::{Current, CurrentUnlessStatusIsLate, Gone, Previous};
     use super::*;
 
     #[test]
@@ -129,41 +142,29 @@ mod tests {
 
     #[test]
     fn a_life_gets_its_own_log_or_is_known_to_have_lost_it() {
-        let told = time("2026-01-01T00:00:00.1Z").unwrap();
-        let untold = told..told + Duration::from_secs(2);
-        let earlier = "2026-01-01T00:00:00.1Z earlier\n";
+        let told = "2026-01-01T00:00:00.1Z told\n";
         let own = "2026-01-01T00:00:00.5Z own\n";
         let later = "2026-01-01T00:00:00.9Z later\n";
-        let much_later = "2026-01-01T00:00:03Z much later\n";
         let removed = "unable to retrieve container logs for containerd://90c8f345";
+        let last_told = time("2026-01-01T00:00:00.1Z");
         for (current, previous, next, expected) in [
-            (own, "", Unseen, Some("own")),
-            (own, earlier, Unseen, Some("own")),
-            (own, removed, Unseen, Some("own")),
-            (own, own, Unseen, Some("own")),
-            (later, own, Unseen, Some("own")),
-            ("", "", Unseen, Some("")),
-            (removed, "", Unseen, None),
-            (much_later, own, Unseen, Some("own")),
-            (much_later, earlier, Unseen, Some("")),
-            (much_later, removed, Unseen, None),
-            (much_later, much_later, Unseen, None),
-            (later, own, Running, Some("own")),
-            (later, "", Running, Some("")),
-            (later, removed, Running, None),
-            (later, later, Running, None),
-            (later, own, Ended, Some("own")),
-            (later, removed, Ended, None),
-            (later, later, Ended, None),
-            ("", "", Ended, None),
+            (later, told, Unseen, Previous),
+            (later, own, Unseen, CurrentUnlessStatusIsLate),
+            (later, "", Unseen, CurrentUnlessStatusIsLate),
+            (later, removed, Unseen, CurrentUnlessStatusIsLate),
+            (later, later, Unseen, CurrentUnlessStatusIsLate),
+            (later, own, Running, Previous),
+            (later, later, Running, Gone),
+            (later, own, Ended, Previous),
+            (later, removed, Ended, Gone),
+            ("", "", Ended, Gone),
         ] {
-            let words =
-                last_words(Log::parse(current), Log::parse(previous), next, untold.clone(), None)
-                    .map(|lines| lines.into_iter().map(|(_, text)| text).collect::<String>());
-            assert_eq!(words.as_deref(), expected, "{current:?} and {previous:?}");
+            let found = locate(&Log::parse(current), &Log::parse(previous), false, next, last_told);
+            assert_eq!(found, expected, "{current:?} and {previous:?}");
         }
-        // All of its own was told while it ran, and the status does not show the next life yet.
-        let [current, previous] = [later, earlier].map(Log::parse);
-        assert_eq!(last_words(current, previous, Unseen, untold, Some(told)), Some(Vec::new()));
+        let absent = Log { is_absent: true, ..Log::parse("") };
+        assert_eq!(locate(&Log::parse(own), &absent, true, Unseen, None), Current);
+        assert_eq!(locate(&Log::parse(later), &Log::parse(own), true, Unseen, None), Previous);
+        assert_eq!(Log::parse(removed).after(SystemTime::UNIX_EPOCH), None);
     }
 }
