@@ -6,12 +6,14 @@ mod faults;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod message;
+mod records;
 mod tcp;
 mod udp;
 
 use std::time::Duration;
 
 pub use answers::AnswerListener;
+pub use records::Records;
 pub use tcp::{StreamEnd, serve_stream};
 pub use udp::serve_datagrams;
 

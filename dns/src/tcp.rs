@@ -88,7 +88,7 @@ fn client_gone() -> StreamEnd {
 }
 
 /// Each message has a two-byte length before it.
-fn messages(
+pub(crate) fn messages(
     reader: impl AsyncRead + Unpin,
 ) -> impl futures_util::Stream<Item = io::Result<Vec<u8>>> {
     stream::try_unfold(reader, |mut reader| async {
@@ -101,7 +101,7 @@ fn messages(
     })
 }
 
-fn framed(message: &[u8]) -> Vec<u8> {
+pub(crate) fn framed(message: &[u8]) -> Vec<u8> {
     [&(message.len() as u16).to_be_bytes(), message].concat()
 }
 

@@ -123,10 +123,17 @@ fn a_confined_subject_has_no_web_proxy_and_its_ports_are_the_hosts() {
 }
 
 #[test]
-fn a_rewind_takes_nodes_back_too() {
+fn a_rewind_takes_nodes_back_too_and_controllers_do_not_undo_it() {
     let folder = Folder::new();
-    let script = r#"echo '{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}}' | kubectl create --validate=false -f -"#;
-    let mut explore =
-        brownout("explore --job --local-cluster --jobs 1 --faults nxdomain --profile - -- sh -c");
+    folder.write("app.yaml", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: d, namespace: x}, spec: {selector: {matchLabels: {a: b}},
+      template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: none}]}}}}");
+    let script = r#"echo '{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}}' | kubectl create --validate=false -f -
+        kubectl get namespace default -o 'jsonpath={.metadata.uid} ' >>clusters"#;
+    let mut explore = brownout(
+        "explore --job --local-cluster --controllers --apply app.yaml --jobs 1 --faults nxdomain --profile - -- sh -ec",
+    );
     explore.arg(script).current_dir(folder.path("")).feed("settle: 0s").exits(3, "0 findings");
+    let clusters = folder.read("clusters");
+    let clusters = Vec::from_iter(clusters.split_whitespace());
+    assert!(clusters.len() > 1 && clusters.iter().all(|it| *it == clusters[0]), "{clusters:?}");
 }

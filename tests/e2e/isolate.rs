@@ -109,3 +109,30 @@ fn where_namespaces_are_forbidden_auto_says_so_and_always_fails() {
         forbidden("always").exits(4, "allow user namespaces");
     });
 }
+
+#[test]
+fn etcdctl_fails_behind_a_link_local_nameserver_that_brownout_plays() {
+    in_host(|| {
+        let home = Home::with(&["etcdctl"]);
+        let etcd = Etcd::start(None);
+        let profile = brownout("profiles show nameserver-nxdomain").run().ok() + "settle: 0s";
+        let trial = |order: [&str; 2], within: &str, script: &str| {
+            let nameservers = order.map(|ip| {
+                format!(
+                    "--target name=dns,protocol=dns,nameserver={ip},record=etcd-0.test=127.0.0.1"
+                )
+            });
+            let flags = format!(
+                "--no-control --set within={within} {} --target name=etcd,protocol=etcd,listen=127.0.0.1:2379,upstream={}",
+                nameservers.join(" "),
+                etcd.address
+            );
+            let client = "./etcdctl --endpoints etcd-0.test:2379 --dial-timeout 100s watch key";
+            home.command(&profile, &flags, &format!("{script}{client}")).run()
+        };
+        trial(["fe80::1", "192.0.2.53"], "4s", "").exits(1, "etcd-0.test: NXDOMAIN (injected)");
+        let over_tcp =
+            "for ip in 192.0.2.53 fe80::1%lo; do dig +tcp @$ip other.test | grep NXDOMAIN; done; ";
+        trial(["192.0.2.53", "fe80::1"], "90s", over_tcp).exits(0, "nxdomain on dns, 0 hits");
+    });
+}

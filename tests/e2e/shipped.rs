@@ -143,38 +143,82 @@ spec:
     )
 }
 
+/// A Service, and the rights to look at workloads.
+const NEIGHBOURS: &str = "
+---
+{apiVersion: v1, kind: Service, metadata: {name: my-db}, spec: {ports: [{port: 5432}]}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: look},
+ rules: [{apiGroups: ['', apps], resources: [pods, replicasets, deployments, statefulsets, configmaps], verbs: ['*']}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: look},
+ roleRef: {kind: Role, name: look}, subjects: [{kind: ServiceAccount, name: default}]}";
+
+#[test]
+fn without_namespaces_a_stand_in_finds_its_volumes_and_a_stateful_set_keeps_it() {
+    let folder = Folder::new();
+    let container = "args: [--config=/etc/app/app.conf],
+      volumeMounts: [{name: settings, mountPath: /etc/app}, {name: settings, mountPath: /tmp/serving/certs}]";
+    let set = workload(container, "{name: settings, configMap: {name: settings}}")
+        .replace("Deployment", "StatefulSet")
+        .replace("\nspec:", "\nspec:\n  replicas: 3\n  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]");
+    let manifests = folder.write("app.yaml", set + NEIGHBOURS);
+    let subject = folder.write("subject", r#"#!/bin/sh -e
+kubectl wait statefulset/my-operator --for jsonpath={.status.readyReplicas}=1 --timeout 100s
+echo $(cat "${1#*=}" "$TMPDIR/serving/certs/LEVEL") $(kubectl get pods -o jsonpath='{..containerStatuses[0].name} {..ownerReferences[0].kind} {..generateName}').
+"#);
+    words("chmod +x").arg(&subject).run().ok();
+    let flags = format!(
+        "--local-cluster --controllers --job --isolate never --apply {manifests} --as sts/my-operator:main"
+    );
+    // A pod that the controller had made would have a `generateName`.
+    judge("expect: [succeeds]", &flags, &[&subject]).is("pass", "from-filehigh main StatefulSet .");
+}
+
 #[test]
 fn a_user_with_no_privileges_gets_what_a_kubelet_would_give() {
     in_host(|| {
-        let home = Home::with(&["etcd", "kube-apiserver"]);
-        let container = "args: ['--level=$(APP_LEVEL)', '$$(KEPT)'],
+        let home = Home::with(&["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]);
+        let container = "command: [tini, --, /manager], args: ['--level=$(APP_LEVEL)', '$$(KEPT)', '$(MY_DB_SERVICE_PORT)'],
           envFrom: [{prefix: APP_, configMapRef: {name: settings}}],
           env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}},
                 {name: KEY, valueFrom: {secretKeyRef: {name: keys, key: key}}},
+                {name: FILE, value: app.conf},
                 {name: CPUS, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}],
           resources: {limits: {cpu: 1500m}},
           livenessProbe: {exec: {command: [/only/in/the/image]}},
           volumeMounts: [{name: empty, mountPath: /tmp}, {name: all, mountPath: /etc/app},
-                         {name: settings, mountPath: /app.conf, subPath: app.conf}]";
-        let volumes = "{name: empty, emptyDir: {}}, {name: settings, configMap: {name: settings}},
-          {name: all, projected: {sources: [{secret: {name: keys, items: [{key: key, path: deep/key}]}},
+                         {name: settings, mountPath: /app.conf, subPath: app.conf},
+                         {name: settings, mountPath: /settings}, {name: settings, mountPath: /by-variable, subPathExpr: '$(FILE)'}]";
+        let volumes = "{name: empty, emptyDir: {}}, {name: settings, configMap: {name: settings, defaultMode: 0750}},
+          {name: all, projected: {sources: [{secret: {name: keys, items: [{key: key, path: deep/key, mode: 0400}]}},
             {downwardAPI: {items: [{path: labels, fieldRef: {fieldPath: metadata.labels}}]}}]}}";
-        home.0.write("app.yaml", workload(container, volumes));
+        home.0.write("app.yaml", workload(container, volumes) + NEIGHBOURS);
+        let on_host =
+            http_origin(|_| "HTTP/1.1 200 OK\r\ncontent-length: 10\r\n\r\nfrom host\n".into());
         home.0.write("subject", r#"#!/bin/sh -e
 account=/var/run/secrets/kubernetes.io/serviceaccount
 echo "args $*; env $APP_LEVEL $POD $KEY $CPUS ${KUBECONFIG:-unset}; user $(id -u) on $(hostname)"
-echo "files $(cat /app.conf) $(wc -c </etc/app/deep/key) $(cat /etc/app/labels) $(cat $account/namespace)"
+echo "files $(cat /app.conf) $(wc -c </etc/app/deep/key) $(head -1 /etc/app/labels) $(cat $account/namespace)"
 touch /tmp/only-inside
 timeout 0.5 busybox nc -l -p 8081 || echo "listened: $?"
 curl -s --cacert $account/ca.crt --oauth2-bearer "$(cat $account/token)" \
   "https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT/api/v1/secrets"
+echo "modes" $(stat -c %a /app.conf /etc/app/deep/key /etc/app/labels) $(cat /by-variable)
+curl -s "$ON_HOST"
+kubectl="./kubectl --server https://kubernetes.default.svc --certificate-authority $account/ca.crt --token $(cat $account/token)"
+$kubectl wait deployment/my-operator --for jsonpath={.status.readyReplicas}=1 --timeout 100s
+echo "owners" $($kubectl get pods,replicasets -o jsonpath={..ownerReferences[*].kind})
+$kubectl patch configmap settings --patch '{"data": {"LEVEL": null}}'
+timeout 100 sh -c 'while test -e /settings/LEVEL; do sleep 0.1; done'
+echo "left" $(ls /settings)
 "#);
         home.0.write("job.yaml", "expect: [succeeds]");
         sh(&format!("chmod +x {}", home.0.path("subject")));
         let _taken = std::net::TcpListener::bind("0.0.0.0:8081").unwrap();
         let run = |flags: &str| {
             let line = format!(
-                "{NOBODY} ./brownout run job.yaml --job --local-cluster --apply app.yaml -n team {flags} -- ./subject"
+                "{NOBODY} ./brownout run job.yaml --job --local-cluster --controllers --apply app.yaml -n team --env ON_HOST={on_host} {flags} -- ./subject"
             );
             words(&line)
                 .current_dir(home.0.path(""))
@@ -184,9 +228,13 @@ curl -s --cacert $account/ca.crt --oauth2-bearer "$(cat $account/token)" \
         let said = run("--as deploy/operator:main").text();
         for wanted in [
             "containers of its pod that do not run: helper",
-            "args --level=high $(KEPT); env high my-operator-brownout [redacted] 2 unset; user 65534 on my-operator-brownout",
+            "args --level=high $(KEPT) 5432; env high my-operator-brownout [redacted] 2 unset; user 65534 on my-operator-brownout",
             r#"files from-file 12 app="op" team"#,
             "listened: 124",
+            "modes 750 400 644 from-file",
+            "from host",
+            "owners ReplicaSet Deployment\n",
+            "left app.conf\n",
             "a probe is not run, since only the image has `/only/in/the/image`",
             r#"User \"system:serviceaccount:team:default\" cannot list"#,
         ] {
@@ -222,6 +270,29 @@ fn a_failed_liveness_probe_is_a_restart() {
     });
 }
 
+/// A chart's template. Its pod also mounts a Secret that only OpenShift would make.
+const EXTRAS: &str = r#"
+{{- $has := .Capabilities.APIVersions }}
+apiVersion: brownout.example/v1
+kind: Widget
+metadata:
+  name: fixture
+  labels:
+    helm: {{ .Capabilities.KubeVersion.Minor }}-{{ $has.Has "policy/v1/PodDisruptionBudget" }}-{{ $has.Has "brownout.example/v1/Widget" }}-{{ $has.Has "route.openshift.io/v1" }}
+spec: null
+status: {phase: Provisioned}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: hook, annotations: {helm.sh/hook: pre-install}},
+ spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: none}]}}}}
+---
+{apiVersion: v1, kind: Service, spec: {ports: [{port: 443}]},
+ metadata: {name: web, annotations: {service.beta.openshift.io/serving-cert-secret-name: a-certificate}}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: needy}, spec: {restartPolicy: Never, serviceAccountName: own,
+ volumes: [{name: a, secret: {secretName: a-certificate}}, {name: b, secret: {secretName: db}}],
+ containers: [{name: c, image: none, env: [{name: USER, valueFrom: {secretKeyRef: {name: db, key: user}}}]}]}}
+"#;
+
 #[test]
 fn controllers_run_pods_bind_claims_finish_jobs_and_collect_garbage() {
     let folder = Folder::new();
@@ -235,14 +306,30 @@ fn controllers_run_pods_bind_claims_finish_jobs_and_collect_garbage() {
         pod.replace("POLICY", "Never"),
         pod.replace("POLICY", "Always"),
     ));
+    let chart = folder.path("chart");
+    std::fs::create_dir_all(format!("{chart}/templates")).unwrap();
+    folder.write("chart/Chart.yaml", "{apiVersion: v2, name: extras, version: 1.0.0}");
+    folder.write("chart/templates/all.yaml", EXTRAS);
     let script = "wait='kubectl wait --timeout 100s'
         $wait job/once --for condition=Complete
         $wait statefulset/db --for jsonpath={.status.readyReplicas}=2
         $wait pvc/data-db-1 --for jsonpath={.status.phase}=Bound
         kubectl delete statefulset db
-        $wait pod/db-0 --for delete";
-    let flags = format!("--local-cluster --controllers --job --apply {manifests}");
-    let verdict = judge("expect: [succeeds]", &flags, &["sh", "-ec", script]).is("pass", "");
+        $wait pod/db-0 --for delete
+        lacks() { $wait pod/needy --for \"jsonpath={.status.containerStatuses[0].state.waiting.message}=waiting for the $*\"; }
+        lacks Secret db; kubectl create secret generic db
+        lacks key user in the Secret db; kubectl patch secret db --patch '{\"stringData\": {\"user\": \"a\"}}'
+        lacks ServiceAccount own; kubectl create serviceaccount own
+        $wait pod/needy --for condition=Ready
+        $wait job/hook --for condition=Complete
+        echo found $(kubectl get pod/needy widget/fixture -o 'jsonpath={..status.phase} {..labels.helm}')";
+    let widgets = subject_file("widgets.yaml");
+    let flags = format!(
+        "--local-cluster --controllers --job --apply {manifests} --apply {widgets} --apply {chart}"
+    );
+    let verdict = judge("expect: [succeeds]", &flags, &["sh", "-ec", script])
+        .is("pass", "found Running Provisioned 34-true-true-false")
+        .is("pass", "Helm hooks that do nothing, since no container runs: Job hook");
     assert!(
         !verdict.journal.contains("kube-controller-manager/"),
         "its traffic is not the subject's"

@@ -132,6 +132,9 @@ fn a_pod_from_inside(node: &Node) {
     ctl("apply -").feed(rule("dns", "inject: nxdomain, match: {name: web.test}")).ok();
     inside("nslookup -type=a web.test").fails("NXDOMAIN");
 
+    // Nothing but the sidecar listens at that address.
+    inside("grep kubernetes.default.svc.test /etc/hosts && nc -w 1 kubernetes.default.svc 443 </dev/null").exits(0, "127.0.44.3");
+
     let dial = "echo ping | nc ${BROWNOUT_TARGET_ECHO%:*} ${BROWNOUT_TARGET_ECHO#*:}";
     inside(dial).exits(0, "ping");
     ctl("apply -").feed(rule("echo", "inject: refuse")).ok();

@@ -38,6 +38,10 @@ pub fn set_up(args: &args::Setup) -> Result<Status, Error> {
         Progress::Started { url, total_bytes } => bar = download_bar(url, total_bytes),
         Progress::Received { bytes } => bar.inc(bytes),
         Progress::Finished => bar.finish(),
+        Progress::BuildingEtcd { because } => terminal::note(format!(
+            "{}\nbuilding etcd from its Go module instead, which takes a few minutes",
+            because.cause()
+        )),
     })?;
     terminal::note(format!("--local-cluster now runs Kubernetes {}, from:", args.version));
     terminal::print(folder.display());

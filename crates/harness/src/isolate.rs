@@ -4,7 +4,7 @@ use brownout_base::Error;
 use brownout_conductor::Updates;
 use brownout_net::DialCounter;
 use brownout_profiles::{Expectation, LoadedProfile, Profile, Protocol};
-use brownout_project::resolver::{DNS, MAX_NAMESERVERS, ResolvConf};
+use brownout_project::resolver::{DNS, ResolvConf};
 use brownout_server::TargetPlan;
 use brownout_spec::{Isolate, Setting};
 use tokio::runtime::Handle;
@@ -15,7 +15,7 @@ use crate::sandbox::Isolation;
 const RESOLVER: &str = "resolver";
 const CONFINEMENT_LOSS: &str =
     "dials are not confined, so the subject gets an empty HOME and no cloud credentials";
-const POD_LOSS: &str = "the subject has its ServiceAccount through KUBECONFIG only, has no volumes, and shares the host's ports";
+const POD_LOSS: &str = "the subject shares the host's ports, finds its volumes only through its arguments, its variables and TMPDIR, and has its ServiceAccount only in KUBECONFIG, so its leader election must be told a namespace";
 
 pub(crate) struct IsolationNeed {
     /// The subject's ordinary resolver must reach the target `dns`.
@@ -49,7 +49,7 @@ impl IsolationNeed {
                 .any(|name| word.to_string_lossy().contains(name))
         });
         let mut need = Self {
-            for_dns: names_dns && !is_pointed,
+            for_dns: (names_dns || given.is_some_and(TargetPlan::is_a_nameserver)) && !is_pointed,
             for_dials: !DialCounter::is_available()
                 && profiles.iter().any(|loaded| judges_dials(loaded.profile())),
             for_pod: setting.stand_in.is_some(),
@@ -107,12 +107,10 @@ impl IsolationNeed {
             .find(|plan| is_resolver(plan))
             .map(TargetPlan::nameserver_addresses)
             .unwrap_or_default();
-        let resolv_conf = ResolvConf::of_system()
-            .with_nameservers(&nameservers[..nameservers.len().min(MAX_NAMESERVERS)]);
         let said = |dns: &'static str, dials| {
             [self.for_dns.then_some(dns), self.for_dials.then_some(dials)].into_iter().flatten()
         };
-        let isolation = match Isolation::start(&resolv_conf, setting, traffic) {
+        let isolation = match Isolation::start(&nameservers, setting, traffic) {
             Err(error) if setting.isolate == Isolate::Auto => {
                 let losses = said(
                     "DNS faults reach only a subject that asks $BROWNOUT_TARGET_DNS",

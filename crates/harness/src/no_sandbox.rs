@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 pub enum Isolation {}
 
 impl Isolation {
-    pub fn start(_: &str, _: &Setting, _: &Handle) -> Result<Self, Error> {
+    pub fn start(_: &[std::net::IpAddr], _: &Setting, _: &Handle) -> Result<Self, Error> {
         Err(Error::environment(
             "a private network needs Linux",
             "point the clients at Brownout instead",
@@ -42,6 +42,10 @@ impl Isolation {
     }
 
     pub(crate) fn reserve(&self, _: Vec<std::net::SocketAddr>) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub(crate) fn serve_apiserver_at(&self, _: u16) -> Result<(), Error> {
         match *self {}
     }
 

@@ -1,8 +1,9 @@
 //! Checks a spec and plans its targets. Nothing has started when this fails.
 
 use brownout_base::Error;
-use brownout_cluster::{Blueprint, Ledger, Manifests, local};
+use brownout_cluster::{Blueprint, Ledger, Manifests, local, programs};
 use brownout_conductor::{Updates, Work, check_stages};
+use brownout_journal::ServerVersion;
 use brownout_profiles::{LoadedProfile, TargetShape};
 use brownout_project::access::{APISERVER, ClusterAccess};
 use brownout_project::profiles::Found;
@@ -21,6 +22,7 @@ pub(crate) struct Preparation {
     pub isolation: Option<Isolation>,
     /// Targets whose traffic is not held to the subject's account.
     pub indirect: Vec<String>,
+    pub servers: Vec<ServerVersion>,
 }
 
 /// Gives the work and the targets to start, too.
@@ -42,15 +44,14 @@ pub(crate) async fn prepare(
     let shapes: Vec<_> = plans.iter().map(TargetPlan::shape).chain(local_shapes).collect();
     check(setting, &profiles, &shapes)?;
     let mut local = None;
+    let mut servers = Vec::new();
     if setting.local_cluster {
         let manifests = Manifests::read(&setting.apply, &setting.rendering).await?;
         let namespace = setting.rendering.namespace.as_deref();
-        local = Some(Blueprint::new(
-            manifests,
-            namespace,
-            setting.stand_in.as_ref(),
-            setting.controllers,
-        )?);
+        let blueprint =
+            Blueprint::new(manifests, namespace, setting.stand_in.as_ref(), setting.controllers)?;
+        servers = blueprint.programs().versions().await;
+        local = Some(blueprint);
     }
     if !setting.work.is_empty() && local.is_none() && access.is_none() {
         return Err(Error::invalid(
@@ -60,7 +61,11 @@ pub(crate) async fn prepare(
     }
     let work = Work::read(setting, local.as_ref().map(Blueprint::manifests), found).await?;
     if let Some((access, cluster)) = access.as_ref().zip(plans.last()) {
-        cluster.check_reachable().await?;
+        servers.extend(cluster.check_reachable().await?.map(|version| ServerVersion {
+            program: programs::APISERVER.into(),
+            version,
+            feature_gates: Default::default(),
+        }));
         for stages in profiles.iter().map(|it| &it.profile().stages).filter(|it| !it.is_empty()) {
             let ledger =
                 Ledger::open(access).await?.in_namespace(setting.rendering.namespace.as_deref());
@@ -77,7 +82,7 @@ pub(crate) async fn prepare(
         need.filter(|need| need.is_nameserver_incidental).map(|need| need.nameserver),
     ];
     let indirect = indirect.into_iter().flatten().map(String::from).collect();
-    Ok((Preparation { access, local, isolation, indirect }, work, plans))
+    Ok((Preparation { access, local, isolation, indirect, servers }, work, plans))
 }
 
 /// kubectl's own cluster is used only when the run needs one and nothing names it, and then only to be read.

@@ -1,5 +1,6 @@
 //! What the runs of one spec share: the server, the private network and the cluster's programs.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use brownout_base::Error;
@@ -97,8 +98,19 @@ impl Testbed {
         let apiserver = targets.iter().find(|target| target.name == APISERVER);
         let mut pod = None;
         if let (Some(stand_in), Some(cluster), Some(apiserver)) = (stand_in, cluster, apiserver) {
-            let made = Pod::new(stand_in, &cluster.admin().await?, apiserver, &self.server, &files)
-                .await?;
+            let command = &self.spec.setting.command;
+            let program = command.first().map_or(Path::new(""), Path::new);
+            let admin = cluster.admin().await?;
+            let made = Pod::new(stand_in, program, &admin, apiserver, &self.server, &files).await?;
+            if made.skips_script && command.len() == 1 {
+                self.updates.note_once(format!(
+                    "its container's script is not run, and the subject gets the arguments `{}`; give others after CMD",
+                    self.server.redact(&made.arguments.join(" "))
+                ));
+            }
+            for (isolation, endpoint) in self.prepared.isolation.iter().zip(&apiserver.endpoints) {
+                isolation.serve_apiserver_at(endpoint.listen.port())?;
+            }
             made.liveness.not_run().iter().for_each(|why| self.updates.note_once(why));
             pod = Some(made);
         }
@@ -147,6 +159,7 @@ impl Testbed {
             job: self.spec.setting.job,
             supervised: true,
             indirect: self.prepared.indirect.clone(),
+            servers: self.prepared.servers.clone(),
             is_control: plan.purpose == Purpose::Rehearsal,
             ..Arming::default()
         };

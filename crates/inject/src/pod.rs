@@ -6,13 +6,15 @@ use brownout_profiles::Mistake;
 use serde_json::{Value, json};
 
 use crate::sidecar::{
-    self, ACCOUNT, CONTAINER, CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, SHARED,
+    self, ACCOUNT, CONTAINER, CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, SERVICE_VARIABLE,
+    SHARED,
 };
 use crate::wiring::{SERVICE_VARIABLES, Wiring};
 
 const SHARED_VOLUME: &str = "brownout-shared";
 const PRIVATE_VOLUME: &str = "brownout-private";
 const RESOLV_CONF: &str = "/etc/resolv.conf";
+const HOSTS: &str = "/etc/hosts";
 const LOWEST_PORT: &str = "net.ipv4.ip_unprivileged_port_start";
 
 pub(super) struct Flaw {
@@ -46,6 +48,11 @@ impl Wiring<'_> {
         let spec = &mut pod["spec"];
         allow_low_ports(spec)?;
         let has_no_token = spec["automountServiceAccountToken"] == false;
+        let leads_service = !may_listen_on_443(spec)
+            && spec["containers"][index]
+                .items("/volumeMounts")
+                .iter()
+                .all(|it| it["mountPath"] != HOSTS);
         let subject = &mut spec["containers"][index];
         // What the subject had in these places, the sidecar gets.
         let mut variables =
@@ -68,7 +75,10 @@ impl Wiring<'_> {
             ..0,
             self.variables.iter().map(|(name, value)| json!({"name": name, "value": value})),
         );
-        list(subject, "volumeMounts").extend([(ACCOUNT, sidecar::ACCOUNT_COPY), (RESOLV_CONF, sidecar::RESOLV_CONF_COPY)].map(|(path, below)| {
+        let copies = [(ACCOUNT, sidecar::ACCOUNT_COPY), (RESOLV_CONF, sidecar::RESOLV_CONF_COPY)];
+        let copies =
+            copies.into_iter().chain(leads_service.then_some((HOSTS, sidecar::HOSTS_COPY)));
+        list(subject, "volumeMounts").extend(copies.map(|(path, below)| {
             json!({"name": SHARED_VOLUME, "mountPath": path, "subPath": below, "readOnly": true})
         }));
 
@@ -76,6 +86,9 @@ impl Wiring<'_> {
             self.profile
                 .iter()
                 .map(|text| json!({"name": PROFILE_VARIABLE, "value": literal(text)})),
+        );
+        variables.extend(
+            leads_service.then(|| json!({"name": SERVICE_VARIABLE, "value": sidecar::SERVICE})),
         );
         variables.extend(self.wanted.grant_logs.then(|| {
             json!({"name": POD_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
@@ -166,10 +179,16 @@ fn unwire(spec: &mut Value) -> Result<Option<String>, Flaw> {
         list(subject, "volumeMounts")
             .extend(take(&mut earlier, "volumeMounts", |mount| !is_ours(mount)));
         list(subject, "env").extend(take(&mut earlier, "env", |variable| {
-            !is_one_of(&variable["name"], &[PROFILE_VARIABLE, POD_VARIABLE])
+            !is_one_of(&variable["name"], &[PROFILE_VARIABLE, POD_VARIABLE, SERVICE_VARIABLE])
         }));
     }
     Ok(Some(name))
+}
+
+/// Then the sidecar keeps off that port, since a container could no longer bind it on all addresses.
+fn may_listen_on_443(spec: &Value) -> bool {
+    let containers = json!([spec["containers"], spec["initContainers"]]).to_string();
+    containers.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == "443")
 }
 
 /// The sidecar is a nameserver, on port 53. Every Pod Security level allows this sysctl.
@@ -244,6 +263,16 @@ mod tests {
             grant_logs: false,
         };
         Wiring::new(&wanted).unwrap().apply(pod, false).map_err(|flaw| flaw.mistake.cause)
+    }
+
+    #[test]
+    fn the_api_servers_name_is_led_to_the_sidecar_unless_the_pod_needs_its_port() {
+        for (flag, is_led) in [("--port=9443", true), ("--bind=:443", false)] {
+            let mut pod = json!({"spec": {"containers": [{"name": "a", "args": [flag]}]}});
+            wire(&mut pod, None).unwrap();
+            let wired = pod.to_string();
+            assert_eq!([HOSTS, SERVICE_VARIABLE].map(|it| wired.contains(it)), [is_led; 2]);
+        }
     }
 
     #[test]

@@ -14,10 +14,15 @@ pub const APISERVER_PORT: u16 = 17_443;
 pub const PROFILE_VARIABLE: &str = "BROWNOUT_PROFILE";
 /// With it, the sidecar reads its own pod's status and logs.
 pub const POD_VARIABLE: &str = "BROWNOUT_POD";
-/// The subject mounts the two copies in it.
+/// With it, the sidecar also listens at this address, to which the subject's hosts file leads `kubernetes.default.svc`.
+pub const SERVICE_VARIABLE: &str = "BROWNOUT_SERVICE";
+pub const SERVICE: &str = "127.0.44.3:443";
+/// The subject mounts the copies in it.
 pub const SHARED: &str = "/var/run/brownout/shared";
 pub const ACCOUNT_COPY: &str = "account";
 pub const RESOLV_CONF_COPY: &str = "resolv.conf";
+/// In a folder of its own, since a read of the other two counts as the subject's start.
+pub const HOSTS_COPY: &str = "names/hosts";
 /// Only the sidecar mounts it, and it outlasts a restart.
 pub const PRIVATE: &str = "/var/run/brownout/private";
 

@@ -59,6 +59,7 @@ impl FakeRun {
             command: Vec::new(),
             runs_after: 0,
             is_control: false,
+            servers: Vec::new(),
             tolerances: Tolerances::default(),
         };
         adjust(&mut setup);

@@ -24,7 +24,7 @@ pub use ids::{FlowId, RuleRef, RunId};
 pub use program::{Caller, Program};
 pub use reply::{Rejection, Reply};
 pub use role::{ReplyClass, Role};
-pub use setup::{RunSetup, WatchedTarget};
+pub use setup::{RunSetup, ServerVersion, WatchedTarget};
 pub use stage::{Difference, DifferenceKind, StageResult};
 pub use task::{Script, Task};
 pub use tolerances::Tolerances;

@@ -1,5 +1,6 @@
 //! What the journal records when a run is armed. Add to it, never rename.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use brownout_profiles::{Profile, Protocol};
@@ -29,6 +30,19 @@ pub struct RunSetup {
     pub is_control: bool,
     #[serde(default = "Tolerances::released")]
     pub tolerances: Tolerances,
+    /// What the subject's cluster is made of, as far as that is known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<ServerVersion>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServerVersion {
+    pub program: String,
+    pub version: String,
+    /// Those that depend on the set-up. Any other is as that version has it by default.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub feature_gates: BTreeMap<String, bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use brownout_server::{TargetPlan, TargetSpec};
 
 pub const DNS: &str = "dns";
 /// Resolvers read no more.
-pub const MAX_NAMESERVERS: usize = 3;
+const MAX_NAMESERVERS: usize = 3;
 
 pub struct ResolvConf(String);
 
@@ -33,6 +33,13 @@ impl ResolvConf {
         .remove(0))
     }
 
+    /// Such as `cluster.local`, in a pod.
+    pub fn cluster_domain(&self) -> Option<&str> {
+        let lists = self.0.lines().filter_map(|line| line.strip_prefix("search"));
+        let domain = lists.flat_map(str::split_whitespace).find_map(|it| it.strip_prefix("svc."));
+        domain.map(|domain| domain.trim_end_matches('.'))
+    }
+
     /// With none named, resolvers ask this host.
     fn nameservers(&self) -> Vec<String> {
         let is_ip = |word: &&str| {
@@ -49,14 +56,18 @@ impl ResolvConf {
         if found.is_empty() { vec!["127.0.0.1".into()] } else { found }
     }
 
-    /// The search list and the options stay.
+    /// They are all on the loopback interface. The search list and the options stay.
     pub fn with_nameservers(&self, nameservers: &[IpAddr]) -> String {
         let kept = self
             .0
             .lines()
             .filter(|line| !line.starts_with("nameserver"))
             .map(|line| format!("{line}\n"));
-        nameservers.iter().map(|ip| format!("nameserver {ip}\n")).chain(kept).collect()
+        let named = nameservers.iter().take(MAX_NAMESERVERS).map(|ip| match ip {
+            IpAddr::V6(ip) if ip.is_unicast_link_local() => format!("nameserver {ip}%lo\n"),
+            _ => format!("nameserver {ip}\n"),
+        });
+        named.chain(kept).collect()
     }
 }
 

@@ -19,4 +19,4 @@ pub use metrics::serve_metrics;
 pub use redact::{is_secret_param, redact_by_shape};
 pub use server::{Arming, NamedWork, Server};
 pub use settings::parse_listen;
-pub use targets::{TargetInfo, TargetPlan, TargetSpec};
+pub use targets::{APISERVER_NAMES, TargetInfo, TargetPlan, TargetSpec};

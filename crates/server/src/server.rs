@@ -60,6 +60,7 @@ pub struct Arming {
     pub runs_after: usize,
     /// A run with no faults, which no report lists.
     pub is_control: bool,
+    pub servers: Vec<brownout_journal::ServerVersion>,
 }
 
 impl Server {
@@ -242,6 +243,7 @@ impl Server {
             command,
             runs_after,
             is_control,
+            servers: arming.servers,
         });
         // The file lacks this run too.
         self.journal

@@ -12,7 +12,13 @@ pub(super) fn client() -> Option<PathBuf> {
     ["micromamba", "mamba", "conda"].into_iter().find_map(find_program)
 }
 
+/// It has no current etcd, so that is left out.
 pub(super) fn fetch(version: Version, prefix: &Path) -> Result<(), Error> {
+    let packages = ["kubernetes-server", "kubernetes-client"].map(|it| format!("{it}={version}"));
+    install(&packages, prefix)
+}
+
+pub(super) fn install(packages: &[String], prefix: &Path) -> Result<(), Error> {
     let client = client().ok_or_else(|| {
         Error::environment(
             "there is no micromamba, mamba or conda on PATH",
@@ -22,8 +28,7 @@ pub(super) fn fetch(version: Version, prefix: &Path) -> Result<(), Error> {
     let status = Command::new(&client)
         .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(prefix)
-        .args(["kubernetes-server", "kubernetes-client"].map(|name| format!("{name}={version}")))
-        .arg("etcd")
+        .args(packages)
         // Its downloads would otherwise stay, and double the size.
         .env("CONDA_PKGS_DIRS", prefix.with_file_name("packages"))
         .stdin(Stdio::null())
@@ -33,7 +38,7 @@ pub(super) fn fetch(version: Version, prefix: &Path) -> Result<(), Error> {
         return Ok(());
     }
     Err(Error::environment(
-        format!("{} could not install Kubernetes {version}", client.display()),
+        format!("{} could not install {}", client.display(), packages.join(" and ")),
         "choose a version that conda-forge has, or use --from releases",
     ))
 }

@@ -3,6 +3,7 @@
 //! A version's folder appears by one rename, once all of its programs are whole and have run.
 
 mod conda;
+mod module;
 mod releases;
 mod version;
 
@@ -11,9 +12,12 @@ use std::process::{Command, Stdio};
 
 use brownout_base::Error;
 use brownout_cluster::programs;
-use brownout_cluster::programs::{APISERVER, CONTROLLER_MANAGER, CURRENT, ETCD, KUBECTL};
+use brownout_cluster::programs::{APISERVER, CONTROLLER_MANAGER, CURRENT, ETCD, KUBECTL, Release};
 pub use releases::Progress;
 pub use version::{DEFAULT_VERSION, Version};
+
+/// The same from every source, so that no verdict depends on the source.
+const ETCD_VERSION: &str = "v3.7.4";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -50,11 +54,19 @@ pub fn set_up(
     let mut finish = || {
         if check(&folder).is_err() {
             let fetched = partial.join(&name);
+            let programs = fetched.join("bin");
             match origin.or(conda::client().map(|_| Origin::CondaForge)) {
                 Some(Origin::Releases) | None => {
-                    releases::fetch(version, &fetched.join("bin"), on_progress)?
+                    releases::fetch_kubernetes(version, &programs, on_progress)?;
+                    releases::fetch_etcd(&programs, on_progress)?;
                 }
-                Some(Origin::CondaForge) => conda::fetch(version, &fetched)?,
+                Some(Origin::CondaForge) => {
+                    conda::fetch(version, &fetched)?;
+                    if let Err(error) = releases::fetch_etcd(&programs, on_progress) {
+                        on_progress(Progress::BuildingEtcd { because: &error });
+                        module::build_etcd(&programs.join(ETCD), &partial)?;
+                    }
+                }
             }
             check(&fetched)?;
             let _ = std::fs::remove_dir_all(&folder);
@@ -74,10 +86,14 @@ fn check(folder: &Path) -> Result<(), Error> {
         let arguments: &[_] =
             if name == KUBECTL { &["version", "--client"] } else { &["--version"] };
         let mut command = Command::new(folder.join("bin").join(name));
-        let ran = command.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).status();
-        if !ran.is_ok_and(|status| status.success()) {
+        let ran = command.args(arguments).stderr(Stdio::null()).output();
+        // A cache from before may hold an etcd that would turn WatchList off.
+        let is_outdated = |said| name == ETCD && Release::read(said).is_outdated_etcd();
+        if !ran.as_ref().is_ok_and(|ran| ran.status.success() && !is_outdated(&ran.stdout)) {
             return Err(Error::environment(
-                format!("the `{name}` that was fetched does not run on this machine"),
+                format!(
+                    "the `{name}` that was fetched is too old, or does not run on this machine"
+                ),
                 "try the other --from, or another version",
             ));
         }

@@ -11,39 +11,49 @@ use brownout_base::Error;
 use brownout_cluster::programs::{APISERVER, CONTROLLER_MANAGER, ETCD, KUBECTL};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::Version;
+use super::{ETCD_VERSION, Version};
 
-const ETCD_VERSION: &str = "v3.6.5";
 const MAX_BYTES: u64 = 1 << 30;
 const MIRROR_HINT: &str = "check the version and the network; BROWNOUT_KUBERNETES_MIRROR and BROWNOUT_ETCD_MIRROR name a mirror, and --from conda-forge another source";
 
 /// Of one download after the other. conda-forge's client shows its own.
 pub enum Progress<'a> {
-    Started { url: &'a str, total_bytes: Option<u64> },
-    Received { bytes: u64 },
+    Started {
+        url: &'a str,
+        total_bytes: Option<u64>,
+    },
+    Received {
+        bytes: u64,
+    },
     Finished,
+    /// Its release could not be had, and Go takes over.
+    BuildingEtcd {
+        because: &'a Error,
+    },
 }
 
-pub(super) fn fetch(
+fn architecture() -> Result<&'static str, Error> {
+    match (std::env::consts::OS, std::env::consts::ARCH) {
+        ("linux", "x86_64") => Ok("amd64"),
+        ("linux", "aarch64") => Ok("arm64"),
+        (system, architecture) => Err(Error::environment(
+            format!("there is no release to fetch for {system} on {architecture}"),
+            "install micromamba and use --from conda-forge, or set KUBEBUILDER_ASSETS to what `setup-envtest use -p path` prints",
+        )),
+    }
+}
+
+fn site(variable: &str, usual: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| usual.into()).trim_end_matches('/').to_owned()
+}
+
+pub(super) fn fetch_kubernetes(
     version: Version,
     folder: &Path,
     on_progress: &mut dyn FnMut(Progress<'_>),
 ) -> Result<(), Error> {
-    let architecture = match (std::env::consts::OS, std::env::consts::ARCH) {
-        ("linux", "x86_64") => "amd64",
-        ("linux", "aarch64") => "arm64",
-        (system, architecture) => {
-            return Err(Error::environment(
-                format!("Kubernetes publishes no API server for {system} on {architecture}"),
-                "install micromamba and use --from conda-forge, or set KUBEBUILDER_ASSETS to what `setup-envtest use -p path` prints",
-            ));
-        }
-    };
-    let site = |variable: &str, usual: &str| {
-        std::env::var(variable).unwrap_or_else(|_| usual.into()).trim_end_matches('/').to_owned()
-    };
+    let architecture = architecture()?;
     let kubernetes = site("BROWNOUT_KUBERNETES_MIRROR", "https://dl.k8s.io/release");
-    let etcd = site("BROWNOUT_ETCD_MIRROR", "https://github.com/etcd-io/etcd/releases/download");
     let mut web = Web::new(on_progress);
     let unwritten = |error| brownout_host::files::unwritten(folder, error);
     std::fs::create_dir_all(folder).map_err(unwritten)?;
@@ -58,7 +68,17 @@ pub(super) fn fetch(
         let mut program = create_program(&folder.join(name)).map_err(unwritten)?;
         web.download(&url, sums.split_whitespace().next().unwrap_or_default(), &mut program)?;
     }
+    Ok(())
+}
 
+pub(super) fn fetch_etcd(
+    folder: &Path,
+    on_progress: &mut dyn FnMut(Progress<'_>),
+) -> Result<(), Error> {
+    let architecture = architecture()?;
+    let etcd = site("BROWNOUT_ETCD_MIRROR", "https://github.com/etcd-io/etcd/releases/download");
+    let mut web = Web::new(on_progress);
+    let unwritten = |error| brownout_host::files::unwritten(folder, error);
     let stem = format!("etcd-{ETCD_VERSION}-linux-{architecture}");
     let name = format!("{stem}.tar.gz");
     let sums = web.text(&format!("{etcd}/{ETCD_VERSION}/SHA256SUMS"))?;

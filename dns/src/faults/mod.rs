@@ -1,7 +1,7 @@
 //! The faults that answer a query themselves.
 
-mod answer;
-mod negative;
+pub(crate) mod answer;
+pub(crate) mod negative;
 pub(crate) mod truncate;
 
 use brownout_profiles::Fault;
@@ -20,7 +20,7 @@ pub(crate) fn reply(fault: &Fault, query: &Message, over_udp: bool) -> Option<Me
         Fault::Truncate(Truncate { keep: 0 }) => {
             over_udp.then(|| reply_to(query, ResponseCode::NoError).truncate())
         }
-        Fault::Answer(options) => answer::reply(query, options),
+        Fault::Answer(options) => answer::reply(query, &options.addresses, options.ttl),
         _ => None,
     }
 }

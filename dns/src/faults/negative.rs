@@ -7,7 +7,7 @@ use hickory_proto::rr::{Name, RData, Record};
 
 use crate::message::{reply_to, ttl};
 
-pub(super) fn reply(query: &Message, code: ResponseCode, options: &Negative) -> Option<Message> {
+pub(crate) fn reply(query: &Message, code: ResponseCode, options: &Negative) -> Option<Message> {
     let zone = query.queries.first()?.name.base_name();
     let ttl = ttl(options.ttl.0);
     let server = Name::from_ascii("ns.brownout.invalid.").ok()?;

@@ -56,7 +56,7 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    /// With a PKI, it demands client certificates. `--local-cluster` gets an older etcd, so both are tested.
+    /// With a PKI, it demands client certificates.
     pub fn start(pki: Option<&Pki>) -> Self {
         Self::start_at(free_address(), pki)
     }

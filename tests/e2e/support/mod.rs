@@ -28,8 +28,8 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
 }
 
-pub fn tool_folders() -> [PathBuf; 4] {
-    [".tools/bin", ".tools/venv/bin", ".tools/cluster/bin", ".tools/conda/bin"]
+pub fn tool_folders() -> [PathBuf; 5] {
+    [".tools/bin", ".tools/venv/bin", ".tools/assets", ".tools/cluster/bin", ".tools/conda/bin"]
         .map(|folder| repository().join(folder))
 }
 

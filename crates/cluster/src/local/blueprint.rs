@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use brownout_base::Error;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::programs::Programs;
+use super::fixtures;
+use crate::programs::{Programs, Release};
 use crate::stand_in::{StandIn, WorkloadName, issue_certificates, keep_own_webhooks};
-use crate::{Admin, ApiError, Fields, Ledger, Manifests, Patch, node};
+use crate::{Admin, ApiError, Fields, Ledger, Manifests, node};
 
 const CERT_MANAGER: &str = "cert-manager.io";
 
@@ -24,6 +25,8 @@ pub struct Blueprint {
     webhook_ports: BTreeSet<u16>,
     /// The objects whose webhooks another pod would serve.
     unserved: Vec<String>,
+    /// The objects that the manifests give in several forms.
+    repeated: Vec<String>,
 }
 
 /// What is left to do or to say once a cluster has been filled.
@@ -45,6 +48,7 @@ impl Blueprint {
         with_controllers: bool,
     ) -> Result<Self, Error> {
         let namespace = namespace.unwrap_or("default");
+        let repeated = manifests.keep_last_of_each(namespace);
         let select = |wanted| StandIn::select(wanted, objects_of(&mut manifests), namespace);
         let mut blueprint = Self {
             stand_in: stand_in.map(select).transpose()?,
@@ -55,6 +59,7 @@ impl Blueprint {
             secrets: Vec::new(),
             webhook_ports: BTreeSet::new(),
             unserved: Vec::new(),
+            repeated,
         };
         if let Some(stand_in) = blueprint.stand_in.clone() {
             blueprint.lead_webhooks_to(&stand_in)?;
@@ -95,6 +100,10 @@ impl Blueprint {
         &self.manifests
     }
 
+    pub fn programs(&self) -> &Programs {
+        &self.programs
+    }
+
     pub fn stand_in(&self) -> Option<&StandIn> {
         self.stand_in.as_ref()
     }
@@ -111,61 +120,67 @@ impl Blueprint {
             node::offer_storage(client).await?;
         }
         let ledger = Ledger::of_throwaway(client.clone());
-        let Some(stand_in) = &self.stand_in else {
-            return self.manifests.apply(&ledger).await.map(|()| Installed::default());
-        };
         let mut installed =
             Installed { webhook_ports: self.webhook_ports.clone(), ..Installed::default() };
         let mut unknown_kinds = BTreeSet::new();
-        // Nothing answers the webhooks yet, so they come after all that they might be asked about.
-        let (webhooks, rest): (Vec<_>, Vec<_>) = self
-            .manifests
-            .0
-            .iter()
-            .partition(|manifest| manifest.object.kind().ends_with("WebhookConfiguration"));
+        let mut without_status = Vec::new();
+        // Nothing answers the stand-in's webhooks yet, so they come after all that they might be asked about.
+        let (webhooks, rest): (Vec<_>, Vec<_>) = self.manifests.0.iter().partition(|manifest| {
+            self.stand_in.is_some() && manifest.object.kind().ends_with("WebhookConfiguration")
+        });
         for manifest in rest {
-            if !self.webhook_ports.is_empty() && self.manifests.defines(manifest.object.group()) {
-                installed.deferred.push(manifest.object.clone());
+            let object = &manifest.object;
+            let has_status = fixtures::has_status(object);
+            if !self.webhook_ports.is_empty()
+                && self.manifests.defines(object.group())
+                && (!has_status || fixtures::meets_webhook(object, &self.manifests))
+            {
+                without_status.extend(has_status.then(|| object.title()));
+                installed.deferred.push(object.clone());
                 continue;
             }
             match manifest.apply(&ledger).await {
-                Err(ApiError::UnknownKind { kind, .. }) => _ = unknown_kinds.insert(kind),
+                Err(ApiError::UnknownKind { kind, .. }) if self.stand_in.is_some() => {
+                    unknown_kinds.insert(kind);
+                    continue;
+                }
                 applied => applied.map_err(|error| manifest.refusal(error))?,
             }
+            if has_status && let Err(error) = fixtures::set_status(client, object).await {
+                without_status.push(format!("{} ({error})", object.title()));
+            }
         }
-        self.place_pod(stand_in, client).await.map_err(|error| {
-            Error::invalid(
-                format!("--as: the API server refused what its pod needs: {error}"),
-                "correct the workload's manifest",
-            )
-        })?;
+        if let Some(stand_in) = &self.stand_in {
+            stand_in.place(&self.secrets, client).await.map_err(|error| {
+                Error::invalid(
+                    format!("--as: the API server refused what its pod needs: {error}"),
+                    "correct the workload's manifest",
+                )
+            })?;
+        }
         for manifest in webhooks {
             manifest.apply(&ledger).await.map_err(|error| manifest.refusal(error))?;
         }
+        let other_containers = self.stand_in.iter().flat_map(StandIn::other_containers);
         let notices = [
             ("skipped, since the cluster has no such kind", Vec::from_iter(unknown_kinds)),
+            ("given more than once, and the last is applied", self.repeated.clone()),
+            ("applied without their status", without_status),
+            ("Helm hooks that do nothing, since no container runs", self.manifests.hook_titles()),
             ("webhooks left out, since another pod would serve them", self.unserved.clone()),
-            ("containers of its pod that do not run", stand_in.other_containers()),
+            ("containers of its pod that do not run", other_containers.collect()),
         ];
         let notices = notices.into_iter().filter(|(_, names)| !names.is_empty());
         installed.notices =
             notices.map(|(what, names)| format!("{what}: {}", names.join(", "))).collect();
-        Ok(installed)
-    }
-
-    async fn place_pod(&self, stand_in: &StandIn, client: &Admin) -> Result<(), ApiError> {
-        let metadata = json!({"name": "default", "namespace": stand_in.pod.namespace()});
-        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
-        for object in self.secrets.iter().chain([&account]) {
-            client.apply(object).await?;
+        if self.programs.lose_watch_list().await {
+            installed.notices.push(format!(
+                "WatchList is off, since {} is etcd {}; `brownout setup` fetches a current one",
+                self.programs.etcd.display(),
+                Release::of(&self.programs.etcd).await
+            ));
         }
-        let pods = client.collection_of(&stand_in.pod).await?;
-        let status =
-            json!({"status": node::running(&client.post(pods.path(), &stand_in.pod).await?)});
-        client
-            .patch(&format!("{}/status", stand_in.path()), Patch::StrategicMerge, &status)
-            .await
-            .map(drop)
+        Ok(installed)
     }
 }
 

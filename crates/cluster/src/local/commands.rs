@@ -58,7 +58,7 @@ pub(super) async fn apiserver(
         "--service-account-key-file=tokens.pub",
         "--service-account-signing-key-file=tokens.key",
     ]);
-    if programs.etcd_is_too_old_for_watch_lists().await {
+    if programs.lose_watch_list().await {
         apiserver.arg("--feature-gates=WatchList=false");
     }
     apiserver

@@ -2,6 +2,7 @@
 
 mod blueprint;
 mod commands;
+mod fixtures;
 mod rewind;
 mod servers;
 
@@ -47,6 +48,7 @@ pub struct LocalCluster {
     helpers: JoinSet<()>,
     folder: Scratch,
     etcd: SocketAddr,
+    has_controllers: bool,
     checkpoint: Option<Checkpoint>,
 }
 
@@ -66,6 +68,7 @@ impl LocalCluster {
                 helpers: JoinSet::new(),
                 folder: Scratch::new()?,
                 etcd: free_address()?,
+                has_controllers: blueprint.programs.controller_manager.is_some(),
                 checkpoint: None,
             };
             let Err(failure) = cluster.boot(blueprint, server, network).await else {
@@ -184,7 +187,10 @@ impl LocalCluster {
 
     /// Notes what it holds now, for [`LocalCluster::rewind`].
     pub async fn mark(&mut self) -> Result<(), Error> {
-        self.checkpoint = Some(Checkpoint::take(self.etcd).await?);
+        self.checkpoint = Some(match self.has_controllers {
+            true => Checkpoint::take_when_settled(self.etcd, &*self.admin().await?).await?,
+            false => Checkpoint::take(self.etcd).await?,
+        });
         Ok(())
     }
 

@@ -11,9 +11,10 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use brownout_base::Error;
 use brownout_proxy::{HttpRoute, fetch};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use crate::Fields;
+use crate::workload::is_observed;
+use crate::{ApiError, Client, Collection, Fields};
 
 const FIRST_KEY: &str = "/registry/";
 const PAST_LAST_KEY: &str = "/registry0";
@@ -24,6 +25,10 @@ const OPERATIONS_AT_ONCE: usize = 100;
 /// Controllers may answer a pass with writes of their own, which the next undoes.
 const MOST_PASSES: usize = 40;
 const PAUSE: Duration = Duration::from_millis(50);
+/// Controllers that have written nothing for this long are taken to be done.
+const QUIET: Duration = Duration::from_millis(300);
+/// Some clusters never rest.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What etcd held at one moment. Keys and values are in base64, as its JSON gateway has them.
 pub(super) struct Checkpoint {
@@ -42,6 +47,24 @@ impl Checkpoint {
         };
         let values = registry(&etcd, false).await?.iter().map(entry).collect();
         Ok(Self { etcd, values })
+    }
+
+    /// Controllers would redo after every pass whatever they had not yet done at the checkpoint.
+    pub async fn take_when_settled(etcd: SocketAddr, client: &Client) -> Result<Self, Error> {
+        let settled = async {
+            loop {
+                let earlier = Self::take(etcd).await?;
+                let are_done = have_controllers_caught_up(client).await?;
+                sleep(if are_done { QUIET } else { PAUSE }).await;
+                if are_done && Self::take(etcd).await?.values == earlier.values {
+                    return Ok(earlier);
+                }
+            }
+        };
+        match timeout(SETTLE_TIMEOUT, settled).await {
+            Ok(settled) => settled,
+            Err(_) => Self::take(etcd).await,
+        }
     }
 
     pub async fn restore(&mut self) -> Result<(), Error> {
@@ -72,6 +95,33 @@ impl Checkpoint {
         }
         Err(Error::environment("the cluster keeps changing", "start a new one"))
     }
+}
+
+/// On a busy machine, silence alone may only mean that a controller has not had its turn.
+async fn have_controllers_caught_up(client: &Client) -> Result<bool, ApiError> {
+    let list = async |api_version, plural, filter: &str| {
+        let path = format!("{}{filter}", Collection::new(api_version, plural, "").path());
+        Ok::<_, ApiError>(client.get(&path).await?.unwrap_or_default().items("/items").to_vec())
+    };
+    let namespaces = list("v1", "namespaces", "").await?.len();
+    for (plural, name) in [("serviceaccounts", "default"), ("configmaps", "kube-root-ca.crt")] {
+        if list("v1", plural, &format!("?fieldSelector=metadata.name%3D{name}")).await?.len()
+            < namespaces
+        {
+            return Ok(false);
+        }
+    }
+    let has_settled = |workload: &Value| {
+        let status = &workload["status"];
+        let count = |field: &str| status[field].as_u64().unwrap_or(0);
+        is_observed(workload) && count("readyReplicas") == count("availableReplicas")
+    };
+    for plural in ["deployments", "replicasets", "statefulsets", "daemonsets"] {
+        if !list("apps/v1", plural, "").await?.iter().all(has_settled) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 async fn registry(etcd: &HttpRoute, keys_only: bool) -> Result<Vec<Value>, Error> {

@@ -1,7 +1,9 @@
 //! The objects of `--apply` and `--work`, and server-side apply of them with no need for kubectl.
 
+mod capabilities;
 mod render;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,7 +17,7 @@ use crate::{ApiError, Client, Fields, Ledger};
 
 /// For a CRD to be served after it has been applied.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
-const CRD: &str = "CustomResourceDefinition";
+pub(crate) const CRD: &str = "CustomResourceDefinition";
 
 /// Namespaces and CRDs come first, and otherwise they are in the order given.
 #[derive(Clone, Default)]
@@ -29,10 +31,12 @@ pub(crate) struct Manifest {
 
 impl Manifests {
     pub async fn read(paths: &[PathBuf], rendering: &Rendering) -> Result<Self, Error> {
-        let mut manifests = Vec::new();
+        let mut manifests: Vec<Manifest> = Vec::new();
         for path in paths {
             let earlier = manifests.len();
-            for document in rendering.documents(path).await? {
+            let defined = manifests.iter().flat_map(|it| capabilities::defined_by(&it.object));
+            let defined = defined.collect();
+            for document in rendering.documents(path, defined).await? {
                 manifests.extend(Manifest::all_in(&document)?);
             }
             if manifests.len() == earlier {
@@ -50,6 +54,41 @@ impl Manifests {
 
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
         self.0.iter().map(|manifest| &manifest.object)
+    }
+
+    /// As after `kubectl apply`. Gives the titles of the objects that came in several forms.
+    pub(crate) fn keep_last_of_each(&mut self, default_namespace: &str) -> Vec<String> {
+        let mut places = BTreeMap::new();
+        let mut repeated = Vec::new();
+        for manifest in std::mem::take(&mut self.0) {
+            let object = &manifest.object;
+            let namespace = Some(object.namespace()).filter(|it| !it.is_empty());
+            let key = [
+                object.group(),
+                object.kind(),
+                namespace.unwrap_or(default_namespace),
+                object.name(),
+            ];
+            let place = *places.entry(key.map(String::from)).or_insert(self.0.len());
+            match self.0.get_mut(place) {
+                None => self.0.push(manifest),
+                Some(earlier) if earlier.object == *object => {}
+                Some(earlier) => {
+                    repeated.push(object.title());
+                    *earlier = manifest;
+                }
+            }
+        }
+        repeated.dedup();
+        repeated
+    }
+
+    /// Of the Helm hooks that would run a container.
+    pub(crate) fn hook_titles(&self) -> Vec<String> {
+        let hooks = self
+            .objects()
+            .filter(|it| hooks_of(it).is_some() && matches!(it.kind(), "Job" | "Pod"));
+        hooks.map(Fields::title).collect()
     }
 
     /// Whether one of these is a CRD in the API group.
@@ -72,13 +111,29 @@ impl Manifests {
 
 /// `helm template` also renders the hooks for upgrades, deletion and tests.
 fn is_part_of_install(object: &Value) -> bool {
-    let hooks = object["metadata"]["annotations"]["helm.sh/hook"].as_str();
-    hooks.is_none_or(|hooks| hooks.contains("-install"))
+    hooks_of(object).is_none_or(|hooks| hooks.contains("-install"))
+}
+
+fn hooks_of(object: &Value) -> Option<&str> {
+    object["metadata"]["annotations"]["helm.sh/hook"].as_str()
+}
+
+/// `kubectl apply` takes a null for an absent field, and server-side apply refuses it.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
 }
 
 impl Manifest {
     fn all_in(document: &Document) -> Result<Vec<Self>, Error> {
-        let root: Value = document.deserialize()?;
+        let mut root: Value = document.deserialize()?;
+        drop_nulls(&mut root);
         let listed = root["items"].as_array().filter(|_| root.kind().ends_with("List"));
         let checked = |object: &Value| {
             let mut required = ["/apiVersion", "/kind", "/metadata/name"].into_iter();
@@ -134,4 +189,22 @@ impl Manifest {
             ApiError::Unanswered(_) => error.into(),
         }
     }
+}
+
+#[tokio::test]
+async fn nulls_are_dropped_and_the_last_of_an_object_counts() {
+    let text = "
+{apiVersion: a/v1, kind: A, metadata: {name: x}, spec: {size: 1}}
+---
+{apiVersion: a/v1, kind: A, metadata: {name: x, namespace: other}}
+---
+{apiVersion: a/v1, kind: A, metadata: {name: x, namespace: other}}
+---
+{apiVersion: a/v2, kind: A, metadata: {name: x, namespace: default, labels: null}, spec: null}";
+    let rendering = Rendering { stdin: Some(text.into()), ..Rendering::default() };
+    let mut manifests = Manifests::read(&["-".into()], &rendering).await.unwrap();
+    assert_eq!(manifests.keep_last_of_each("default"), ["A default/x"]);
+    let last = json!({"apiVersion": "a/v2", "kind": "A", "metadata": {"name": "x", "namespace": "default"}});
+    assert_eq!(manifests.objects().count(), 2);
+    assert_eq!(manifests.objects().next(), Some(&last));
 }

@@ -12,7 +12,9 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::{Fields, programs};
+use super::capabilities;
+use crate::Fields;
+use crate::programs::{self, Release};
 
 /// Manifests may hold Secrets.
 pub const MANIFEST_FORMAT: Format = Format { max_bytes: 64 << 20, secret: true, strict: false };
@@ -61,13 +63,18 @@ impl Packaging {
 }
 
 impl Rendering {
-    pub(super) async fn documents(&self, path: &Path) -> Result<Vec<Document>, Error> {
+    /// `defined` are the API versions and kinds that earlier manifests add to the cluster.
+    pub(super) async fn documents(
+        &self,
+        path: &Path,
+        defined: Vec<String>,
+    ) -> Result<Vec<Document>, Error> {
         let read = |name: &str, text: &[u8]| Ok(Document::read_all(name, text, MANIFEST_FORMAT)?);
         let rendered = format!("{} (rendered)", path.display());
         match Packaging::of(path) {
             Packaging::Stdin => read("stdin", self.stdin.as_deref().unwrap_or_default().as_bytes()),
             Packaging::Kustomization(folder) => read(&rendered, &kustomize(&folder).await?),
-            Packaging::Chart(chart) => read(&rendered, &self.template(&chart).await?),
+            Packaging::Chart(chart) => read(&rendered, &self.template(&chart, defined).await?),
             Packaging::Plain => {
                 let mut documents = Vec::new();
                 for file in files::documents_at(path)? {
@@ -84,7 +91,7 @@ impl Rendering {
     }
 
     /// The release is named after the chart, which gives most charts their plain names.
-    async fn template(&self, chart: &Path) -> Result<Vec<u8>, Error> {
+    async fn template(&self, chart: &Path, mut served: Vec<String>) -> Result<Vec<u8>, Error> {
         let helm = tool("helm").ok_or_else(|| {
             Error::invalid(
                 format!("{} is a Helm chart, and there is no `helm` on PATH", chart.display()),
@@ -92,13 +99,28 @@ impl Rendering {
             )
         })?;
         let hint = "`helm template` must work on it: give what it needs with --values, or run `helm dependency build`";
-        let mut show = Command::new(&helm);
-        show.args(["show", "chart", "--"]).arg(chart);
-        let about = render(show, chart, hint).await?;
+        let show = async |part: &str| {
+            let mut show = Command::new(&helm);
+            show.args(["show", part, "--"]).arg(chart);
+            render(show, chart, hint).await
+        };
+        let (about, crds) = tokio::try_join!(show("chart"), show("crds"))?;
+        // Helm installs these first. It joins their files carelessly, and the rendering finds any real mistake.
+        for crd in Document::read_all("crds", &crds[..], MANIFEST_FORMAT).unwrap_or_default() {
+            served.extend(capabilities::defined_by(&crd.deserialize().unwrap_or_default()));
+        }
         let about: Value = Document::read(CHART, &about[..], MANIFEST_FORMAT)?.deserialize()?;
-        let mut template = Command::new(helm);
+        let mut template = Command::new(&helm);
         template.args(["template", "--include-crds", "--skip-tests", "--namespace"]);
         template.arg(self.namespace.as_deref().unwrap_or("default"));
+        if let Some(apiserver) = programs::find(programs::APISERVER) {
+            let release = Release::of(&apiserver).await;
+            if let [_, minor, _] = release.0[..] {
+                template.arg(format!("--kube-version={release}"));
+                served.extend(capabilities::built_in(minor));
+            }
+        }
+        template.args(served.iter().map(|version| format!("--api-versions={version}")));
         template.args(self.values.iter().flat_map(|file| [OsStr::new("--values"), file.as_ref()]));
         template.arg("--").arg(about.text("/name").to_lowercase().replace('_', "-")).arg(chart);
         render(template, chart, hint).await

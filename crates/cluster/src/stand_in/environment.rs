@@ -1,24 +1,43 @@
 //! The container's variables and arguments, with their references filled in.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::arguments::Arguments;
 use super::container::{Container, Shortfall, Store};
-use crate::Fields;
+use crate::{Collection, Fields};
 
 #[derive(Default)]
 pub struct Environment {
     pub variables: BTreeMap<String, String>,
     /// What follows the program in the container's `command` and `args`.
-    pub arguments: Vec<String>,
+    pub arguments: Arguments,
     /// The values that came from Secrets.
     pub secrets: Vec<String>,
 }
 
 impl Container {
-    pub async fn environment(&self) -> Result<Environment, Shortfall> {
+    /// `apiserver` takes the place of the Service `kubernetes`, and `program` that of the container's own.
+    pub async fn environment(
+        &self,
+        apiserver: SocketAddr,
+        program: &Path,
+    ) -> Result<Environment, Shortfall> {
         let mut environment = Environment::default();
+        if self.pod()["spec"]["enableServiceLinks"] != false {
+            let services = Collection::new("v1", "services", self.namespace());
+            let services = self.client.get(services.path()).await?.unwrap_or_default();
+            environment
+                .variables
+                .extend(services.items("/items").iter().flat_map(service_variables));
+        }
+        let spec = json!({"clusterIP": apiserver.ip(), "ports": [{"name": "https", "protocol": "TCP", "port": apiserver.port()}]});
+        let to_brownout =
+            service_variables(&json!({"metadata": {"name": "kubernetes"}, "spec": spec}));
+        environment.variables.extend(to_brownout.clone());
         for source in self.spec().items("/envFrom") {
             for (key, store) in [("configMapRef", Store::ConfigMap), ("secretRef", Store::Secret)] {
                 let Some(reference) = source.get(key) else { continue };
@@ -48,11 +67,14 @@ impl Container {
                 }
             }
         }
-        let words = self.spec().items("/command").iter().skip(1).chain(self.spec().items("/args"));
-        environment.arguments = words
-            .filter_map(Value::as_str)
-            .map(|word| expand(word, &environment.variables))
-            .collect();
+        // The container's own values for these would lead past Brownout.
+        environment.variables.extend(to_brownout);
+        let [command, args] = ["/command", "/args"].map(|list| {
+            let words = self.spec().items(list).iter().filter_map(Value::as_str);
+            Vec::from_iter(words.map(|word| expand(word, &environment.variables)))
+        });
+        environment.arguments = Arguments::find(&command, &args, program, &environment.variables);
+        environment.variables.extend(environment.arguments.variables.clone());
         Ok(environment)
     }
 
@@ -74,8 +96,30 @@ impl Environment {
     }
 }
 
+/// What a kubelet tells a container of one Service.
+fn service_variables(service: &Value) -> Vec<(String, String)> {
+    let ip = service.text("/spec/clusterIP");
+    if matches!(ip, "" | "None") {
+        return Vec::new();
+    }
+    let mut variables = vec![("service-host".to_owned(), ip.to_owned())];
+    for (index, entry) in service.items("/spec/ports").iter().enumerate() {
+        let (port, protocol) = (entry["port"].to_string(), entry.text("/protocol").to_lowercase());
+        let url = format!("{protocol}://{ip}:{port}");
+        if index == 0 {
+            variables.extend([("service-port".into(), port.clone()), ("port".into(), url.clone())]);
+        }
+        variables
+            .extend(entry["name"].as_str().map(|it| (format!("service-port-{it}"), port.clone())));
+        let link = [("", &*url), ("-proto", &protocol), ("-port", &port), ("-addr", ip)];
+        variables.extend(link.map(|(end, it)| (format!("port-{port}-{protocol}{end}"), it.into())));
+    }
+    let name = |end: &str| format!("{}-{end}", service.name()).to_uppercase().replace('-', "_");
+    variables.into_iter().map(|(end, value)| (name(&end), value)).collect()
+}
+
 /// `$(NAME)` stays as it is where there is no such variable, and `$$` is `$`.
-fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
+pub(super) fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
     let mut expanded = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {

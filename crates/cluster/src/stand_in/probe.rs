@@ -20,6 +20,8 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::StandIn;
+use super::environment::expand;
+use crate::Fields;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -145,6 +147,10 @@ impl Action {
             return Ok(Self::Tcp { port: port(json!(socket.port))? });
         }
         let words = given.exec.and_then(|exec| exec.command).unwrap_or_default();
+        // A kubelet fills in only what the manifest itself says, and `valueFrom` says nothing.
+        let given = stand_in.spec().items("/env").iter();
+        let given = given.map(|it| (it.text("/name").into(), it.text("/value").into())).collect();
+        let words = Vec::from_iter(words.iter().map(|word| expand(word, &given)));
         let program = words.first().cloned().unwrap_or_default();
         find_program(&program).map(|_| Self::Exec(words)).ok_or(NotRun::NoProgram(program))
     }
@@ -235,7 +241,7 @@ mod tests {
     }
 
     fn liveness(startup: Value, liveness: Value) -> Liveness {
-        let container = json!({"name": "c", "startupProbe": startup, "livenessProbe": liveness});
+        let container = json!({"name": "c", "env": [{"name": "WELL", "value": "true"}], "startupProbe": startup, "livenessProbe": liveness});
         let pod = json!({"spec": {"containers": [container]}});
         Liveness::of(&StandIn { pod, container: "c".into() })
     }
@@ -271,7 +277,7 @@ mod tests {
         let probes = liveness(exec("sh", "never"), exec("sh", "true"));
         let said = "its startup probe failed 3 times in a row, last with: `sh never` did not start: no memory";
         assert_eq!(failure(&probes).await.unwrap(), said);
-        assert_eq!(failure(&liveness(exec("sh", "true"), exec("sh", "true"))).await, None);
+        assert_eq!(failure(&liveness(exec("sh", "true"), exec("sh", "$(WELL)"))).await, None);
     }
 
     #[tokio::test]

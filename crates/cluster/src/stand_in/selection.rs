@@ -1,4 +1,4 @@
-//! Finds the container that `--as` names, and makes the Pod that the subject counts as.
+//! Finds the container that `--as` names.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,10 +6,11 @@ use std::str::FromStr;
 use brownout_base::Error;
 use brownout_profiles::Mistake;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::pod::{hold_back, pod_of};
 use crate::workload::{choose_container, short_title, template_of, template_pointer};
-use crate::{Collection, Fields, node};
+use crate::{Collection, Fields};
 
 /// KIND/NAME[:CONTAINER]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -71,9 +72,16 @@ impl WorkloadName {
                 "the manifests have no such workload",
                 format!("name one of {}", all.join(", ")),
             )),
+            _ if found.iter().all(|it| it.name() == found[0].name()) => Err(Mistake::new(
+                format!(
+                    "it could be {}",
+                    Vec::from_iter(found.iter().map(|it| it.title())).join(" or ")
+                ),
+                "apply only one of that name",
+            )),
             _ => Err(Mistake::new(
                 format!("it could be {}", titles(&found).join(" or ")),
-                "give the whole name, and apply only one of that name",
+                "give the whole name",
             )),
         }
     }
@@ -165,42 +173,10 @@ impl StandIn {
     }
 }
 
-fn pod_of(workload: &Value, template: &Value, namespace: &str) -> Value {
-    let stem: String = workload.name().chars().take(54).collect();
-    let name = match workload.kind() {
-        "Pod" => workload.name().to_owned(),
-        "StatefulSet" => format!("{}-0", workload.name()),
-        _ => format!("{stem}-brownout"),
-    };
-    let mut spec = template["spec"].clone();
-    spec["nodeName"] = node::NAME.into();
-    let claims = workload.items("/spec/volumeClaimTemplates").iter();
-    let claims = claims.map(|claim| json!({"name": claim.name(), "emptyDir": {}}));
-    spec["volumes"] = spec.items("/volumes").iter().cloned().chain(claims).collect();
-    // Otherwise the simulated node would finish it.
-    spec["restartPolicy"] = "Always".into();
-    let namespace = if workload.namespace().is_empty() { namespace } else { workload.namespace() };
-    let given = &template["metadata"];
-    let metadata = json!({"name": name, "namespace": namespace, "labels": given["labels"], "annotations": given["annotations"]});
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-}
-
-fn hold_back(workload: &mut Value) {
-    match workload.kind() {
-        "Deployment" => workload["spec"]["paused"] = true.into(),
-        "StatefulSet" | "ReplicaSet" => workload["spec"]["replicas"] = 0.into(),
-        "Job" | "CronJob" => workload["spec"]["suspend"] = true.into(),
-        // The stand-in takes its name.
-        "Pod" => *workload = Value::Null,
-        _ => {
-            let no_node = json!({"brownout.example/stood-in": "true"});
-            workload["spec"]["template"]["spec"]["nodeSelector"] = no_node;
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn select(wanted: &str) -> Result<String, String> {

@@ -17,6 +17,10 @@ use crate::{Client, Collection, Fields, node};
 
 pub(crate) const SERVICE_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 24);
 
+/// The Service `kubernetes` has the range's first address.
+pub const APISERVER_SERVICE: SocketAddr =
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::new(10, 0, 0, 1)), 443);
+
 /// Whether a Service or a pod of the local cluster may have it. A dial to one must not reach a real host.
 pub fn is_cluster_address(ip: IpAddr) -> bool {
     matches!(ip, IpAddr::V4(ip) if SERVICE_RANGE.contains(&ip) || node::POD_RANGE.contains(&ip))

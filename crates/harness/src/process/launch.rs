@@ -19,7 +19,7 @@ use tokio::process::Command;
 
 use super::detours::{home_with, past_web_proxies};
 use super::inheritance::{Inheritance, empty_home};
-use super::pod::{self, Pod};
+use super::pod::Pod;
 use crate::sandbox::Isolation;
 
 const KUBECONFIG: &str = "{kubeconfig}";
@@ -70,9 +70,12 @@ impl Launch {
         setting: &Setting,
         targets: &[TargetInfo],
         isolation: Option<&Isolation>,
-        pod: Option<Pod>,
+        mut pod: Option<Pod>,
         files: Scratch,
     ) -> Result<Self, Error> {
+        if let (Some(pod), None) = (&mut pod, isolation) {
+            pod.do_without_mounts(files.path()).map_err(|error| unwritten(files.path(), error))?;
+        }
         let mut environment =
             address_variables("BROWNOUT_TARGET", targets, |endpoint| endpoint.listen.to_string());
         let placeholders = targets.iter().map(|target| format!("{TARGET}{}}}", target.name));
@@ -89,8 +92,8 @@ impl Launch {
             environment.extend(empty_home(&files).map_err(|error| unwritten(files.path(), error))?);
         }
         environment.extend(pod.iter().flat_map(|pod| pod.environment.clone()));
-        match targets.iter().find_map(|target| Some((target, target.kubeconfig.as_ref()?))) {
-            Some((apiserver, kubeconfig)) => {
+        match targets.iter().find_map(|target| target.kubeconfig.as_ref()) {
+            Some(kubeconfig) => {
                 let path = files
                     .write("kubeconfig", pod.as_ref().map_or(kubeconfig, |pod| &pod.kubeconfig))?;
                 values.push((KUBECONFIG.into(), path.display().to_string()));
@@ -99,10 +102,7 @@ impl Launch {
                     let home = home_with(&path, &files);
                     environment.extend(home.map_err(|error| unwritten(files.path(), error))?);
                 }
-                environment.extend(match is_in_cluster {
-                    true => pod::in_cluster(apiserver),
-                    false => vec![("KUBECONFIG".into(), path.into())],
-                });
+                environment.extend((!is_in_cluster).then(|| ("KUBECONFIG".into(), path.into())));
             }
             None if setting
                 .command

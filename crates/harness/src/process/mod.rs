@@ -4,6 +4,7 @@ mod detours;
 mod inheritance;
 mod launch;
 mod pod;
+mod unmounted;
 
 use std::sync::Arc;
 use std::time::Duration;

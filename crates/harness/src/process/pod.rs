@@ -1,14 +1,17 @@
 //! Under `--as`: what the subject gets from the pod that it stands in for.
 
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use brownout_base::Error;
-use brownout_cluster::stand_in::{Container, Liveness, Mount, Shortfall, StandIn, Volumes};
+use brownout_cluster::stand_in::{
+    APISERVER_SERVICE, Container, Liveness, Mount, Shortfall, StandIn, Volumes,
+};
 use brownout_cluster::{Admin, Fields};
 use brownout_host::process::{Environment, Scratch};
-use brownout_server::{Server, TargetInfo};
+use brownout_server::{APISERVER_NAMES, Server, TargetInfo};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -18,6 +21,8 @@ pub(crate) struct Pod {
     pub mounts: Vec<Mount>,
     pub environment: Environment,
     pub arguments: Vec<String>,
+    /// Its container runs a script, of which only the last command's arguments are used.
+    pub skips_script: bool,
     /// The same identity, for a subject that has no place for the in-cluster files.
     pub kubeconfig: String,
     pub liveness: Liveness,
@@ -25,9 +30,10 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
-    /// `apiserver` is the target that the subject is to dial.
+    /// `apiserver` is the target that the subject is to dial, and `program` is the subject.
     pub async fn new(
         stand_in: &StandIn,
+        program: &Path,
         client: &Admin,
         apiserver: &TargetInfo,
         server: &Server,
@@ -42,10 +48,12 @@ impl Pod {
             .decode(kubeconfig.text("/clusters/0/cluster/certificate-authority-data"))
             .unwrap_or_default();
         let container = Container::find(client, stand_in).await.map_err(cannot_start)?;
-        let given = container.environment().await.map_err(cannot_start)?;
+        let address = apiserver.endpoints.first().map_or(APISERVER_SERVICE, |it| it.listen);
+        let given = container.environment(address, program).await.map_err(cannot_start)?;
         let authority = String::from_utf8_lossy(&authority);
-        let volumes =
-            Volumes::write(&container, scratch.path(), &authority).await.map_err(cannot_start)?;
+        let volumes = Volumes::write(&container, &given.variables, scratch.path(), &authority)
+            .await
+            .map_err(cannot_start)?;
         let token = volumes.account().join("token");
         server.set_token_file(&apiserver.name, &token)?;
         server.learn_secrets(&given.secrets);
@@ -64,7 +72,8 @@ impl Pod {
             hostname: container.hostname().into(),
             mounts,
             environment,
-            arguments: given.arguments,
+            arguments: given.arguments.words,
+            skips_script: given.arguments.skips_script,
             kubeconfig: kubeconfig.to_string(),
             liveness: container.liveness(),
             _updates: AbortOnDropHandle::new(tokio::spawn(volumes.keep_fresh())),
@@ -72,18 +81,11 @@ impl Pod {
     }
 }
 
-/// What client libraries take for being in a cluster.
-pub(crate) fn in_cluster(apiserver: &TargetInfo) -> Environment {
-    let variables = apiserver.endpoints.iter().take(1).flat_map(|endpoint| {
-        let port = endpoint.listen.port().to_string();
-        [("HOST", endpoint.listen.ip().to_string()), ("PORT", port.clone()), ("PORT_HTTPS", port)]
-    });
-    variables.map(|(name, value)| (format!("KUBERNETES_SERVICE_{name}"), value.into())).collect()
-}
-
 fn hosts_with(hostname: &str, scratch: &Scratch) -> Result<PathBuf, Error> {
     let hosts = std::fs::read(Path::new("/etc/hosts")).unwrap_or_default();
-    scratch.write("hosts", &format!("{}\n127.0.0.1\t{hostname}\n", String::from_utf8_lossy(&hosts)))
+    let apiserver = format!("{}\t{}", APISERVER_SERVICE.ip(), APISERVER_NAMES.join(" "));
+    let own = format!("{}\t{hostname}", Ipv4Addr::LOCALHOST);
+    scratch.write("hosts", &format!("{apiserver}\n{}\n{own}\n", String::from_utf8_lossy(&hosts)))
 }
 
 fn cannot_start(shortfall: Shortfall) -> Error {

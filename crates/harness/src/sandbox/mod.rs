@@ -4,18 +4,19 @@ mod confinement;
 mod lookups;
 
 use std::ffi::OsString;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
 use brownout_base::Error;
-use brownout_cluster::stand_in::{Mount, is_cluster_address};
+use brownout_cluster::stand_in::{APISERVER_SERVICE, Mount, is_cluster_address};
 use brownout_host::process::Scratch;
 use brownout_journal::Egress;
 use brownout_net::Network;
 use brownout_net::sandbox::{Bridge, Reach, Sandbox};
+use brownout_project::resolver::ResolvConf;
 use brownout_server::TargetPlan;
 use brownout_spec::{Isolate, Publish, Setting};
 use confinement::Confinement;
@@ -31,15 +32,20 @@ pub struct Isolation {
 }
 
 impl Isolation {
-    /// `resolv_conf` is the text that the subject finds in /etc/resolv.conf.
-    pub fn start(resolv_conf: &str, setting: &Setting, traffic: &Handle) -> Result<Self, Error> {
+    /// `nameservers` are the addresses that the subject finds in /etc/resolv.conf.
+    pub fn start(
+        nameservers: &[IpAddr],
+        setting: &Setting,
+        traffic: &Handle,
+    ) -> Result<Self, Error> {
         let files = Scratch::new()?;
         let mut holder = Command::new("/proc/self/exe");
         holder.arg0("brownout").args(["internal", "hold"]);
         let nsswitch = std::fs::read_to_string("/etc/nsswitch.conf")
             .ok()
             .map(|text| ("nsswitch.conf", through_resolv_conf(&text)));
-        for (name, text) in nsswitch.into_iter().chain([("resolv.conf", resolv_conf.to_owned())]) {
+        let resolv_conf = ResolvConf::of_system().with_nameservers(nameservers);
+        for (name, text) in nsswitch.into_iter().chain([("resolv.conf", resolv_conf)]) {
             let file = files.write(name, &text)?;
             // The subject may drop to another user.
             let _ = std::fs::set_permissions(
@@ -66,7 +72,8 @@ impl Isolation {
         };
         // A subject that did not ask for a network of its own is expected to listen on the host.
         let shares_ports = setting.isolate == Isolate::Auto && !is_pod;
-        let bridge = Bridge::start(sandbox.network(), reach, shares_ports).map_err(unwired)?;
+        let bridge =
+            Bridge::start(sandbox.network(), nameservers, reach, shares_ports).map_err(unwired)?;
         let confinement =
             setting.is_confined().then(|| Confinement::new(bridge.clone(), &setting.allow));
         let confinement = confinement.transpose().map_err(unwired)?.map(Arc::new);
@@ -92,6 +99,11 @@ impl Isolation {
     /// Names the targets' addresses inside, and opens the host's loopback ports as of now.
     pub(crate) fn reserve(&self, targets: Vec<SocketAddr>) -> Result<(), Error> {
         self.bridge.reserve(targets).map_err(unwired)
+    }
+
+    /// Leads the Service `kubernetes` to a loopback port inside.
+    pub(crate) fn serve_apiserver_at(&self, port: u16) -> Result<(), Error> {
+        self.bridge.alias(APISERVER_SERVICE, port).map_err(unwired)
     }
 
     pub(crate) fn network(&self) -> &Network {

@@ -1,7 +1,7 @@
 //! Makes the report of a run from its outcome.
 
 use brownout_base::{count, shell_words};
-use brownout_journal::{Reply, RunSetup};
+use brownout_journal::{Reply, RunSetup, ServerVersion};
 use brownout_verdict::checks::{Reason, Standing, State, no_panic, survives};
 use brownout_verdict::doubts::Doubt;
 use brownout_verdict::observations::{Crash, ProgramLane, Snapshot, Timeline, shortened};
@@ -52,7 +52,7 @@ impl RunReport {
             faults: faults.collect(),
             expectations,
             programs,
-            notes: notes::notes(seen, &outcome),
+            notes: notes::notes(seen, &outcome).into_iter().chain(servers(judge.setup())).collect(),
             egress: seen.egress.clone(),
             subject_broken: matches!(outcome.doubt, Some(Doubt::Broken(_))),
             panicked_in: crash.and_then(Crash::function).map(Into::into),
@@ -60,6 +60,14 @@ impl RunReport {
             timeline: Some(Timeline { programs: lanes.collect(), ..seen.timeline() }),
         }
     }
+}
+
+fn servers(RunSetup { servers, .. }: &RunSetup) -> Option<String> {
+    let named = servers.iter().map(|ServerVersion { program, version, feature_gates }| {
+        let gates = feature_gates.iter().map(|(gate, is_on)| format!(" ({gate}={is_on})"));
+        format!("{program} {version}{}", String::from_iter(gates))
+    });
+    (!servers.is_empty()).then(|| format!("The cluster ran {}.", Vec::from_iter(named).join(", ")))
 }
 
 fn command(RunSetup { command, seed, .. }: &RunSetup) -> Option<String> {

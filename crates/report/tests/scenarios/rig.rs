@@ -81,6 +81,7 @@ impl Setup {
             command: Vec::new(),
             runs_after: 0,
             is_control: false,
+            servers: Vec::new(),
         });
         engine.start(run, Duration::ZERO, None);
         if supervised {

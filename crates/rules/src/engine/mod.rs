@@ -45,6 +45,7 @@ pub struct RunPlan {
     pub command: Vec<String>,
     pub runs_after: usize,
     pub is_control: bool,
+    pub servers: Vec<brownout_journal::ServerVersion>,
 }
 
 impl Engine {
@@ -164,6 +165,7 @@ impl Engine {
             command: plan.command,
             runs_after: plan.runs_after,
             is_control: plan.is_control,
+            servers: plan.servers,
             tolerances: Tolerances::default(),
             targets,
         });

@@ -65,7 +65,8 @@ impl Kubeconfig {
                 "::1".into(),
                 endpoint.route.listen.ip().to_string(),
             ];
-            endpoint.route.termination = Some(Termination::issued(authority, hosts.into())?);
+            let hosts = hosts.into_iter().chain(crate::APISERVER_NAMES.map(String::from));
+            endpoint.route.termination = Some(Termination::issued(authority, hosts.collect())?);
         }
         plan.endpoints = vec![endpoint];
         plan.client = Some(Box::new(|listen, token_file| client.render(listen, token_file)));

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use brownout_base::Error;
+use brownout_dns::Records;
 use brownout_net::Upstream;
 use brownout_profiles::{Address, Protocol};
 use brownout_proxy::HttpRoute;
@@ -15,6 +16,10 @@ pub(crate) struct EndpointPlan {
     pub address: Arc<Address>,
     /// A `tcp` or `dns` endpoint uses only its addresses.
     pub route: HttpRoute,
+    /// On `dns`: what it answers from, in place of an upstream.
+    pub records: Option<Records>,
+    /// On `dns`: its address in a private network, if the user has chosen one.
+    pub nameserver: Option<IpAddr>,
 }
 
 impl EndpointPlan {
@@ -79,6 +84,6 @@ impl EndpointPlan {
             path_prefix: String::new(),
             memory: Arc::default(),
         };
-        Ok(Self { address: Arc::new(address), route })
+        Ok(Self { address: Arc::new(address), route, records: None, nameserver: None })
     }
 }

@@ -9,19 +9,20 @@ mod tests;
 mod tls;
 mod token_copy;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use brownout_base::Error;
 use brownout_dns::{AnswerListener, StreamEnd, serve_datagrams, serve_stream};
 use brownout_journal::Endpoint;
+use brownout_net::{Network, Upstream};
 use brownout_profiles::{Protocol, TargetShape};
 use brownout_proxy::{
     Ending, HttpPlane, HttpRoute, Link, Memory, Plane, TcpPlane, Wire, serve_endpoint,
 };
 use brownout_rules::{DialSwitch, Engine};
 pub(crate) use endpoint::EndpointPlan;
-pub use plan::TargetPlan;
+pub use plan::{APISERVER_NAMES, TargetPlan};
 use sockets::Sockets;
 pub use spec::TargetSpec;
 pub(crate) use tls::{Pem, TlsSettings, identity};
@@ -55,7 +56,7 @@ impl Target {
         let TargetPlan {
             name,
             protocol,
-            endpoints: plans,
+            endpoints: mut plans,
             client,
             token_file,
             secrets,
@@ -64,6 +65,20 @@ impl Target {
             answers,
             ..
         } = plan;
+        let mut tasks = JoinSet::new();
+        for plan in &mut plans {
+            let Some(records) = plan.records.take() else { continue };
+            let own = Sockets::bind(
+                &Network::default(),
+                &name,
+                (Ipv4Addr::LOCALHOST, 0).into(),
+                protocol,
+            )?;
+            plan.route.upstream = Upstream::Fixed(own.tcp.address());
+            if let Some(udp) = own.udp.clone() {
+                tasks.spawn(records.serve(udp, own.tcp.clone()));
+            }
+        }
         let sockets = plans
             .iter()
             .map(|plan| Sockets::bind(&network, &name, plan.route.listen, protocol))
@@ -83,8 +98,7 @@ impl Target {
         let target =
             engine.add_target(&name, protocol, endpoints.iter().cloned().zip(switches).collect());
 
-        let mut tasks = JoinSet::new();
-        for (EndpointPlan { address, route }, sockets) in plans.into_iter().zip(sockets) {
+        for (EndpointPlan { address, route, .. }, sockets) in plans.into_iter().zip(sockets) {
             let target = target.clone();
             let listener = sockets.tcp.clone();
             let upstream = route.upstream.clone();
@@ -140,11 +154,7 @@ impl Target {
 
 /// A wildcard address is reached over loopback.
 fn reachable(listen: SocketAddr) -> SocketAddr {
-    if listen.ip().is_unspecified() {
-        (std::net::Ipv4Addr::LOCALHOST, listen.port()).into()
-    } else {
-        listen
-    }
+    if listen.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, listen.port()).into() } else { listen }
 }
 
 /// DNS over TCP runs on the proxy's connections, and so has their faults too.

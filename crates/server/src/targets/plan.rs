@@ -1,6 +1,6 @@
 //! A target that has been checked and has its certificates, but no sockets yet.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 use std::path::Path;
 use std::pin::Pin;
 use std::time::Duration;
@@ -19,6 +19,16 @@ use crate::settings::{at, target_name};
 
 const MAX_ENDPOINTS: usize = 64;
 const REACH_TIMEOUT: Duration = Duration::from_secs(10);
+/// In a network namespace, loopback is the first.
+const LOOPBACK_INTERFACE: u32 = 1;
+
+/// What pods call the API server.
+pub const APISERVER_NAMES: [&str; 4] = [
+    "kubernetes.default.svc.cluster.local",
+    "kubernetes.default.svc",
+    "kubernetes.default",
+    "kubernetes",
+];
 
 /// Writes the clients' kubeconfig, given the address that they dial and their token file.
 type KubeconfigWriter = dyn FnOnce(SocketAddr, Option<&Path>) -> String + Send + Sync;
@@ -58,10 +68,11 @@ impl TargetPlan {
     /// The API server as a pod sees it. Callers have tokens, so there is no certificate to lend.
     pub fn in_cluster(
         name: &str,
-        listen: SocketAddr,
+        listen: &[SocketAddr],
+        names: &[String],
         upstream: &str,
         trusted: &Path,
-        authority: Authority,
+        authority: impl Fn() -> Result<Authority, Error>,
     ) -> Result<Self, Error> {
         let place = "the pod's API server";
         let tls = TlsSettings {
@@ -69,16 +80,13 @@ impl TargetPlan {
             ..TlsSettings::default()
         };
         let mut plan = Self::new(name, Protocol::Kubernetes, place)?;
-        let endpoint = plan.add_endpoint(Some(&listen.to_string()), upstream, &tls, place)?;
-        let hosts = [
-            &listen.ip().to_string(),
-            "localhost",
-            "kubernetes",
-            "kubernetes.default",
-            "kubernetes.default.svc",
-        ]
-        .map(String::from);
-        endpoint.route.termination = Some(Termination::issued(authority, hosts.into())?);
+        let addresses = listen.iter().map(|listen| listen.ip().to_string());
+        let hosts = addresses.chain(["localhost".into()]).chain(names.iter().cloned());
+        for listen in listen {
+            let endpoint = plan.add_endpoint(Some(&listen.to_string()), upstream, &tls, place)?;
+            endpoint.route.termination =
+                Some(Termination::issued(authority()?, hosts.clone().collect())?);
+        }
         Ok(plan)
     }
 
@@ -143,14 +151,25 @@ impl TargetPlan {
         self.endpoints.iter().map(|endpoint| endpoint.route.listen).collect()
     }
 
+    /// Whether it has records or an address that only the subject's own resolver would use.
+    pub fn is_a_nameserver(&self) -> bool {
+        self.endpoints.iter().any(|it| it.records.is_some() || it.nameserver.is_some())
+    }
+
     /// An address for each endpoint, since resolv.conf cannot name a port.
     pub fn nameserver_addresses(&self) -> Vec<IpAddr> {
-        (1..=self.endpoints.len() as u8).map(|number| [127, 0, 53, number].into()).collect()
+        let endpoints = self.endpoints.iter().enumerate();
+        endpoints.map(|(index, it)| it.nameserver.unwrap_or(usual_nameserver(index))).collect()
     }
 
     pub fn listen_as_nameservers(&mut self) {
         for (ip, endpoint) in self.nameserver_addresses().into_iter().zip(&mut self.endpoints) {
-            endpoint.route.listen = (ip, 53).into();
+            endpoint.route.listen = match ip {
+                IpAddr::V6(ip) if ip.is_unicast_link_local() => {
+                    SocketAddrV6::new(ip, 53, 0, LOOPBACK_INTERFACE).into()
+                }
+                _ => (ip, 53).into(),
+            };
         }
     }
 
@@ -173,10 +192,16 @@ impl TargetPlan {
     }
 
     /// Fails unless the cluster answers, with a certificate that the kubeconfig trusts.
-    pub async fn check_reachable(&self) -> Result<(), Error> {
-        let Some(HttpRoute { authority, .. }) = self.route() else { return Ok(()) };
+    /// Gives its version, if it tells that.
+    pub async fn check_reachable(&self) -> Result<Option<String>, Error> {
+        let Some(HttpRoute { authority, .. }) = self.route() else { return Ok(None) };
         let error = match tokio::time::timeout(REACH_TIMEOUT, self.get("/version")).await {
-            Ok(Ok(_)) => return Ok(()),
+            Ok(Ok(reply)) => {
+                let about = serde_json::from_slice(reply.body()).unwrap_or(serde_json::Value::Null);
+                return Ok(about["gitVersion"]
+                    .as_str()
+                    .map(|it| it.trim_start_matches('v').into()));
+            }
             Ok(Err(error)) => error,
             Err(_) => format!("no answer in {} s", REACH_TIMEOUT.as_secs()).into(),
         };
@@ -191,4 +216,8 @@ impl TargetPlan {
             ),
         })
     }
+}
+
+pub(super) fn usual_nameserver(endpoint: usize) -> IpAddr {
+    [127, 0, 53, endpoint as u8 + 1].into()
 }

@@ -1,17 +1,20 @@
 //! Targets as users write them: after `--target`, or in a config file.
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use brownout_base::Error;
-use brownout_profiles::{Protocol, suggest};
+use brownout_dns::Records;
+use brownout_profiles::{Address, Host, Protocol, suggest};
 use serde::Deserialize;
 
-use super::plan::TargetPlan;
+use super::plan::{TargetPlan, usual_nameserver};
 use super::tls::{Pem, TlsSettings};
 use crate::settings::{on_one_line, protocol};
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 15] = [
     "name",
     "listen",
     "upstream",
@@ -25,6 +28,8 @@ const KEYS: [&str; 13] = [
     "upstream-name",
     "upstream-tls",
     "lend-to",
+    "record",
+    "nameserver",
 ];
 
 /// One endpoint of a target.
@@ -32,7 +37,7 @@ const KEYS: [&str; 13] = [
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct TargetSpec {
     name: String,
-    upstream: String,
+    upstream: Option<String>,
     listen: Option<String>,
     #[schemars(with = "Option<String>", extend("enum" = Protocol::ALL))]
     protocol: Option<Protocol>,
@@ -47,6 +52,11 @@ pub struct TargetSpec {
     upstream_tls: bool,
     #[serde(default)]
     lend_to: Vec<String>,
+    /// On `dns`, in place of `upstream`: the addresses of each name.
+    #[serde(default)]
+    records: BTreeMap<String, Vec<IpAddr>>,
+    /// On `dns`: its address in the subject's private network.
+    nameserver: Option<IpAddr>,
     /// Where it was written, for errors.
     #[serde(skip)]
     place: String,
@@ -67,7 +77,7 @@ impl FromStr for TargetSpec {
                 .split_once('=')
                 .filter(|(_, value)| !value.is_empty())
                 .ok_or_else(|| format!("`{pair}` is not KEY=VALUE; {EXAMPLE}"))?;
-            if seen.contains(&key) && key != "lend-to" {
+            if seen.contains(&key) && !["lend-to", "record"].contains(&key) {
                 return Err(format!(
                     "`{key}` is repeated; give each endpoint its own --target, with the same name"
                 ));
@@ -75,6 +85,7 @@ impl FromStr for TargetSpec {
             seen.push(key);
             spec.set(key, value)?;
         }
+        seen.extend(seen.contains(&"record").then_some("upstream"));
         match ["name", "upstream"].into_iter().find(|key| !seen.contains(key)) {
             Some(key) => Err(format!("`{key}` is missing; {EXAMPLE}")),
             None => Ok(Self { place: format!("--target name={}", spec.name), ..spec }),
@@ -86,7 +97,7 @@ impl TargetSpec {
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match key {
             "name" => self.name = value.into(),
-            "upstream" => self.upstream = value.into(),
+            "upstream" => self.upstream = Some(value.into()),
             "listen" => self.listen = Some(value.into()),
             "protocol" => self.protocol = Some(protocol(value).map_err(on_one_line)?),
             "cert" => self.cert = Some(value.into()),
@@ -102,6 +113,18 @@ impl TargetSpec {
                     .map_err(|_| format!("`upstream-tls` is `{value}`; write true or false"))?
             }
             "lend-to" => self.lend_to.push(value.into()),
+            "record" => {
+                let record = value.split_once('=').and_then(|(name, ip)| Some((name, ip.parse().ok()?)));
+                let (name, ip) = record.ok_or_else(|| {
+                    format!("`record` is `{value}`; write it like record=etcd-0.test=127.0.0.1")
+                })?;
+                self.records.entry(name.into()).or_default().push(ip);
+            }
+            "nameserver" => {
+                self.nameserver = Some(value.parse().map_err(|_| {
+                    format!("`nameserver` is `{value}`; write an IP address with no zone or port, like fe80::1")
+                })?)
+            }
             _ => return Err(format!("unknown key `{key}`; {}", suggest(key, &KEYS))),
         }
         Ok(())
@@ -133,10 +156,53 @@ impl TargetSpec {
                     "give all endpoints of a target the same protocol",
                 ));
             }
-            let tls = spec.read_tls()?;
-            plan.add_endpoint(spec.listen.as_deref(), &spec.upstream, &tls, &spec.place)?;
+            spec.add_to(plan)?;
         }
         Ok(plans)
+    }
+
+    fn add_to(&self, plan: &mut TargetPlan) -> Result<(), Error> {
+        let wrong = |cause: &str, fix| Err(Error::invalid(format!("{}: {cause}", self.place), fix));
+        if plan.protocol != Protocol::Dns && (self.nameserver.is_some() || !self.records.is_empty())
+        {
+            return wrong(
+                "only a `dns` target has records or a `nameserver`",
+                "set `protocol` to dns",
+            );
+        }
+        let ip = self.nameserver.unwrap_or(usual_nameserver(plan.endpoints.len()));
+        if ip.is_unspecified() || ip.is_multicast() || plan.nameserver_addresses().contains(&ip) {
+            return wrong(
+                &format!("{ip} cannot be its address"),
+                "give each endpoint a `nameserver` of its own, such as fe80::1",
+            );
+        }
+        let mut records = Records::default();
+        for (name, addresses) in &self.records {
+            if !matches!(name.parse(), Ok(Address { host: Host::Name(_), port: None, .. })) {
+                return wrong(
+                    &format!("the record `{name}` is not a host name"),
+                    "write it like etcd-0.test",
+                );
+            }
+            records.add(name, addresses);
+        }
+        let upstream = match (&self.upstream, self.records.is_empty()) {
+            (Some(upstream), true) => upstream.clone(),
+            // Rules know it by this address.
+            (None, false) => ip.to_string(),
+            (None, true) => {
+                return wrong("`upstream` is missing", "give one, or on `dns` give `records`");
+            }
+            (Some(_), false) => {
+                return wrong("it has both `upstream` and records", "leave one of them out");
+            }
+        };
+        let tls = self.read_tls()?;
+        let endpoint = plan.add_endpoint(self.listen.as_deref(), &upstream, &tls, &self.place)?;
+        endpoint.records = self.upstream.is_none().then_some(records);
+        endpoint.nameserver = self.nameserver;
+        Ok(())
     }
 
     pub fn names_files(&self) -> bool {

@@ -45,6 +45,8 @@ fn assert_invalid<T>(result: Result<T, Error>, cause: &str, help: &str) {
 fn a_spec_that_cannot_be_read_says_how_to_write_it() {
     for (spec, said) in [
         ("name=t", "`upstream` is missing; write it like name=etcd,"),
+        ("name=t,record=a.test", "write it like record="),
+        ("name=t,nameserver=fe80::1%eth0", "with no zone or port"),
         ("name=t,upstream=", "`upstream=` is not KEY=VALUE"),
         ("name=t,upstream=a:1,upstream=b:1", "`upstream` is repeated"),
         ("name=t,upstrem=a:1", "unknown key `upstrem`; did you mean `upstream`?"),
@@ -85,6 +87,10 @@ fn a_wrong_endpoint_is_named_with_its_key() {
         ("upstream=fe80::1%nope0,protocol=dns", "no network interface named `nope0`", "ip link"),
         ("upstream=127.0.0.1:9,listen=127.0.0.1:9", "own listener", "another port"),
         ("upstream=localhost:9,listen=0.0.0.0:9", "own listener", "another port"),
+        ("record=a.test=::1", "only a `dns` target has records", "set `protocol`"),
+        ("protocol=dns,record=a.test=::1,upstream=::1", "both `upstream` and records", "leave one"),
+        ("protocol=dns,record=*.test=::1", "`*.test` is not a host name", "etcd-0.test"),
+        ("protocol=dns,upstream=::1,nameserver=::", ":: cannot be its address", "fe80::1"),
         ("upstream=a:1,upstream-tls=true", "takes no TLS settings", "set `protocol`"),
     ] {
         assert_invalid(plan(&[&format!("name=t,{keys}")]), cause, help);

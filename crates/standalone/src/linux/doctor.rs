@@ -59,7 +59,7 @@ pub fn diagnose(host_root: &Path, traffic: &Handle) -> Diagnosis {
         ("run --controllers", Programs::find(true).map(drop)),
         (
             "run --isolate and --as, and confined dials",
-            Isolation::start("", &confined, traffic).map(drop),
+            Isolation::start(&[], &confined, traffic).map(drop),
         ),
         (
             "counted dials, without --isolate",

@@ -3,16 +3,19 @@
 //! The token stays the subject's: Brownout hands it on, and never uses it.
 
 use std::collections::HashMap;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_host::files;
-use brownout_inject::sidecar::{ACCOUNT, ACCOUNT_COPY, APISERVER_PORT, PRIVATE, SHARED};
+use brownout_inject::sidecar::{
+    ACCOUNT, ACCOUNT_COPY, APISERVER_PORT, HOSTS_COPY, PRIVATE, SERVICE_VARIABLE, SHARED,
+};
 use brownout_project::access::APISERVER;
+use brownout_project::resolver::ResolvConf;
 use brownout_proxy::tls::{Authority, signing_key_pair};
-use brownout_server::TargetPlan;
+use brownout_server::{APISERVER_NAMES, TargetPlan};
 
 use super::write;
 
@@ -41,6 +44,12 @@ impl Account {
     pub fn plan(&mut self) -> Result<Option<TargetPlan>, Error> {
         let trusted = Path::new(ACCOUNT).join("ca.crt");
         let variable = |name| std::env::var(name).ok();
+        let service = variable(SERVICE_VARIABLE).and_then(|address| address.parse().ok());
+        let mut names = APISERVER_NAMES.map(String::from);
+        if let Some(domain) = ResolvConf::of_system().cluster_domain() {
+            names[0] = format!("kubernetes.default.svc.{domain}");
+        }
+        copy_hosts(service.filter(|_| trusted.exists()), &names)?;
         let Some((host, port)) = variable("KUBERNETES_SERVICE_HOST")
             .zip(variable("KUBERNETES_SERVICE_PORT"))
             .filter(|_| trusted.exists())
@@ -49,18 +58,14 @@ impl Account {
             return Ok(None);
         };
         let authority =
-            Authority::with_key("Brownout", &lasting_key()?).map_err(Error::internal)?;
-        self.authority = authority.certificate_pem();
+            || Authority::with_key("Brownout", &lasting_key()?).map_err(Error::internal);
+        self.authority = authority()?.certificate_pem();
         let upstream =
             if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        TargetPlan::in_cluster(
-            APISERVER,
-            (Ipv4Addr::LOCALHOST, APISERVER_PORT).into(),
-            &upstream,
-            &trusted,
-            authority,
-        )
-        .map(Some)
+        let listen = Vec::from_iter(
+            [(Ipv4Addr::LOCALHOST, APISERVER_PORT).into()].into_iter().chain(service),
+        );
+        TargetPlan::in_cluster(APISERVER, &listen, &names, &upstream, &trusted, authority).map(Some)
     }
 
     pub fn token_file(&self) -> PathBuf {
@@ -96,6 +101,22 @@ impl Account {
             }
         }
     }
+}
+
+/// The pod's hosts file, in which the API server's `names` lead to `service`.
+fn copy_hosts(service: Option<SocketAddr>, names: &[String]) -> Result<(), Error> {
+    let copy = Path::new(SHARED).join(HOSTS_COPY);
+    // After a restart, the subject has the first one mounted.
+    if copy.exists() {
+        return Ok(());
+    }
+    std::fs::create_dir_all(files::folder_of(&copy))
+        .map_err(|error| files::unwritten(&copy, error))?;
+    let line = service.map(|service| format!("{}\t{}\n", service.ip(), names.join(" ")));
+    write(
+        &copy,
+        &(line.unwrap_or_default() + &std::fs::read_to_string("/etc/hosts").unwrap_or_default()),
+    )
 }
 
 /// The subject read `ca.crt` once, so a restarted sidecar must sign with the same key.

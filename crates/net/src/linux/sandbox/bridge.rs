@@ -51,12 +51,19 @@ struct State {
 
 impl Bridge {
     /// With `shares_ports`, what listens inside is open on the host's loopback too, where that port is free.
-    pub fn start(inside: &Network, reach: Reach, shares_ports: bool) -> io::Result<Arc<Self>> {
-        routes::bring_up(inside)?;
+    /// `own` are further addresses for listeners inside.
+    pub fn start(
+        inside: &Network,
+        own: &[IpAddr],
+        reach: Reach,
+        shares_ports: bool,
+    ) -> io::Result<Arc<Self>> {
+        let own = Vec::from_iter(own.iter().copied().filter(|ip| !ip.is_loopback()));
+        routes::bring_up(inside, &own)?;
         let exit = Listener::bind(inside, anywhere())?;
         let exit_port = exit.address().port();
         let mut state = State {
-            firewall: Firewall::new(inside, exit_port)?,
+            firewall: Firewall::new(inside, own, exit_port)?,
             barred: None,
             opened: BTreeSet::new(),
             tables: [SocketTable::of(&Network::default())?, SocketTable::of(inside)?],
@@ -121,6 +128,12 @@ impl Bridge {
     pub fn reserve(&self, addresses: impl IntoIterator<Item = SocketAddr>) -> io::Result<()> {
         lock(&self.state).reserved = addresses.into_iter().flat_map(on_loopback).collect();
         self.follow_listeners()
+    }
+
+    /// Leads dials of `address` to a loopback port inside, and replaces the earlier alias.
+    /// No listener is between, so a refusal there reaches the client, and the subject may listen on the same port.
+    pub fn alias(&self, address: SocketAddr, port: u16) -> io::Result<()> {
+        lock(&self.state).firewall.set_alias(address, port)
     }
 
     /// Lets the host reach a port inside.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use super::routes::OWN_ADDRESSES;
 use crate::Network;
@@ -10,6 +10,7 @@ use crate::linux::netlink::{self, ACK, Netlink, attribute, nested, octets};
 
 const TABLE: &[u8] = b"brownout\0";
 const GATES: &[u8] = b"gates\0";
+const ALIAS: &[u8] = b"alias\0";
 const FENCE: &[u8] = b"fence\0";
 /// A batch must fit in the socket's buffer.
 const RULES_AT_ONCE: usize = 100;
@@ -23,16 +24,22 @@ pub struct Gate {
 
 pub(super) struct Firewall {
     netlink: Netlink,
+    /// Like loopback, these are no other hosts.
+    own: Vec<IpAddr>,
     exit: u16,
     gates: BTreeSet<Gate>,
 }
 
 impl Firewall {
     /// `exit` is the port of the listener that gates lead to.
-    pub fn new(network: &Network, exit: u16) -> io::Result<Self> {
+    pub fn new(network: &Network, own: Vec<IpAddr>, exit: u16) -> io::Result<Self> {
         let netlink = Netlink::open(network, libc::NETLINK_NETFILTER)?;
-        let firewall = Self { netlink, exit, gates: BTreeSet::new() };
-        firewall.commit(&[(libc::NFT_MSG_NEWTABLE, Vec::new()), chain(GATES, b"nat\0", -100)])?;
+        let firewall = Self { netlink, own, exit, gates: BTreeSet::new() };
+        firewall.commit(&[
+            (libc::NFT_MSG_NEWTABLE, Vec::new()),
+            chain(ALIAS, b"nat\0", -110),
+            chain(GATES, b"nat\0", -100),
+        ])?;
         Ok(firewall)
     }
 
@@ -45,7 +52,7 @@ impl Firewall {
             expression(b"reject\0", &[&number(1, libc::NFT_REJECT_ICMPX_UNREACH), &unreachable]);
         let rules = OWN_ADDRESSES.map(|own| {
             let is_foreign = destination(libc::NFT_CMP_NEQ, own.is_ipv4(), &octets(own));
-            rule(FENCE, &[&tcp_to_other_hosts(own.is_ipv4()), &is_foreign, &log, &reject])
+            rule(FENCE, &[&self.tcp_to_other_hosts(own.is_ipv4()), &is_foreign, &log, &reject])
         });
         self.commit(&[&[chain(FENCE, b"filter\0", 0)][..], &rules].concat())
     }
@@ -56,32 +63,48 @@ impl Firewall {
             commands.push((libc::NFT_MSG_DELRULE, attribute(2, GATES)));
             self.gates.clear();
         }
-        commands.extend(gates.difference(&self.gates).flat_map(|gate| self.rules_of(*gate)));
+        commands.extend(
+            gates.difference(&self.gates).flat_map(|gate| self.rules_of(*gate, GATES, self.exit)),
+        );
         commands.chunks(RULES_AT_ONCE).try_for_each(|batch| self.commit(batch))?;
         self.gates = gates;
         Ok(())
     }
 
-    /// In nftables' words: `meta l4proto tcp ip daddr IP tcp dport PORT meta mark 0 redirect to :EXIT`.
-    fn rules_of(&self, Gate { ip, port }: Gate) -> Vec<Command> {
+    pub fn set_alias(&self, address: SocketAddr, to: u16) -> io::Result<()> {
+        let gate = Gate { ip: Some(address.ip()), port: Some(address.port()) };
+        let flush = vec![(libc::NFT_MSG_DELRULE, attribute(2, ALIAS))];
+        self.commit(&[flush, self.rules_of(gate, ALIAS, to)].concat())
+    }
+
+    fn tcp_to_other_hosts(&self, is_ipv4: bool) -> Vec<u8> {
+        let loopback = if is_ipv4 { vec![127] } else { Ipv6Addr::LOCALHOST.octets().into() };
+        let own = self.own.iter().filter(|ip| ip.is_ipv4() == is_ipv4).map(|ip| octets(*ip));
+        let others =
+            own.chain([loopback]).flat_map(|it| destination(libc::NFT_CMP_NEQ, is_ipv4, &it));
+        tcp(is_ipv4).into_iter().chain(others).collect()
+    }
+
+    /// In nftables' words: `meta l4proto tcp ip daddr IP tcp dport PORT meta mark 0 redirect to :TO`.
+    fn rules_of(&self, Gate { ip, port }: Gate, chain: &[u8], to: u16) -> Vec<Command> {
         let hosts = match ip {
             Some(ip) => vec![
                 [tcp(ip.is_ipv4()), destination(libc::NFT_CMP_EQ, ip.is_ipv4(), &octets(ip))]
                     .concat(),
             ],
-            None => [true, false].map(tcp_to_other_hosts).into(),
+            None => [true, false].map(|is_ipv4| self.tcp_to_other_hosts(is_ipv4)).into(),
         };
         let port = port.map(|port| {
             payload(libc::NFT_PAYLOAD_TRANSPORT_HEADER, 2, libc::NFT_CMP_EQ, &port.to_be_bytes())
         });
         // Brownout's own dials inside are marked, and are meant for the subject.
         let is_subjects = meta_is(libc::NFT_META_MARK, &[0; 4]);
-        let exit = expression(b"immediate\0", &[&register(1), &data(2, &self.exit.to_be_bytes())]);
+        let exit = expression(b"immediate\0", &[&register(1), &data(2, &to.to_be_bytes())]);
         let redirect = expression(b"redir\0", &[&register(1)]);
         let port = port.unwrap_or_default();
         hosts
             .iter()
-            .map(|host| rule(GATES, &[host, &port, &is_subjects, &exit, &redirect]))
+            .map(|host| rule(chain, &[host, &port, &is_subjects, &exit, &redirect]))
             .collect()
     }
 
@@ -122,11 +145,6 @@ fn tcp(is_ipv4: bool) -> Vec<u8> {
     let family = if is_ipv4 { libc::NFPROTO_IPV4 } else { libc::NFPROTO_IPV6 };
     let protocol = meta_is(libc::NFT_META_L4PROTO, &[libc::IPPROTO_TCP as u8]);
     [meta_is(libc::NFT_META_NFPROTO, &[family as u8]), protocol].concat()
-}
-
-fn tcp_to_other_hosts(is_ipv4: bool) -> Vec<u8> {
-    let loopback: &[u8] = if is_ipv4 { &[127] } else { &Ipv6Addr::LOCALHOST.octets() };
-    [tcp(is_ipv4), destination(libc::NFT_CMP_NEQ, is_ipv4, loopback)].concat()
 }
 
 fn destination(operator: i32, is_ipv4: bool, prefix: &[u8]) -> Vec<u8> {

@@ -13,21 +13,28 @@ pub(super) const OWN_ADDRESSES: [IpAddr; 2] = [
     IpAddr::V6(Ipv6Addr::new(0xfdb7, 0, 0, 0, 0, 0, 0, 1)),
 ];
 
-pub(super) fn bring_up(network: &Network) -> io::Result<()> {
+/// `further` are addresses to have besides.
+pub(super) fn bring_up(network: &Network, further: &[IpAddr]) -> io::Result<()> {
     let netlink = Netlink::open(network, libc::NETLINK_ROUTE)?;
     let index = LOOPBACK.to_ne_bytes();
     let up = (libc::IFF_UP as u32).to_ne_bytes();
     netlink.ask(&message(libc::RTM_NEWLINK, ACK, &[&[0; 4], &index, &up, &up]))?;
+    let add = |ip: IpAddr| {
+        let address = octets(ip);
+        let head = [
+            family(ip) as u8,
+            8 * address.len() as u8,
+            libc::IFA_F_NODAD as u8,
+            libc::RT_SCOPE_UNIVERSE,
+        ];
+        let parts: [&[u8]; 3] = [&head, &index, &attribute(libc::IFA_LOCAL, &address)];
+        netlink.ask(&message(libc::RTM_NEWADDR, CREATE, &parts)).map(drop)
+    };
+    further.iter().filter(|ip| !OWN_ADDRESSES.contains(ip)).try_for_each(|ip| add(*ip))?;
     for ip in OWN_ADDRESSES.into_iter().filter(|ip| ip.is_ipv4() || host_has_ipv6()) {
+        add(ip)?;
         let family = family(ip) as u8;
         let address = octets(ip);
-        let head =
-            [family, 8 * address.len() as u8, libc::IFA_F_NODAD as u8, libc::RT_SCOPE_UNIVERSE];
-        netlink.ask(&message(
-            libc::RTM_NEWADDR,
-            CREATE,
-            &[&head, &index, &attribute(libc::IFA_LOCAL, &address)],
-        ))?;
         // Every address counts as local. Otherwise IPv6 would refuse a route through loopback, and IPv4 could send no "host unreachable".
         let scope = if ip.is_ipv4() { libc::RT_SCOPE_HOST } else { libc::RT_SCOPE_UNIVERSE };
         let head =

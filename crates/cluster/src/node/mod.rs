@@ -1,5 +1,8 @@
 //! A node with no kubelet: pods are bound and turn Ready or finish, and claims are bound. No container runs.
 
+mod needs;
+mod status;
+
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -9,6 +12,7 @@ use ipnet::Ipv4Net;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+pub(crate) use status::running;
 
 use crate::{Admin, ApiError, Change, Collection, Fields, Patch};
 
@@ -19,7 +23,7 @@ const NODE_IP: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 pub(crate) const CPU: &str = "64";
 pub(crate) const MEMORY: &str = "256Gi";
 const STORAGE_CLASS: &str = "standard";
-/// A webhook or an etcd fault may refuse a write for a while.
+/// A webhook or an etcd fault may refuse a write for a while, and not all that a pod waits for is watched.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 fn now() -> Time {
@@ -66,43 +70,54 @@ pub(crate) async fn offer_storage(client: &Admin) -> Result<(), ApiError> {
 
 /// Plays scheduler, kubelet and provisioner, for ever.
 pub(crate) async fn simulate(client: Admin) {
-    let [pods, claims] = ["pods", "persistentvolumeclaims"]
-        .map(|plural| client.watch(&Collection::new("v1", plural, "")));
-    let mut changes = futures_util::stream::select(pods, claims);
-    let mut unfinished = BTreeMap::new();
+    let watched = ["pods", "persistentvolumeclaims", "secrets", "configmaps", "serviceaccounts"];
+    let mut changes = futures_util::stream::select_all(
+        watched.map(|plural| client.watch(&Collection::new("v1", plural, ""))),
+    );
+    let mut retries = tokio::time::interval(RETRY_PAUSE);
+    retries.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut unfinished = BTreeMap::<String, Change>::new();
     loop {
-        let change = match unfinished.is_empty() {
-            true => changes.next().await,
-            false => tokio::time::timeout(RETRY_PAUSE, changes.next()).await.unwrap_or(None),
+        let change = tokio::select! {
+            change = changes.next() => change,
+            _ = retries.tick(), if !unfinished.is_empty() => None,
         };
-        let due = match change {
-            Some(change) => vec![change],
-            None => std::mem::take(&mut unfinished).into_values().collect(),
-        };
-        for change in due {
-            let (Change::Present(object) | Change::Deleted(object)) = &change;
-            let uid = object.uid().to_owned();
-            match advance(&client, &change).await {
+        // Whatever else has come may be what a pod waits for.
+        let mut due = Vec::new();
+        if change.as_ref().is_none_or(|change| object_of(change).kind() != "Pod") {
+            due.extend(std::mem::take(&mut unfinished).into_values());
+        }
+        for change in due.into_iter().chain(change) {
+            let uid = object_of(&change).uid().to_owned();
+            let is_done = match advance(&client, &change).await {
+                Ok(is_done) => is_done,
                 // After a conflict, the watch brings the newer object.
-                Err(error) if !matches!(error.code(), Some(404 | 409 | 422)) => {
-                    unfinished.insert(uid, change)
-                }
-                _ => unfinished.remove(&uid),
+                Err(error) => matches!(error.code(), Some(404 | 409 | 422)),
             };
+            _ = if is_done { unfinished.remove(&uid) } else { unfinished.insert(uid, change) };
         }
     }
 }
 
-async fn advance(client: &Admin, change: &Change) -> Result<(), ApiError> {
-    match change {
-        Change::Present(pod) if pod.kind() == "Pod" => advance_pod(client, pod).await,
-        Change::Present(claim) => bind_claim(client, claim).await,
-        Change::Deleted(pod) if pod.kind() == "Pod" => Ok(()),
-        Change::Deleted(claim) => client.delete(&volume_path(claim), None).await,
-    }
+fn object_of(change: &Change) -> &Value {
+    let (Change::Present(object) | Change::Deleted(object)) = change;
+    object
 }
 
-async fn advance_pod(client: &Admin, pod: &Value) -> Result<(), ApiError> {
+/// Returns whether nothing more is to be done until the object changes.
+async fn advance(client: &Admin, change: &Change) -> Result<bool, ApiError> {
+    match (change, object_of(change).kind()) {
+        (Change::Present(pod), "Pod") => return advance_pod(client, pod).await,
+        (Change::Present(claim), "PersistentVolumeClaim") => bind_claim(client, claim).await?,
+        (Change::Deleted(claim), "PersistentVolumeClaim") => {
+            client.delete(&volume_path(claim), None).await?
+        }
+        _ => {}
+    }
+    Ok(true)
+}
+
+async fn advance_pod(client: &Admin, pod: &Value) -> Result<bool, ApiError> {
     let path = Collection::new("v1", "pods", pod.namespace()).object(pod.name());
     let uid = pod.uid();
     let set_status = async |status: Value| {
@@ -111,7 +126,8 @@ async fn advance_pod(client: &Admin, pod: &Value) -> Result<(), ApiError> {
         client.patch(&format!("{path}/status"), Patch::StrategicMerge, &patch).await.map(drop)
     };
     let grace = pod["metadata"]["deletionGracePeriodSeconds"].as_u64();
-    match pod.text("/status/phase") {
+    let is_of_job = |owner: &Value| (owner.group(), owner.kind()) == ("batch", "Job");
+    let advanced = match pod.text("/status/phase") {
         _ if grace.is_some_and(|grace| grace > 0) => {
             let at_once = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
             client.delete(&path, Some(at_once)).await
@@ -124,66 +140,22 @@ async fn advance_pod(client: &Admin, pod: &Value) -> Result<(), ApiError> {
             });
             client.post(&format!("{path}/binding"), &binding).await.map(drop)
         }
-        "Pending" => set_status(running(pod)).await,
-        "Running" if pod.text("/spec/restartPolicy") != "Always" => {
-            set_status(succeeded(pod)).await
+        "Pending" => match needs::first_unmet(client, pod).await? {
+            None => set_status(running(pod)).await,
+            Some(need) => {
+                let why = format!("waiting for {need}");
+                if pod.text("/status/containerStatuses/0/state/waiting/message") != why {
+                    set_status(status::waiting(pod, &why)).await?;
+                }
+                return Ok(false);
+            }
+        },
+        "Running" if pod.items("/metadata/ownerReferences").iter().any(is_of_job) => {
+            set_status(status::succeeded(pod)).await
         }
         _ => Ok(()),
-    }
-}
-
-fn container_statuses(pod: &Value, list: &str, is_running: impl Fn(&Value) -> bool) -> Vec<Value> {
-    let status = |container: &Value| {
-        let is_running = is_running(container);
-        let state = match is_running {
-            true => json!({"running": {"startedAt": now()}}),
-            false => {
-                json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": now(), "finishedAt": now()}})
-            }
-        };
-        json!({
-            "name": container["name"],
-            "image": container["image"],
-            "imageID": "",
-            "restartCount": 0,
-            "ready": is_running,
-            "started": is_running,
-            "state": state,
-        })
     };
-    pod.items(list).iter().map(status).collect()
-}
-
-pub(crate) fn running(pod: &Value) -> Value {
-    let usual =
-        ["PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready"];
-    let conditions =
-        usual.map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now()}));
-    // It follows from the name, so that every run gives a pod the same one.
-    let name = pod.namespace().bytes().chain(pod.name().bytes());
-    let hash = name.fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-    let ip =
-        Ipv4Addr::from_bits(NODE_IP.to_bits() + 1 + hash % (POD_RANGE.hostmask().to_bits() - 2));
-    json!({
-        "phase": "Running",
-        "startTime": now(),
-        "hostIP": NODE_IP,
-        "podIP": ip,
-        "conditions": conditions,
-        "initContainerStatuses": container_statuses(pod, "/spec/initContainers", |init| init["restartPolicy"] == "Always"),
-        "containerStatuses": container_statuses(pod, "/spec/containers", |_| true),
-    })
-}
-
-fn succeeded(pod: &Value) -> Value {
-    let conditions = ["ContainersReady", "Ready"]
-        .map(|kind| json!({"type": kind, "status": "False", "reason": "PodCompleted", "lastTransitionTime": now()}));
-    json!({
-        "phase": "Succeeded",
-        "conditions": conditions,
-        "initContainerStatuses": container_statuses(pod, "/spec/initContainers", |_| false),
-        "containerStatuses": container_statuses(pod, "/spec/containers", |_| false),
-    })
+    advanced.map(|()| true)
 }
 
 fn volume_name(claim: &Value) -> String {
