@@ -160,21 +160,27 @@ fn a_field_that_a_validation_rule_requires_is_never_removed() {
     ran.run().exits(0, "without /spec/style/color");
 }
 
+/// Explores a job that looks a name up, and runs `on_failure` if that fails.
+fn explore_lookup(on_failure: &str, expect: &str) -> Ran {
+    let folder = Folder::new();
+    let mut explore = brownout(
+        "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
+    );
+    explore.arg(format!("getent hosts web.test || {{ {on_failure}; }}"));
+    explore.current_dir(folder.path("")).feed(&format!("expect: [{expect}]"))
+}
+
 #[test]
-fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
+fn a_failure_that_does_not_repeat_or_replay_is_flaky_and_dns_names_are_calls_too() {
     in_host(|| {
         let _nameserver = nameserver("", "192.0.2.1");
-        let folder = Folder::new();
-        let script = "getent hosts web.test || ! mkdir failed-once";
-        let mut explore = brownout(
-            "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
-        );
-        explore
-            .arg(script)
-            .current_dir(folder.path(""))
-            .feed("expect: [succeeds]")
-            .exits(3, "flaky: nxdomain on look up web.test")
+        let flaky = "flaky: nxdomain on look up web.test";
+        explore_lookup("! mkdir once", "succeeds")
+            .exits(3, flaky)
             .exits(3, "End states are not compared");
+        explore_lookup("! { mkdir once || mkdir twice; }", "succeeds")
+            .exits(3, flaky)
+            .exits(3, "did not fail when replayed");
     });
 }
 
@@ -182,16 +188,7 @@ fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
 fn a_failure_that_first_showed_in_another_way_is_still_a_finding() {
     in_host(|| {
         let _nameserver = nameserver("", "192.0.2.1");
-        let folder = Folder::new();
-        let script =
-            "getent hosts web.test || { mkdir failed-once || echo 'panic: no address'; false; }";
-        let mut explore = brownout(
-            "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
-        );
-        explore
-            .arg(script)
-            .current_dir(folder.path(""))
-            .feed("expect: [noPanic, succeeds]")
+        explore_lookup("mkdir once || echo 'panic: no address'; false", "noPanic, succeeds")
             .exits(1, "1. nxdomain on look up web.test\n   noPanic");
     });
 }

@@ -2,6 +2,8 @@
 //!
 //! Each is a run of the controller-runtime subject through `start`, `raise` and `delete`, without etcd's traffic.
 
+mod findings;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,7 +18,7 @@ use crate::judge::{Agenda, Attempt, NextRun, Outcome, Ran, attempt};
 use crate::learn::{self, Calls};
 use crate::merge::{Entry, Exploration};
 use crate::plan::{self, Case, Choice, Family, Manner, Profiles};
-use crate::trace::Trace;
+use crate::trace::{EndedStage, Trace};
 
 const RANDOM_NAME: &str = "500 on create configmaps default/* in `start`";
 const FIRST_PART: &str = "500 on create configmaps default/a-0 in `start`";

@@ -17,7 +17,7 @@ use super::folder::Folder;
 use super::worker::Worker;
 use crate::ExploreSpec;
 use crate::judge::{self, Agenda, Attempt, Cause, NextRun, Outcome, Ran};
-use crate::merge::{Exploration, case_report};
+use crate::merge::{Exploration, Kin, case_report};
 use crate::plan::{Manner, Profiles, smaller_profiles};
 
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -39,7 +39,7 @@ struct Progress {
     saved: Instant,
     total: usize,
     jobs: usize,
-    announced: HashSet<Cause>,
+    announced: HashSet<Kin>,
 }
 
 impl<'a> Campaign<'a> {
@@ -50,7 +50,7 @@ impl<'a> Campaign<'a> {
             saved: Instant::now(),
             total: agenda.undecided(),
             jobs: idle.len(),
-            announced: self.exploration.groups().into_iter().map(|group| group.cause).collect(),
+            announced: self.exploration.groups().into_iter().map(|group| group.kin).collect(),
         };
         self.updates.note(format!(
             "trying {}, {} at a time",
@@ -170,7 +170,7 @@ impl<'a> Campaign<'a> {
         });
         let group =
             self.exploration.groups().into_iter().find(|group| group.cases.contains(&index));
-        if let Some(group) = group.filter(|group| progress.announced.insert(group.cause.clone())) {
+        if let Some(group) = group.filter(|group| progress.announced.insert(group.kin.clone())) {
             self.write_findings()?;
             let finding = self.exploration.finding(&group, &self.spec.policy);
             finding.iter().for_each(|finding| self.updates.send(Update::Found(finding)));
@@ -188,14 +188,14 @@ impl<'a> Campaign<'a> {
 
     /// Takes from each crash's profile what it does not need. With fewer steps, an end state would differ anyway.
     pub async fn shrink_crashes(&mut self, worker: &mut Worker<'_>) {
-        let crashes = self
-            .exploration
-            .groups()
-            .into_iter()
-            .filter(|it| matches!(it.cause, Cause::Panic { .. } | Cause::Exit(_)));
-        for group in crashes {
+        for group in self.exploration.groups() {
             let entry = &mut self.exploration.entries[group.cases[0]];
             let Outcome::Found(failure) = &mut entry.outcome else { continue };
+            if failure.has_replayed
+                || !matches!(failure.cause, Cause::Panic { .. } | Cause::Exit(_))
+            {
+                continue;
+            }
             'smaller: loop {
                 for profile in smaller_profiles(&failure.profile) {
                     let Ok(ran) = worker.run(&profile, self.profiles.timeout(Manner::Brief)).await

@@ -4,6 +4,7 @@ mod cases;
 mod clean_runs;
 mod folder;
 mod origin;
+mod replays;
 mod worker;
 
 use std::path::PathBuf;
@@ -87,9 +88,10 @@ pub async fn explore(
             deadline,
             updates,
         };
-        let tried = campaign.try_all(&mut workers).await;
+        let mut tried = campaign.try_all(&mut workers).await;
         if let Some(worker) = workers.last_mut().filter(|_| tried.is_ok()) {
             campaign.shrink_crashes(worker).await;
+            tried = campaign.replay_findings(&mut workers).await;
         }
         error = tried.and(campaign.write_findings()).err();
     }

@@ -6,7 +6,7 @@ use brownout_end_state::calls::changes_state;
 use brownout_journal::{Difference, DifferenceKind, Kind, StageResult};
 use brownout_profiles::{Expectation, Profile};
 use brownout_report::RunReport;
-use brownout_report::exploration::Deed;
+use brownout_report::exploration::{Deed, Severity};
 use brownout_verdict::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -44,6 +44,9 @@ pub(crate) struct Failure {
     pub cause: Cause,
     /// No further time would have changed it. Otherwise it only looks like one that is.
     pub is_proven: bool,
+    /// Once it was confirmed, `profile` was run as it is, and failed.
+    #[serde(default)]
+    pub has_replayed: bool,
     /// What replays it.
     pub profile: Value,
     /// Where that has been written.
@@ -97,6 +100,7 @@ pub(crate) fn attempt(case: &Case, manner: Manner, profiles: &Profiles, ran: &Ra
                 is_proven: manner == Manner::Patient
                     || profiles.is_always_patient()
                     || !cause.may_heal(),
+                has_replayed: false,
                 cause,
                 profile: profiles.case(case, Manner::Patient),
                 file: None,
@@ -122,6 +126,12 @@ pub(crate) fn cause(case: &Case, ran: &Ran) -> Cause {
     let has_failed =
         |kinds: &[&str]| failed.iter().any(|expectation| kinds.contains(&expectation.kind()));
     let target = case.target().to_owned();
+    // Lost data is graver than a death that follows.
+    if let Some(([first, ..], _)) = ran.differences()
+        && Cause::of_difference(first).severity() == Severity::DataLoss
+    {
+        return Cause::of_difference(first);
+    }
     if let Some(site) =
         ran.report.panicked_in.clone().filter(|_| has_failed(&["noPanic", "survives", "succeeds"]))
     {

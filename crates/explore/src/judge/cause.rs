@@ -111,6 +111,21 @@ impl Cause {
         Self::Difference { resource, object, path: difference.path.clone(), flaw }
     }
 
+    /// Without the names of objects and namespaces.
+    pub fn anywhere(&self) -> Self {
+        let mut cause = self.clone();
+        match &mut cause {
+            Self::Destroyed { object, .. } => object.clear(),
+            Self::Difference { object, path, .. } => {
+                *path = without_names(path, &std::mem::take(object))
+            }
+            Self::Exit(Trigger::Call(call))
+            | Self::Expectation { trigger: Trigger::Call(call), .. } => *call = call.anywhere(),
+            _ => {}
+        }
+        cause
+    }
+
     pub fn id(&self) -> String {
         id_of(self)
     }
@@ -146,4 +161,13 @@ fn without_ordinal(name: &str) -> String {
         Some((stem, ordinal)) if ordinal.parse::<u32>().is_ok() => format!("{stem}-*"),
         _ => name.into(),
     }
+}
+
+/// A key of a map or a list may repeat the name or the namespace of its object.
+fn without_names(path: &str, object: &str) -> String {
+    let is_name = |step: &str| {
+        let key = without_ordinal(step.rsplit('=').next().unwrap_or(step));
+        object.split('/').any(|name| !name.is_empty() && without_ordinal(name) == key)
+    };
+    Vec::from_iter(path.split('/').map(|step| if is_name(step) { "*" } else { step })).join("/")
 }

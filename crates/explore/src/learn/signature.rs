@@ -59,6 +59,14 @@ impl Signature {
         Self { name: String::new(), ..self.clone() }
     }
 
+    /// The same call on any object, in any namespace. Outside Kubernetes, the name is what tells calls apart.
+    pub fn anywhere(&self) -> Self {
+        let Some(resource) = self.resource.clone() else { return self.clone() };
+        let resource =
+            Resource { namespace: String::new(), generate_name: String::new(), ..resource };
+        Self { resource: Some(resource), ..self.nameless() }
+    }
+
     /// Discovery, or the server's version or schema.
     pub fn is_discovery(&self) -> bool {
         self.protocol == Protocol::Kubernetes && self.resource.is_none()

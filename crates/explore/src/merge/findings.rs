@@ -1,20 +1,37 @@
 //! One finding for each cause, and the report on them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use brownout_report::exploration::{
-    CaseReport, CaseResult, ExplorationReport, Finding, NotTried, Reason,
+    CaseReport, CaseResult, ExplorationReport, Finding, Mistake, NotTried, Reason,
 };
 use brownout_verdict::Verdict;
 
-use super::{Entry, Exploration, Policy};
+use super::kin::Exits;
+use super::{Entry, Exploration, Kin, Policy};
+use crate::digest::id_of;
 use crate::judge::{Cause, Failure, Outcome, Trigger};
-use crate::plan::{Aim, Family};
+use crate::plan::{Aim, Case, Family};
 
-/// The cases with one cause, by their index. The first stands for them.
+/// The cases of one finding, by their index. The first stands for them.
 pub(crate) struct Group {
-    pub cause: Cause,
+    pub kin: Kin,
+    /// The ids of their causes.
+    causes: BTreeSet<String>,
     pub cases: Vec<usize>,
+}
+
+impl Group {
+    fn id(&self) -> String {
+        let only = self.causes.first().filter(|_| self.causes.len() == 1);
+        only.cloned().unwrap_or_else(|| id_of(&self.kin))
+    }
+
+    /// A shard, or a run on a budget, may see only some of its causes, and so give it another of these.
+    fn ids(&self) -> BTreeSet<String> {
+        self.causes.iter().cloned().chain([id_of(&self.kin)]).collect()
+    }
 }
 
 impl Exploration {
@@ -24,13 +41,18 @@ impl Exploration {
 
     pub(crate) fn groups(&self) -> Vec<Group> {
         let mut groups = Vec::<Group>::new();
+        let exits = Exits::of(self);
         for (index, entry) in self.entries.iter().enumerate() {
             let Some(cause) = entry.failure().map(|failure| self.root_cause(entry, failure)) else {
                 continue;
             };
-            match groups.iter_mut().find(|group| group.cause == cause) {
-                Some(group) => group.cases.push(index),
-                None => groups.push(Group { cause, cases: vec![index] }),
+            let kin = exits.kin_of(&cause);
+            match groups.iter_mut().find(|group| group.kin == kin) {
+                Some(group) => {
+                    group.causes.insert(cause.id());
+                    group.cases.push(index);
+                }
+                None => groups.push(Group { kin, causes: [cause.id()].into(), cases: vec![index] }),
             }
         }
         for group in &mut groups {
@@ -42,8 +64,9 @@ impl Exploration {
                     0
                 };
                 let is_proven = entry.failure().is_some_and(|failure| failure.is_proven);
+                let has_replayed = entry.failure().is_some_and(|failure| failure.has_replayed);
                 // An outage replays least surely.
-                (!is_proven, entry.case.is_outage(), Reverse(depth))
+                (!has_replayed, !is_proven, entry.case.is_outage(), Reverse(depth))
             });
         }
         groups
@@ -91,21 +114,25 @@ impl Exploration {
     pub(crate) fn finding(&self, group: &Group, policy: &Policy) -> Option<Finding> {
         let entry = &self.entries[*group.cases.first()?];
         let failure = entry.failure()?;
-        let id = group.cause.id();
-        let severity = group.cause.severity();
+        let cause = self.root_cause(entry, failure);
+        let severity = cause.severity();
+        let mut run = failure.report.clone();
+        if let Cause::Destroyed { .. } = cause {
+            mistake(&entry.case).advise(&mut run);
+        }
         let has_stage = |stage: &String| {
             failure.profile["stages"]
                 .as_array()
                 .is_none_or(|stages| stages.iter().any(|it| it["name"] == **stage))
         };
         Some(Finding {
-            excuse: policy.excuse(&id, severity),
-            id,
+            excuse: policy.excuse(&group.ids(), severity),
+            id: group.id(),
             severity,
-            title: format!("After {}, {}", entry.case.title(), effect(&group.cause, failure)),
+            title: format!("After {}, {}", entry.case.title(), effect(&cause, failure)),
             profile: failure.file.clone(),
             cases: group.cases.clone(),
-            run: failure.report.clone(),
+            run,
             differences: failure.differences.clone(),
             clean: self.clean_deeds.iter().filter(|deed| has_stage(&deed.stage)).cloned().collect(),
             faulted: failure.deeds.clone(),
@@ -113,13 +140,15 @@ impl Exploration {
     }
 
     pub(crate) fn report(&self, policy: &Policy) -> ExplorationReport {
+        let groups = self.groups();
+        let shown: BTreeSet<_> = groups.iter().flat_map(Group::ids).collect();
         let findings: Vec<_> =
-            self.groups().iter().filter_map(|group| self.finding(group, policy)).collect();
+            groups.iter().filter_map(|group| self.finding(group, policy)).collect();
         let cases: Vec<_> = self.entries.iter().map(case_report).collect();
         let mut notes = Vec::from_iter(self.notes.iter().cloned());
         let has = |results: &[CaseResult]| cases.iter().any(|case| results.contains(&case.result));
         let is_whole = !has(&[CaseResult::Untried, CaseResult::OtherShard]);
-        let gone = policy.known().filter(|id| is_whole && findings.iter().all(|it| it.id != **id));
+        let gone = policy.known().filter(|id| is_whole && !shown.contains(*id));
         notes.extend(gone.map(|id| format!("The known finding {id} did not show.")));
         let tried_nothing = !has(&[CaseResult::Pass, CaseResult::Fail]);
         notes.extend(tried_nothing.then(|| "No case was decided, so nothing is known.".into()));
@@ -169,6 +198,17 @@ pub(crate) fn case_report(Entry { case, outcome }: &Entry) -> CaseReport {
         fault: case.fault.to_string(),
         result,
         detail: detail.into(),
+    }
+}
+
+/// What makes a subject delete under this fault.
+fn mistake(case: &Case) -> Mistake {
+    match (case.fault.family, &case.aim) {
+        (Family::Crash | Family::Restart, _) => Mistake::DeletesAfterRestart,
+        (Family::WatchExpire | Family::WatchError, _) => Mistake::TrustsCache,
+        (_, Aim::Call { is_write: true, .. }) => Mistake::DeletesAfterFailedWrite,
+        (_, Aim::Call { .. }) => Mistake::TakesErrorForAbsence,
+        _ => Mistake::TrustsCache,
     }
 }
 

@@ -2,9 +2,11 @@
 
 mod exploration;
 mod findings;
+mod kin;
 mod policy;
 pub(crate) mod version1;
 
 pub(crate) use exploration::{Entry, Exploration, Origin};
 pub(crate) use findings::case_report;
+pub(crate) use kin::Kin;
 pub use policy::Policy;

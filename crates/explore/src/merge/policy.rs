@@ -32,8 +32,14 @@ impl Policy {
         Ok(Self { fail_on, known })
     }
 
-    pub(super) fn excuse(&self, id: &str, severity: Severity) -> Option<Excuse> {
-        if self.known.contains(id) {
+    #[cfg(test)]
+    pub(crate) fn knowing(id: String) -> Self {
+        Self { fail_on: None, known: [id].into() }
+    }
+
+    /// `ids` are all that one finding goes by.
+    pub(super) fn excuse(&self, ids: &BTreeSet<String>, severity: Severity) -> Option<Excuse> {
+        if !self.known.is_disjoint(ids) {
             return Some(Excuse::Known);
         }
         (Some(severity) < self.fail_on).then_some(Excuse::BelowFailOn)

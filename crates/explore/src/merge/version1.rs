@@ -81,6 +81,7 @@ impl StoredEntry {
                 Outcome::Found(Box::new(Failure {
                     cause: Cause::Text { text, severity: root.unwrap_or(self).severity() },
                     is_proven: root.is_none(),
+                    has_replayed: false,
                     profile: profile.clone(),
                     file: None,
                     report: (**report).clone(),

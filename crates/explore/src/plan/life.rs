@@ -7,6 +7,7 @@ use brownout_profiles::{Stage, StageAction};
 
 /// Each size costs two stages, and every call is tried in each.
 pub(crate) const MAX_SIZES: usize = 3;
+pub(crate) const DELETE: &str = "delete";
 
 pub(crate) fn only_start() -> Vec<Stage> {
     vec![Stage::new("start", None)]
@@ -15,7 +16,7 @@ pub(crate) fn only_start() -> Vec<Stage> {
 /// Create, each change, delete, and create again.
 pub(crate) fn whole(changes: Vec<Stage>) -> Vec<Stage> {
     let end = [
-        Stage::new("delete", Some(StageAction::Delete {})),
+        Stage::new(DELETE, Some(StageAction::Delete {})),
         Stage::new("recreate", Some(StageAction::Create {})),
     ];
     only_start().into_iter().chain(changes).chain(end).collect()

@@ -2,6 +2,7 @@
 
 mod html;
 mod matrix;
+mod mistake;
 mod sequence;
 mod text;
 
@@ -11,6 +12,7 @@ use std::str::FromStr;
 use brownout_base::count;
 use brownout_journal::Difference;
 use brownout_verdict::Verdict;
+pub use mistake::Mistake;
 pub use sequence::{Deed, DeedKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
