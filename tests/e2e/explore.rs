@@ -70,6 +70,29 @@ fn it_finds_a_duplicate_and_a_leak_and_its_profiles_fail_again() {
 }
 
 #[test]
+fn a_subject_that_takes_an_error_for_absence_and_deletes_a_node_loses_data() {
+    let Ground { namespace: name, folder } = Ground::new();
+    let node = format!(
+        "{{apiVersion: v1, kind: Node, metadata: {{name: {name}}}, spec: {{unschedulable: true}}}}"
+    );
+    let node = folder.write("node.yaml", format!("---\n{node}"));
+    folder.write("reset", format!("kubectl apply --validate=false -f {node}"));
+    let mut explore = brownout(&format!(
+        "explore --kubeconfig {} --reset=sh<reset --profile - --faults status --within 3s --report report.json -- sh -c",
+        Cluster::shared().kubeconfig
+    ));
+    explore.arg(format!(
+        "kubectl get --raw /api/v1/namespaces/{name} || kubectl delete --raw /api/v1/nodes/{name}; exec sleep 600"
+    ));
+    explore.current_dir(folder.path("")).feed("settle: 2s").exits(1, "1 finding in");
+    Cluster::shared().kubectl(&format!("delete node {name} --ignore-not-found")).run().ok();
+    let report: Value = serde_json::from_str(&folder.read("report.json")).unwrap();
+    assert_eq!(report["findings"][0]["severity"], "dataLoss");
+    assert_eq!(report["findings"][0]["differences"][0]["resource"], "nodes");
+    assert_has(report["runs"][0]["expectations"].to_string(), "It took a failed read to mean");
+}
+
+#[test]
 fn it_finds_nothing_in_the_sound_twin_and_its_shards_merge() {
     let ground = Ground::new();
     let shard = |index: u8, more: &str| {
@@ -167,7 +190,7 @@ fn explore_lookup(on_failure: &str, expect: &str) -> Ran {
         "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
     );
     explore.arg(format!("getent hosts web.test || {{ {on_failure}; }}"));
-    explore.current_dir(folder.path("")).feed(&format!("expect: [{expect}]"))
+    explore.current_dir(folder.path("")).feed(format!("expect: [{expect}]"))
 }
 
 #[test]

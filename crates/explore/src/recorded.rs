@@ -51,6 +51,7 @@ fn profiles() -> Profiles {
     Profiles {
         life: std::mem::take(&mut base.stages),
         base,
+        only_reads: false,
         end_states: "end-states.json".into(),
         within: Duration::from_secs(75),
         busy: Duration::ZERO,

@@ -1,7 +1,7 @@
 //! What `python/life_work.py` describes.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::StreamExt;
 use futures_util::future::{join, join_all};
@@ -62,11 +62,15 @@ fn revision(object: &DynamicObject) -> (Option<String>, Option<i64>) {
 }
 
 impl Keeper {
+    fn outages(&self) -> MutexGuard<'_, Outages> {
+        self.outages.lock().expect("nothing panics with the lock")
+    }
+
     async fn notice_outages(&self) {
         while !self.flaw.is_empty() {
             sleep(PAUSE / 5).await;
             let listed = self.objects.list(&Default::default()).await;
-            let mut outages = self.outages.lock().unwrap();
+            let mut outages = self.outages();
             if outages.is_in_one {
                 outages.dropped.extend(listed.iter().flatten().map(revision));
             }
@@ -76,7 +80,7 @@ impl Keeper {
     }
 
     fn neglects(&self, object: &DynamicObject) -> bool {
-        let outages = self.outages.lock().unwrap();
+        let outages = self.outages();
         let is_deleting = object.metadata.deletion_timestamp.is_some();
         outages.had_one
             && match &*self.flaw {
@@ -104,7 +108,7 @@ impl Keeper {
         if object.data["status"]["observedGeneration"] == generation {
             return Ok(());
         }
-        let gives_up = self.flaw == "gives-up" && self.outages.lock().unwrap().had_one;
+        let gives_up = self.flaw == "gives-up" && self.outages().had_one;
         if !gives_up {
             self.write_part(&part, object.data["spec"]["replicas"].as_u64().unwrap_or(0)).await?;
         }

@@ -50,17 +50,16 @@ pub(super) async fn begin(
             "check that it uses KUBECONFIG, {kubeconfig} or {target:NAME}; a longer `settle` in --profile gives it more time",
         ));
     }
-    let why_not_compared = if !spec.can_renew_cluster() {
-        Some("there is no --reset to bring back a clean state")
+    if !spec.can_renew_cluster() {
+        let note =
+            "End states are not compared, since there is no --reset to bring back a clean state.";
+        exploration.notes.insert(note.into());
+    } else if profiles.life.is_empty() {
+        let note = "End states are not compared, since no flag names a cluster.";
+        exploration.notes.insert(note.into());
     } else {
-        (!baseline.stages.iter().any(|stage| stage.has_writes))
-            .then_some("the subject wrote no Kubernetes object")
-    };
-    match why_not_compared {
-        Some(why) => {
-            _ = exploration.notes.insert(format!("End states are not compared, since {why}."))
-        }
-        None => exploration.life.clone_from(&profiles.life),
+        exploration.life.clone_from(&profiles.life);
+        exploration.only_reads = !baseline.stages.iter().any(|stage| stage.has_writes);
     }
     let busy = baseline.stages.iter().map(|stage| stage.busy_seconds).fold(0.0, f64::max);
     exploration.busy = Duration::try_from_secs_f64(busy).unwrap_or_default();

@@ -56,6 +56,7 @@ pub async fn explore(
     let mut profiles = Profiles {
         base,
         life: Vec::new(),
+        only_reads: false,
         end_states: scratch.path().join("end-states.json"),
         within: spec.within,
         busy: Duration::ZERO,
@@ -78,6 +79,7 @@ pub async fn explore(
     if !stop.is_cancelled() {
         exploration.notes.iter().for_each(|note| updates.note(note));
         profiles.life.clone_from(&exploration.life);
+        profiles.only_reads = exploration.only_reads;
         profiles.busy = exploration.busy;
         folder.save(&exploration, &profiles.end_states)?;
         let mut campaign = Campaign {

@@ -17,6 +17,9 @@ pub(crate) struct Exploration {
     pub origin: Origin,
     /// Empty where end states are not compared.
     pub life: Vec<Stage>,
+    /// In clean runs. After a fault, it may still delete something.
+    #[serde(default)]
+    pub only_reads: bool,
     /// The longest that a stage keeps a clean run busy.
     pub busy: Duration,
     pub clean_deeds: Vec<Deed>,

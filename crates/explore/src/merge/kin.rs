@@ -14,7 +14,7 @@ use crate::plan::{Aim, life};
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Kin {
     /// A cause without the names of objects and namespaces.
-    Anywhere(Cause),
+    Anywhere(Box<Cause>),
     ExitInCleanUp,
     ExitOnAnyError,
 }
@@ -71,7 +71,7 @@ impl Exits {
             Cause::Exit(Trigger::Call(call)) if !self.outside_clean_up.contains(&call) => {
                 Kin::ExitInCleanUp
             }
-            cause => Kin::Anywhere(cause),
+            cause => Kin::Anywhere(cause.into()),
         }
     }
 }

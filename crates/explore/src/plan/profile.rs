@@ -31,6 +31,8 @@ pub(crate) struct Profiles {
     pub base: Profile,
     /// Empty where end states are not compared.
     pub life: Vec<Stage>,
+    /// Then the end state cannot show that the subject still works.
+    pub only_reads: bool,
     pub end_states: PathBuf,
     pub within: Duration,
     /// The longest that a stage keeps a clean run busy.
@@ -114,7 +116,8 @@ impl Profiles {
                 given.iter().filter(suits).map(|expectation| json!(expectation)).collect()
             }
         };
-        let must_go_on = self.base.expect.is_none() && must_go_on(case, !stages.is_empty());
+        let must_go_on =
+            self.base.expect.is_none() && must_go_on(case, !stages.is_empty() && !self.only_reads);
         expect.extend(must_go_on.then(|| json!({"recovers": {"within": within}})));
         if !stages.is_empty() {
             let idle = (manner == Manner::Brief).then_some(span(IDLE));
