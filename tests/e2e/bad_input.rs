@@ -160,8 +160,6 @@ fn a_fault_of_the_environment_is_exit_4() {
 fn the_schema_takes_what_brownout_takes() {
     let folder = Folder::new();
     let schema = folder.write("schema.json", brownout("profiles schema").run().ok());
-    let script = "import json, sys, jsonschema, yaml; jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
-    let validate = |profile: &str| words("python3 -c").args([script, &schema]).feed(profile);
     let listed = brownout("profiles list").run().ok();
     let built_ins = listed.lines().skip(1).take_while(|row| !row.is_empty()).map(|row| {
         brownout(&format!("profiles show {}", row.split(' ').next().unwrap())).run().ok()
@@ -173,14 +171,20 @@ fn the_schema_takes_what_brownout_takes() {
         .map(|block| block.split("```").next().unwrap().to_owned());
     let profiles: Vec<_> = built_ins.chain(examples).collect();
     assert!(profiles.len() >= 25);
-    for profile in profiles {
-        let profile = profile.replace("YOUR-GROUP", "apps").replace("YOUR-RESOURCE", "pods");
-        brownout("profiles check -").feed(&profile).ok();
-        validate(&profile).ok();
+    let filled = |it: &String| it.replace("YOUR-GROUP", "apps").replace("YOUR-RESOURCE", "pods");
+    let profiles: Vec<_> = profiles.iter().map(filled).collect();
+    for profile in &profiles {
+        brownout("profiles check -").feed(profile).ok();
     }
-    for wrong in
-        ["inject: refuze", "inject: latency", "inject: reset, for: 15", "inject: reset, mach: {}"]
-    {
-        validate(&rule("t", wrong)).fails("ValidationError");
-    }
+    let wrong =
+        ["inject: refuze", "inject: latency", "inject: reset, for: 15", "inject: reset, mach: {}"];
+    let script = "import json, sys, jsonschema, yaml
+schema = json.load(open(sys.argv[1]))
+validator = jsonschema.validators.validator_for(schema)
+validator.check_schema(schema)
+right, wrong = json.load(sys.stdin)
+for text in right: validator(schema).validate(yaml.safe_load(text))
+for text in wrong: assert not validator(schema).is_valid(yaml.safe_load(text)), text";
+    let texts = serde_json::json!([profiles, wrong.map(|keys| rule("t", keys))]);
+    words("python3 -c").args([script, &schema]).feed(texts.to_string()).ok();
 }

@@ -20,7 +20,7 @@ async fn echoes(address: &str) -> bool {
     stream.write_all(b"x").await.is_ok() && stream.read_u8().await.is_ok()
 }
 
-async fn apply(control: &mut Control, text: String) -> Result<u64, tonic::Status> {
+pub async fn apply(control: &mut Control, text: String) -> Result<u64, tonic::Status> {
     let request = v1::ApplyRequest {
         profile: Some(apply_request::Profile::Text(text)),
         ..Default::default()

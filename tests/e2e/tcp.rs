@@ -4,6 +4,9 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
+use brownout_proto::v1::{ClearRequest, clear_request};
+use brownout_proto::{Access, Brownout};
+
 use crate::support::*;
 
 fn echo() -> Serve {
@@ -85,18 +88,19 @@ fn refuse_needs_no_privilege_and_resets_or_keeps_open_connections() {
     roundtrip(&dial(serve.address())).unwrap();
 }
 
-#[test]
-fn a_thousand_cycles_of_refuse_and_heal_lose_nothing() {
+#[tokio::test]
+async fn a_thousand_cycles_of_refuse_and_heal_lose_nothing() {
     let serve = echo();
     let descriptors =
         || std::fs::read_dir(format!("/proc/{}/fd", serve.process.child.id())).unwrap().count();
+    let mut control = Brownout::dial(serve.control(), &Access::default()).await.unwrap().control();
+    let everything = ClearRequest { which: Some(clear_request::Which::All(true)) };
+    control.clear(everything).await.unwrap();
     let before = descriptors();
-    let folder = Folder::new();
-    let profile = folder.write("refuse.yaml", rule("t", "inject: refuse"));
     for cycle in 0..1000 {
-        serve.ctl(&format!("apply {profile}")).run().ok();
+        crate::control_load::apply(&mut control, rule("t", "inject: refuse")).await.unwrap();
         assert!(refused(&serve), "a dial got through in cycle {cycle}");
-        serve.clear();
+        control.clear(everything).await.unwrap();
         roundtrip(&dial(serve.address())).unwrap();
     }
     until("every descriptor is closed", || descriptors() == before);
