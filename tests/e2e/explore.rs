@@ -70,6 +70,29 @@ fn it_finds_a_duplicate_and_a_leak_and_its_profiles_fail_again() {
 }
 
 #[test]
+fn a_subject_that_takes_an_error_for_absence_and_deletes_a_node_loses_data() {
+    let Ground { namespace: name, folder } = Ground::new();
+    let node = format!(
+        "{{apiVersion: v1, kind: Node, metadata: {{name: {name}}}, spec: {{unschedulable: true}}}}"
+    );
+    let node = folder.write("node.yaml", format!("---\n{node}"));
+    folder.write("reset", format!("kubectl apply --validate=false -f {node}"));
+    let mut explore = brownout(&format!(
+        "explore --kubeconfig {} --reset=sh<reset --profile - --faults status --within 3s --report report.json -- sh -c",
+        Cluster::shared().kubeconfig
+    ));
+    explore.arg(format!(
+        "kubectl get --raw /api/v1/namespaces/{name} || kubectl delete --raw /api/v1/nodes/{name}; exec sleep 600"
+    ));
+    explore.current_dir(folder.path("")).feed("settle: 2s").exits(1, "1 finding in");
+    Cluster::shared().kubectl(&format!("delete node {name} --ignore-not-found")).run().ok();
+    let report: Value = serde_json::from_str(&folder.read("report.json")).unwrap();
+    assert_eq!(report["findings"][0]["severity"], "dataLoss");
+    assert_eq!(report["findings"][0]["differences"][0]["resource"], "nodes");
+    assert_has(report["runs"][0]["expectations"].to_string(), "It took a failed read to mean");
+}
+
+#[test]
 fn it_finds_nothing_in_the_sound_twin_and_its_shards_merge() {
     let ground = Ground::new();
     let shard = |index: u8, more: &str| {
@@ -160,21 +183,27 @@ fn a_field_that_a_validation_rule_requires_is_never_removed() {
     ran.run().exits(0, "without /spec/style/color");
 }
 
+/// Explores a job that looks a name up, and runs `on_failure` if that fails.
+fn explore_lookup(on_failure: &str, expect: &str) -> Ran {
+    let folder = Folder::new();
+    let mut explore = brownout(
+        "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
+    );
+    explore.arg(format!("getent hosts web.test || {{ {on_failure}; }}"));
+    explore.current_dir(folder.path("")).feed(format!("expect: [{expect}]"))
+}
+
 #[test]
-fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
+fn a_failure_that_does_not_repeat_or_replay_is_flaky_and_dns_names_are_calls_too() {
     in_host(|| {
         let _nameserver = nameserver("", "192.0.2.1");
-        let folder = Folder::new();
-        let script = "getent hosts web.test || ! mkdir failed-once";
-        let mut explore = brownout(
-            "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
-        );
-        explore
-            .arg(script)
-            .current_dir(folder.path(""))
-            .feed("expect: [succeeds]")
-            .exits(3, "flaky: nxdomain on look up web.test")
+        let flaky = "flaky: nxdomain on look up web.test";
+        explore_lookup("! mkdir once", "succeeds")
+            .exits(3, flaky)
             .exits(3, "End states are not compared");
+        explore_lookup("! { mkdir once || mkdir twice; }", "succeeds")
+            .exits(3, flaky)
+            .exits(3, "did not fail when replayed");
     });
 }
 
@@ -182,16 +211,7 @@ fn a_failure_that_does_not_repeat_is_flaky_and_dns_names_are_calls_too() {
 fn a_failure_that_first_showed_in_another_way_is_still_a_finding() {
     in_host(|| {
         let _nameserver = nameserver("", "192.0.2.1");
-        let folder = Folder::new();
-        let script =
-            "getent hosts web.test || { mkdir failed-once || echo 'panic: no address'; false; }";
-        let mut explore = brownout(
-            "explore --job --isolate always --target name=dns,protocol=dns,upstream=127.0.0.1 --faults nxdomain --within 1s --profile - -- sh -c",
-        );
-        explore
-            .arg(script)
-            .current_dir(folder.path(""))
-            .feed("expect: [noPanic, succeeds]")
+        explore_lookup("mkdir once || echo 'panic: no address'; false", "noPanic, succeeds")
             .exits(1, "1. nxdomain on look up web.test\n   noPanic");
     });
 }

@@ -4,6 +4,7 @@ mod cases;
 mod clean_runs;
 mod folder;
 mod origin;
+mod replays;
 mod worker;
 
 use std::path::PathBuf;
@@ -55,6 +56,7 @@ pub async fn explore(
     let mut profiles = Profiles {
         base,
         life: Vec::new(),
+        only_reads: false,
         end_states: scratch.path().join("end-states.json"),
         within: spec.within,
         busy: Duration::ZERO,
@@ -77,6 +79,7 @@ pub async fn explore(
     if !stop.is_cancelled() {
         exploration.notes.iter().for_each(|note| updates.note(note));
         profiles.life.clone_from(&exploration.life);
+        profiles.only_reads = exploration.only_reads;
         profiles.busy = exploration.busy;
         folder.save(&exploration, &profiles.end_states)?;
         let mut campaign = Campaign {
@@ -87,9 +90,10 @@ pub async fn explore(
             deadline,
             updates,
         };
-        let tried = campaign.try_all(&mut workers).await;
+        let mut tried = campaign.try_all(&mut workers).await;
         if let Some(worker) = workers.last_mut().filter(|_| tried.is_ok()) {
             campaign.shrink_crashes(worker).await;
+            tried = campaign.replay_findings(&mut workers).await;
         }
         error = tried.and(campaign.write_findings()).err();
     }
