@@ -1,4 +1,4 @@
-//! `brownout.yaml`, and `brownout init` on each layout that it knows.
+//! `brownout.yaml`, and what `brownout init` needs other programs for.
 
 use crate::support::*;
 
@@ -16,40 +16,82 @@ fn in_folder(folder: &Folder, arguments: &str) -> Ran {
     brownout(arguments).current_dir(folder.path("")).run()
 }
 
+const OPERATOR: &str = r#"
+import os, kopf
+os.environ["WATCH_NAMESPACE"], os.environ["API_TOKEN"]
+
+@kopf.on.login()
+def login(**_):
+    return kopf.login_with_kubeconfig()
+
+@kopf.on.event("widgets", field="spec.replicas", value=2)
+def count(patch, **_):
+    patch.status["counted"] = True
+"#;
+
 #[test]
-fn init_knows_kopf_and_maven_and_writes_what_the_schema_takes() {
-    let [crd, widget] = ["widgets.yaml", "widget.yaml"]
-        .map(|name| std::fs::read_to_string(subject_file(name)).unwrap());
-    let kopf = repository(&[
-        ("src/a: b.py", "@kopf.on.create('widgets')"),
-        ("deploy/crd.yml", &crd),
-        ("examples/one.yaml", &widget),
+fn init_repairs_what_it_can_and_names_what_it_cannot() {
+    let crd = std::fs::read_to_string(subject_file("widgets.yaml")).unwrap();
+    let widget = |replicas: u8| {
+        format!(
+            "{{apiVersion: brownout.example/v1, kind: Widget, metadata: {{name: w}}, spec: {{replicas: {replicas}}}}}"
+        )
+    };
+    let folder = repository(&[
+        ("main.py", OPERATOR),
+        ("deploy/crd.yaml", &crd),
+        ("config/samples/refused.yaml", &widget(99)),
+        ("examples/ignored.yaml", &widget(1)),
+        ("test/counted.yaml", &widget(2)),
     ]);
-    let maven = repository(&[("pom.xml", "<groupId>io.quarkus</groupId>")]);
-    let schema = kopf.write("schema.json", brownout("init --schema").run().ok());
-    let read = "import json, sys, jsonschema, yaml; it = yaml.safe_load(sys.stdin); jsonschema.validate(it, json.load(open(sys.argv[1]))); print(it)";
+    in_folder(&folder, "init").exits(3, "Not ready. It needs a value for API_TOKEN");
+    assert_has(folder.read("brownout.yaml"), "env:\n  WATCH_NAMESPACE: default\n");
+
+    std::fs::remove_file(folder.path("brownout.yaml")).unwrap();
+    folder.write("Dockerfile", "FROM python\nENV WATCH_NAMESPACE=default API_TOKEN=none");
+    in_folder(&folder, "init").exits(0, "Ready. With no faults");
+    let written = folder.read("brownout.yaml");
+    assert_has(&written, "refuses the Widget w of config/samples/refused.yaml");
+    assert_has(&written, "# Passed over: examples/ignored.yaml");
+    assert_has(&written, "work:\n- test/counted.yaml\n");
+
+    let schema = folder.write("schema.json", brownout("init --schema").run().ok());
+    let read = "import json, sys, jsonschema, yaml; jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
     let validate = |text: &str| words("python3 -c").args([read, &schema]).feed(text);
-    for (folder, doubt, wanted) in [
+    validate(&written).ok();
+    validate("controlers: true").fails("controlers");
+}
+
+#[test]
+fn init_makes_a_chart_render_or_passes_it_over() {
+    let manager = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: manager}, spec: {template: {spec: {containers: [{name: it}]}}}}";
+    let needy = format!("# {{{{ required \"give a policy\" .Values.policy }}}}\n{manager}");
+    let about = "{apiVersion: v2, name: c, version: 1.0.0}";
+    let remote = about.replace(
+        '}',
+        ", dependencies: [{name: db, version: 1.0.0, repository: 'https://charts.invalid'}]}",
+    );
+    let crd = std::fs::read_to_string(subject_file("widgets.yaml")).unwrap();
+    let optional = format!("{{{{ if .Values.crds.install }}}}\n{crd}{{{{ end }}}}");
+    let switch =
+        [("chart/templates/crd.yaml", &*optional), ("chart/values.yaml", "crds: {install: false}")];
+    for (more, flags, wanted) in [
+        (&[("deploy/it.yaml", manager)][..], "", "give a policy"),
+        (&[("deploy/it.yaml", manager)], "", "apply:\n- deploy/it.yaml\n"),
+        (&[("chart/ci/a.yaml", "policy: a")], "", "values:\n- chart/ci/a.yaml\n"),
+        (&[("mine.yaml", "policy: a")], "--values mine.yaml", "- chart\nvalues:\n- mine.yaml\n"),
+        (&[("chart/Chart.yaml", &remote), ("chart/values.yaml", "policy: a")], "", "without db"),
         (
-            &kopf,
-            "look at `work`: A guess",
-            &["'src/a: b.py']", "'apply': ['deploy/crd.yml']", "'work': 'examples/one.yaml'"],
-        ),
-        (
-            &maven,
-            "No sample was found",
-            &["'build': 'mvn ", "quarkus-run.jar", "'apply': ['target/kubernetes']"],
+            &[switch[0], switch[1], ("chart/ci/a.yaml", "policy: a")],
+            "",
+            "- brownout.d/values.yaml\n",
         ),
     ] {
-        in_folder(folder, "init").exits(0, doubt);
-        let written = folder.read("brownout.yaml");
-        let seen = validate(&written).ok();
-        wanted.iter().for_each(|wanted| assert_has(&seen, wanted));
-        in_folder(folder, "init").exits(2, "there is a brownout.yaml already");
-        assert_eq!(folder.read("brownout.yaml"), written);
+        let chart = [("chart/Chart.yaml", about), ("chart/templates/it.yaml", &needy)];
+        let folder = repository(&[&chart[..], more].concat());
+        in_folder(&folder, &format!("init --no-check {flags}")).ok();
+        assert_has(folder.read("brownout.yaml"), wanted);
     }
-    validate("controlers: true").fails("controlers");
-    in_folder(&Folder::new(), "init").exits(2, "no operator that `init` knows");
 }
 
 #[test]
@@ -65,7 +107,7 @@ fn init_takes_the_kustomization_that_installs_the_most() {
         ("config/whole/crd.yaml", &crd),
         ("example.yaml", &widget),
     ]);
-    in_folder(&folder, "init").ok();
+    in_folder(&folder, "init --no-check").ok();
     assert_has(folder.read("brownout.yaml"), "apply:\n- config/whole\nas: deployment/manager\n");
 }
 

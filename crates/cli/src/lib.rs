@@ -40,7 +40,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<Status, Error> {
     match command {
-        Command::Init(args) => block_on(project::init(args)),
+        Command::Init(args) => with_traffic(Level::ERROR, |traffic| project::init(args, traffic)),
         Command::Setup(args) => project::set_up(&args),
         Command::Cluster(args) => {
             with_traffic(Level::ERROR, |traffic| cluster::cluster(args, traffic))

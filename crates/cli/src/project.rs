@@ -2,30 +2,52 @@
 
 use brownout_base::{Error, printable};
 use brownout_cluster::programs::Programs;
+use brownout_init::{Outcome, Request, Written};
 use brownout_project::{FILE_NAME, Project};
 use brownout_setup as setup;
 use brownout_setup::{Origin, Progress};
 use indicatif::{ProgressBar, ProgressStyle};
+use tokio::runtime::Handle;
 
 use crate::args::{self, Source};
 use crate::exit::Status;
-use crate::terminal;
+use crate::{reporter, terminal};
 
-pub async fn init(args: args::Init) -> Result<Status, Error> {
+pub async fn init(args: args::Init, traffic: Handle) -> Result<Status, Error> {
     if args.schema {
         return terminal::print_whole(&format!("{:#}\n", Project::json_schema()))
             .map(|()| Status::Pass);
     }
-    let lines = brownout_init::write().await?;
-    terminal::print(format!("Wrote {FILE_NAME}."));
-    for line in lines {
-        line.doubt.map(|doubt| {
-            terminal::print(format!("  look at `{}`: {}", line.key, printable(&doubt)))
-        });
-    }
+    let request = Request { root: ".".as_ref(), values: &args.values };
+    let Written { folder, remarks, outcome } = match args.no_check {
+        true => brownout_init::propose(&request).await?,
+        false => brownout_init::try_out(&request, traffic, &reporter::updates()).await?,
+    };
+    let made = folder.map(|folder| format!(", and the manifests that it names in {folder}/"));
+    terminal::print(format!("Wrote {FILE_NAME}{}.", made.unwrap_or_default()));
+    let indented = |line: &str| {
+        line.lines().for_each(|it| _ = terminal::print(format!("  {}", printable(it))))
+    };
+    remarks.iter().for_each(|remark| indented(&format!("`{}`: {}", remark.key, remark.text)));
+    let (status, next) = match &outcome {
+        Outcome::Ready(deeds) => {
+            terminal::print("Ready. With no faults,");
+            deeds.iter().for_each(|deed| indented(deed));
+            (Status::Pass, "Next")
+        }
+        Outcome::Needs(need) => {
+            terminal::print(format!("Not ready. It needs {}", printable(&need.what)));
+            need.evidence.iter().for_each(|line| indented(line));
+            (Status::Inconclusive, "Then")
+        }
+        Outcome::Untried => {
+            terminal::print("It has not been tried.");
+            (if args.no_check { Status::Pass } else { Status::Inconclusive }, "Next")
+        }
+    };
     let setup = if Programs::find(true).is_ok() { "" } else { "brownout setup && " };
-    terminal::print(format!("Next: {setup}brownout run suite:smoke"));
-    Ok(Status::Pass)
+    terminal::print(format!("{next}: {setup}brownout run suite:smoke"));
+    Ok(status)
 }
 
 pub fn set_up(args: &args::Setup) -> Result<Status, Error> {

@@ -43,7 +43,7 @@ pub(crate) async fn prepare(
     check(setting, &profiles, &shapes)?;
     let mut local = None;
     if setting.local_cluster {
-        let manifests = Manifests::read(&setting.apply, &setting.rendering).await?;
+        let manifests = Manifests::read(&setting.to_apply()?, &setting.rendering).await?;
         let namespace = setting.rendering.namespace.as_deref();
         local = Some(Blueprint::new(
             manifests,

@@ -1,106 +1,91 @@
-//! `brownout init`: reads the repository in the current folder, and writes a project file for it.
+//! `brownout init`: proposes a project file for a repository, tries it, and repairs it.
+//!
+//! `program`, `install` and `work` rank what the `survey` of the repository offers. A `draft` is
+//! one choice of each, `output` writes it, and `trial` finds the draft that works.
 
-mod deployment;
+mod draft;
+mod install;
+mod output;
+mod part;
 mod program;
 mod survey;
+#[cfg(test)]
+mod tests;
+mod trial;
+mod work;
 
-use std::borrow::Borrow;
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use brownout_base::{Error, printable};
+use brownout_base::Error;
+use brownout_conductor::Updates;
 use brownout_host::files;
-use brownout_profiles::document::to_yaml;
-use brownout_project::FILE_NAME;
-use serde_json::{Value, json};
+use brownout_spec::crds::Download;
+use draft::Draft;
+pub use draft::Remark;
+use install::Installs;
+use output::Output;
 use survey::Survey;
+use tokio::runtime::Handle;
 
-/// One key of the file.
-pub struct Line {
-    pub key: &'static str,
-    /// Without one, the key is left for the user to fill in.
-    value: Option<Value>,
-    /// Why the user should look at it.
-    pub doubt: Option<String>,
+pub struct Request<'a> {
+    pub root: &'a Path,
+    /// For the operator's chart.
+    pub values: &'a [PathBuf],
 }
 
-impl Line {
-    fn sure(key: &'static str, value: impl Into<Value>) -> Self {
-        Self { key, value: Some(value.into()), doubt: None }
-    }
-
-    fn guessed(key: &'static str, value: impl Into<Value>, doubt: impl Into<String>) -> Self {
-        Self { doubt: Some(doubt.into()), ..Self::sure(key, value) }
-    }
-
-    /// A guess if there were `others` to choose from. `mention` makes a sentence of them.
-    fn among(
-        key: &'static str,
-        value: impl Into<Value>,
-        others: &[impl Borrow<str>],
-        mention: fn(String) -> String,
-    ) -> Self {
-        let doubt =
-            (!others.is_empty()).then(|| format!("A guess. {}", mention(others.join(", "))));
-        Self { doubt, ..Self::sure(key, value) }
-    }
-
-    fn missing(key: &'static str, doubt: impl Into<String>) -> Self {
-        Self { key, value: None, doubt: Some(doubt.into()) }
-    }
-
-    fn text(&self) -> String {
-        let doubt = self.doubt.iter().map(|doubt| format!("# {}\n", printable(doubt)));
-        let entry = match &self.value {
-            Some(value) => to_yaml(&json!({self.key: value})),
-            None => format!("# {}:\n", self.key),
-        };
-        doubt.chain([entry]).collect()
-    }
+pub struct Written {
+    /// The folder of the manifests that it made, if it made any.
+    pub folder: Option<String>,
+    pub remarks: Vec<Remark>,
+    pub outcome: Outcome,
 }
 
-/// Gives the lines that it wrote.
-pub async fn write() -> Result<Vec<Line>, Error> {
-    let exists = || {
-        Error::invalid(
-            format!("there is a {FILE_NAME} already"),
-            "edit it, or remove it to start again",
-        )
-    };
-    if Path::new(FILE_NAME).symlink_metadata().is_ok() {
-        return Err(exists());
-    }
-    let survey = Survey::of_current_folder();
-    let deployment = deployment::find(&survey).await?;
-    let program = program::find(&survey, deployment.name.as_deref());
-    if program.is_none() && deployment.is_empty {
-        return Err(Error::invalid(
-            "this folder has no operator that `init` knows: no kubebuilder layout, Helm chart, kopf script, Go command, pom.xml or Cargo.toml",
-            "run it in the root of the repository, or give `brownout run` the command after `--`",
-        ));
-    }
-    let program = program.unwrap_or_else(|| {
-        vec![Line::missing(
-            "command",
-            "No program was found. Give the one that the container runs.",
-        )]
-    });
-    let cluster = [Line::sure("local-cluster", true), Line::sure("controllers", true)];
-    let lines: Vec<_> = [Line::sure("version", 1)]
-        .into_iter()
-        .chain(program)
-        .chain(cluster)
-        .chain(deployment.lines)
-        .collect();
-    let text: String = lines.iter().map(Line::text).collect();
-    let written = std::fs::File::create_new(FILE_NAME).and_then(|mut file| {
-        let head = "# Read by `brownout run` and `brownout explore`. `brownout init --schema` lists its keys.\n";
-        file.write_all([head, &text].concat().as_bytes()).inspect_err(|_| _ = std::fs::remove_file(FILE_NAME))
-    });
-    match written {
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Err(exists()),
-        written => {
-            written.map(|()| lines).map_err(|error| files::unwritten(FILE_NAME.as_ref(), error))
-        }
-    }
+pub enum Outcome {
+    Untried,
+    /// With a sentence for each object that the subject acted on.
+    Ready(Vec<String>),
+    Needs(Need),
+}
+
+/// The one thing that stands in the way, which only the user can supply.
+#[derive(Clone, Debug)]
+pub struct Need {
+    pub what: String,
+    /// Lines that show it, such as the subject's last.
+    pub evidence: Vec<String>,
+}
+
+/// Writes the likeliest file, and neither builds nor starts anything.
+pub async fn propose(request: &Request<'_>) -> Result<Written, Error> {
+    let (survey, installs, mut output) = begin(request, Download::Never).await?;
+    output.finish(&Draft::first(&survey, &installs), Outcome::Untried)
+}
+
+/// Writes the file that worked, or the one that came nearest.
+pub async fn try_out(
+    request: &Request<'_>,
+    traffic: Handle,
+    updates: &Updates,
+) -> Result<Written, Error> {
+    let (survey, installs, mut output) = begin(request, Download::IfNeeded).await?;
+    let (draft, outcome) =
+        trial::search(request, &survey, installs, &mut output, traffic, updates).await?;
+    output.finish(&draft, outcome)
+}
+
+async fn begin(
+    request: &Request<'_>,
+    download: Download,
+) -> Result<(Survey, Installs, Output), Error> {
+    let output = Output::in_folder(request.root)?;
+    request.values.iter().try_for_each(|file| files::read("--values", file).map(drop))?;
+    let survey = Survey::of(request.root);
+    let installs = installs(request, &survey, download).await;
+    Ok((survey, installs, output))
+}
+
+async fn installs(request: &Request<'_>, survey: &Survey, download: Download) -> Installs {
+    let program = program::candidates(survey, None).into_iter().next();
+    let built_crds = program.and_then(|program| program.built_crds);
+    install::candidates(survey, request.values, built_crds.as_deref(), download).await
 }

@@ -40,6 +40,8 @@ pub struct Project {
     pub context: Option<String>,
     /// Manifests, kustomizations and Helm charts for the local cluster.
     pub apply: Option<OneOrMany<PathBuf>>,
+    /// CRDs to apply from vendor/ or the modules of go.mod, as PLURAL.GROUP.
+    pub crds: Option<OneOrMany<String>>,
     /// Values files for the charts.
     pub values: Option<OneOrMany<PathBuf>>,
     /// For the charts, and for objects that name none.

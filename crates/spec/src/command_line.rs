@@ -101,6 +101,7 @@ fn options(setting: &Setting) -> Vec<Vec<String>> {
         empty().switch("--local-cluster", setting.local_cluster),
         empty().switch("--controllers", setting.controllers),
         empty().flag("--apply", &setting.apply),
+        empty().flag("--crds", &setting.crds),
         empty().flag("--values", &rendering.values),
         empty().flag("--namespace", &rendering.namespace),
         empty().flag("--as", setting.stand_in.iter().map(ToString::to_string)),

@@ -2,6 +2,7 @@
 
 mod allow;
 mod command_line;
+pub mod crds;
 mod project;
 
 use std::collections::BTreeMap;
@@ -59,6 +60,8 @@ pub struct Setting {
     pub local_cluster: bool,
     pub controllers: bool,
     pub apply: Vec<PathBuf>,
+    /// By name. They are applied too.
+    pub crds: Vec<String>,
     pub work: Vec<PathBuf>,
     pub rendering: Rendering,
     pub stand_in: Option<WorkloadName>,

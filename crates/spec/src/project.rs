@@ -8,7 +8,7 @@ use brownout_host::process::Environment;
 use brownout_project::Project;
 use brownout_project::targets::Targets;
 
-use crate::Setting;
+use crate::{Setting, crds};
 
 impl Setting {
     pub fn from_project(path: &Path) -> Result<Self, Error> {
@@ -45,6 +45,7 @@ impl Setting {
             local_cluster: project.local_cluster,
             controllers: project.controllers,
             apply: project.paths(&project.apply),
+            crds: project.crds.iter().flatten().cloned().collect(),
             work: project.paths(&project.work),
             rendering: Rendering {
                 values: project.paths(&project.values),
@@ -82,6 +83,7 @@ impl Setting {
         }
         let local_only = [
             ("--apply", !self.apply.is_empty()),
+            ("--crds", !self.crds.is_empty()),
             ("--as", self.stand_in.is_some()),
             ("--controllers", self.controllers),
             ("--allow", !self.allow.is_empty()),
@@ -107,6 +109,11 @@ impl Setting {
             ));
         }
         Ok(())
+    }
+
+    /// What a local cluster starts with.
+    pub fn to_apply(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok([crds::paths(&self.folder, &self.crds)?, self.apply.clone()].concat())
     }
 
     /// Those of `--env`, with their values.

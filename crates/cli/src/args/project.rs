@@ -7,6 +7,12 @@ use clap::{Args, ValueEnum};
 
 #[derive(Args)]
 pub struct Init {
+    /// Only write the file: build nothing, and start nothing
+    #[arg(long)]
+    pub no_check: bool,
+    /// A values file for the operator's Helm chart
+    #[arg(long, value_name = "F")]
+    pub values: Vec<PathBuf>,
     /// Print the project file's JSON Schema, and write nothing
     #[arg(long)]
     pub schema: bool,

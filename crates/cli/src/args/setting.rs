@@ -31,6 +31,9 @@ pub struct Setting {
     /// Apply this to the local cluster first: a manifest, a folder, a kustomization, a Helm chart, or -
     #[arg(long, value_name = "PATH")]
     pub apply: Vec<PathBuf>,
+    /// Apply this CRD too, from vendor/ or the modules of go.mod
+    #[arg(long, value_name = "PLURAL.GROUP", value_delimiter = ',')]
+    pub crds: Vec<String>,
     /// A values file for the Helm charts
     #[arg(long, value_name = "F")]
     pub values: Vec<PathBuf>,
@@ -93,6 +96,7 @@ impl Setting {
         setting.controllers |= self.controllers;
         setting.job |= self.job;
         override_list(&mut setting.apply, &self.apply);
+        override_list(&mut setting.crds, &self.crds);
         override_list(&mut setting.work, &self.work);
         override_list(&mut setting.rendering.values, &self.values);
         override_list(&mut setting.publish, &self.publish);
@@ -160,6 +164,7 @@ impl Setting {
                 "on your own cluster, the project file's `apply`, `as`, `controllers` and `work` are left out",
             );
             setting.apply.clear();
+            setting.crds.clear();
             setting.work.clear();
             setting.allow.clear();
             setting.rendering.values.clear();

@@ -1,0 +1,144 @@
+//! What a subject said and dialed in one rehearsal, and what that shows it to lack.
+
+use std::collections::BTreeSet;
+
+use brownout_cluster::Fields;
+use brownout_journal::{Egress, Event};
+use brownout_server::Server;
+use regex::Regex;
+
+use crate::Need;
+use crate::draft::Draft;
+
+const LINES_SHOWN: usize = 6;
+const LINE_CHARACTERS: usize = 300;
+
+#[derive(Clone, Default)]
+pub(super) struct Symptoms {
+    lines: Vec<String>,
+    hosts: BTreeSet<String>,
+}
+
+impl Symptoms {
+    pub fn in_journal(server: &Server) -> Self {
+        let mut symptoms = Self::default();
+        for entry in server.journal().read(0, usize::MAX).1 {
+            match &entry.record.event {
+                Event::SubjectOutput { line, .. } => symptoms.lines.push(line.clone()),
+                Event::Egress {
+                    what: Egress::Barred { host } | Egress::Unresolved { host },
+                    ..
+                } => {
+                    symptoms.hosts.insert(host.clone());
+                }
+                _ => {}
+            }
+        }
+        symptoms
+    }
+
+    /// The last lines that tell of trouble, or else the last lines.
+    fn complaints(&self) -> Vec<String> {
+        let trouble =
+            Regex::new(r"(?i)error|fail|fatal|panic|exception|unable|missing|required|^[EF]\d{4} ");
+        let trouble = trouble.expect("it is valid");
+        let is_frame = |line: &str| line.starts_with([' ', '\t']) || line.trim().is_empty();
+        let said = Vec::from_iter(self.lines.iter().filter(|line| !is_frame(line)));
+        let mut lines = Vec::from_iter(said.iter().copied().filter(|line| trouble.is_match(line)));
+        if lines.is_empty() {
+            lines = said;
+        }
+        let last = &lines[lines.len().saturating_sub(LINES_SHOWN)..];
+        last.iter().map(|line| line.chars().take(LINE_CHARACTERS).collect()).collect()
+    }
+
+    /// One that it complains of, and has no value for.
+    fn missing_variable(&self, draft: &Draft) -> Option<String> {
+        let lack =
+            r"(?i)missing|required|must be|not (set|found|defined|provided)|unset|empty|KeyError";
+        let lack = Regex::new(lack).expect("it is valid");
+        let name =
+            Regex::new(r"\b[A-Z][A-Z0-9]*(_[A-Z0-9]+)+\b|\bNAMESPACE\b").expect("it is valid");
+        let is_given = |name: &str| {
+            let mut of_pod =
+                draft.install.workload.iter().map(|it| it.container.named("/env", name));
+            draft.variables.contains_key(name)
+                || of_pod.any(|it| !it.text("/value").is_empty() || it["valueFrom"].is_object())
+        };
+        let complaints = self.complaints();
+        let lines = complaints.iter().rev().filter(|line| lack.is_match(line));
+        let mut names = lines.flat_map(|line| name.find_iter(line)).map(|found| found.as_str());
+        names.find(|name| !is_given(name)).map(String::from)
+    }
+
+    /// Returns whether it has changed the draft.
+    pub fn repair(&self, draft: &mut Draft) -> bool {
+        self.supply_crds(draft) || self.supply_variable(draft)
+    }
+
+    /// Those of a group that it complains of.
+    fn supply_crds(&self, draft: &mut Draft) -> bool {
+        let (complaints, apis) = (self.complaints().concat(), &mut draft.install.apis);
+        let earlier = apis.borrowed.len();
+        let missed = apis.spare.extract_if(.., |crd| complaints.contains(crd.text("/spec/group")));
+        apis.borrowed.extend(missed);
+        apis.borrowed.len() > earlier
+    }
+
+    /// One whose value follows from its name.
+    fn supply_variable(&self, draft: &mut Draft) -> bool {
+        let Some(name) = self.missing_variable(draft) else { return false };
+        let namespace = || draft.namespace.clone().unwrap_or_else(|| "default".into());
+        let value = match name.rsplit('_').next() {
+            Some("NAMESPACE" | "NAMESPACES") => namespace(),
+            Some("IMAGE") => "registry.invalid/image:latest".into(),
+            Some("NAME") if name.contains("POD") || name.contains("OPERATOR") => "operator".into(),
+            _ => return false,
+        };
+        draft.remark("env", format!("It asks for {name}, so that has a made-up value."));
+        draft.variables.insert(name, value);
+        true
+    }
+
+    /// `otherwise` is what it needs if the symptoms show nothing better. `fact` is what happened.
+    pub fn need(&self, draft: &Draft, fact: String, otherwise: &str) -> Need {
+        let hosts = Vec::from_iter(self.hosts.iter().map(String::as_str)).join(", ");
+        let what = match self.missing_variable(draft) {
+            Some(name) => format!("a value for {name}: give it under `env`."),
+            None if hosts.is_empty() => otherwise.into(),
+            None => format!(
+                "a server for {hosts}: run one on this machine and point the operator at it, or name the host under `allow`."
+            ),
+        };
+        let said = self.complaints().into_iter().map(|line| format!("| {line}"));
+        Need { what, evidence: [fact].into_iter().chain(said).collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::install::Install;
+    use crate::survey::Survey;
+
+    #[test]
+    fn a_namespace_is_supplied_and_a_token_or_a_server_is_asked_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut draft = Draft::of(&Survey::of(folder.path()), Install::default());
+        let said = |line: &str| Symptoms {
+            lines: vec!["LOG_LEVEL is info".into(), line.into(), "\tat main.go:1".into()],
+            hosts: ["db.example:5432".into()].into(),
+        };
+        let namespace = said("error: WATCH_NAMESPACE must be set");
+        assert!(namespace.repair(&mut draft));
+        assert_eq!(draft.variables["WATCH_NAMESPACE"], "default");
+        assert!(!namespace.repair(&mut draft));
+        let token = said("KeyError: 'API_TOKEN'");
+        assert!(!token.repair(&mut draft));
+        let need = |symptoms: Symptoms| symptoms.need(&draft, "it exited".into(), "luck");
+        assert!(need(token).what.starts_with("a value for API_TOKEN"));
+        let server = need(said("dial failed"));
+        assert!(server.what.starts_with("a server for db.example:5432"));
+        assert_eq!(server.evidence, ["it exited", "| dial failed"]);
+    }
+}
