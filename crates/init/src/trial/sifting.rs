@@ -91,7 +91,7 @@ pub(super) async fn attempt(bench: &mut Bench<'_>, mut draft: Draft) -> Result<A
                 let need = symptoms.need(
                     &draft,
                     reason,
-                    "what keeps it from starting, which its last words below should show.",
+                    "whatever it lacks to start, which its last words should show.",
                 );
                 return Ok(Attempt { draft, progress: Progress::Unfit(need) });
             }
@@ -192,7 +192,7 @@ fn shortfall(draft: &Draft, reactions: &[Reaction], symptoms: &Symptoms) -> Prog
     let noted = noted.map(|it| {
         format!("it only put a finalizer or an annotation on the {} `{}`", it.kind, it.name)
     });
-    let lacks = "what its work refers to, which the lines below should show: add it under `work`.";
+    let lacks = "whatever its work refers to: add that under `work`.";
     let idle = "an object that it acts on: give one under `work`.";
     match failure.or(noted) {
         Some(fact) => Progress::Attempted(symptoms.need(draft, fact, lacks)),
