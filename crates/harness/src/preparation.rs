@@ -46,7 +46,7 @@ pub(crate) async fn prepare(
     let mut local = None;
     let mut servers = Vec::new();
     if setting.local_cluster {
-        let manifests = Manifests::read(&setting.apply, &setting.rendering).await?;
+        let manifests = Manifests::read(&setting.to_apply()?, &setting.rendering).await?;
         let namespace = setting.rendering.namespace.as_deref();
         let blueprint =
             Blueprint::new(manifests, namespace, setting.stand_in.as_ref(), setting.controllers)?;
