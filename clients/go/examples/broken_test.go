@@ -46,5 +46,5 @@ func TestAWorkerThatHangsIsCaught(t *testing.T) {
 faults: [{target: apiserver, match: {verb: create}, inject: {status: {code: 500}}, times: 1}]
 expect: [survives, reconciles: {within: 2s}]`})
 	createWork(t, namespace, "meets-the-fault")
-	assertFails(t, fault, "did not act on new work")
+	assertFails(t, fault, "did not finish its work")
 }

@@ -47,7 +47,10 @@ impl Observer {
                 () = self.mirror.changed() => has_changed = true,
             }
         }
+        // What is deleted from a collection that the mirror does not follow shows only in the calls.
+        let deletions = self.activity.deleted.len();
         self.activity.catch_up();
+        has_changed |= self.activity.deleted.len() > deletions;
         self.last_change = has_changed.then(Instant::now);
         has_changed
     }

@@ -34,7 +34,7 @@ pub(super) fn steady(object: &Value, resource: &str) -> Value {
         remove(&mut value, "/metadata", |name| name == "annotations");
     }
     remove(&mut value, "/status", |name| name == "kopf");
-    value.get_mut("status").map(drop_tallies);
+    value.get_mut("status").into_iter().for_each(drop_tallies);
     drop_chance(&mut value);
     if let Some(observed) = object.pointer("/status/observedGeneration") {
         let is_latest = *observed == object["metadata"]["generation"];

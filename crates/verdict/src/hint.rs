@@ -1,5 +1,6 @@
 //! The usual fix for a failure. No hint is better than one that the evidence does not support.
 
+use brownout_journal::{Difference, DifferenceKind};
 use brownout_profiles::{Fault, Release};
 
 use crate::observations::{Crash, FailedCall, Observations};
@@ -12,6 +13,7 @@ pub enum Hint {
     StopWithLease,
     KeepWorkerAlive,
     ReconcileAgain,
+    ConfirmBeforeDeleting,
     BackOff,
     HonorRetryAfter,
     GiveUpAndSayWhy,
@@ -70,6 +72,12 @@ impl Hint {
             .is_some_and(|rule| rule.inject.holds_traffic() && rule.release == Release::Never);
         (Self::for_fault(seen).or(holds_for_good.then_some(Self::TimeOutCalls)))
             .or_else(|| seen.failed_calls.latest().and_then(Self::for_unmade))
+    }
+
+    /// For a subject that deleted what no clean run does.
+    pub(crate) fn for_loss(differences: &[Difference]) -> Option<Self> {
+        let is_lost = differences.first()?.kind == DifferenceKind::Destroyed;
+        is_lost.then_some(Self::ConfirmBeforeDeleting)
     }
 
     /// For a cluster that was left in the wrong state.

@@ -92,7 +92,9 @@ impl Copy {
             object["metadata"][key] = given[key].clone();
         }
         object.as_object_mut().map(|fields| fields.remove("status"));
-        object.get_mut("spec").map(|spec| rename_outputs(spec, outputs, &tag));
+        if let Some(spec) = object.get_mut("spec") {
+            rename_outputs(spec, outputs, &tag);
+        }
         Self { object, model: model.clone() }
     }
 }

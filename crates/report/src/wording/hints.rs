@@ -23,6 +23,9 @@ pub(super) fn hint(hint: Hint) -> &'static str {
         ReconcileAgain => {
             "After an outage, reconcile every object again, those that were changed or deleted meanwhile too, and never drop one for an error."
         }
+        ConfirmBeforeDeleting => {
+            "Delete only on the API server's word that something is gone: never on an error, or on a cache that may be behind."
+        }
         BackOff => "Wait between tries, and double the wait up to a cap, with jitter.",
         HonorRetryAfter => "Wait at least as long as the Retry-After header says.",
         GiveUpAndSayWhy => {

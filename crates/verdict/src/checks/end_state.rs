@@ -44,8 +44,8 @@ impl Check for EndState {
         Some(match result.clone() {
             StageResult::Different { differences, .. } => {
                 let stage = (stages > 1).then(|| stage.clone());
-                Fail.because(Reason::Different { stage, differences })
-                    .with_hint(Hint::for_wrong_state(seen))
+                let hint = Hint::for_loss(&differences).or_else(|| Hint::for_wrong_state(seen));
+                Fail.because(Reason::Different { stage, differences }).with_hint(hint)
             }
             StageResult::Unknown { reason } => Unknown.because(Reason::NotCompared(reason)),
             _ if self.stages_ended < stages => return None,
