@@ -22,6 +22,8 @@ use crate::run::ArmedRun;
 const TELL_EVERY: Duration = Duration::from_millis(500);
 /// A watch can lag or break unnoticed.
 const LIST_EVERY: Duration = Duration::from_secs(5);
+/// With no rehearsal, a subject that has added its finalizer gets this long to do more.
+const AFTER_BOOKKEEPING: Duration = Duration::from_secs(5);
 /// For an API server to get over a fault on its etcd.
 const SERVER_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -257,16 +259,23 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
         if !self.start_clock(what).await? {
             return Ok(());
         }
+        let mut noted_at = None;
         loop {
             self.tick().await?;
             self.supplier.follow_written().await?;
-            if self.supplier.progress_of(&copy).await.is_ok_and(|it| it == Progress::Done) {
-                let call = self.supplier.observer.activity.latest_write.clone();
-                return self
-                    .tell_each(|expectation| WorkStage::ActedOn { expectation, call: call.clone() })
-                    .await;
+            match self.supplier.progress_of(&copy).await {
+                Ok(Progress::Done) => break,
+                Ok(Progress::Noted)
+                    if noted_at.get_or_insert_with(Instant::now).elapsed() > AFTER_BOOKKEEPING =>
+                {
+                    self.tell(WorkStage::Weak { weakness: Weakness::OnlyBookkeeping }).await?;
+                    break;
+                }
+                _ => {}
             }
         }
+        let call = &self.supplier.observer.activity.latest_write;
+        self.tell_each(|expectation| WorkStage::ActedOn { expectation, call: call.clone() }).await
     }
 
     /// One that has nothing to do would pass `stepsDown` without stepping down.

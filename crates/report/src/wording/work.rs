@@ -50,11 +50,11 @@ fn deeds(deeds: &BTreeSet<Deed>) -> String {
 pub(super) fn weakness(weakness: &Weakness) -> String {
     match weakness {
         Weakness::OnlyBookkeeping => {
-            "but worth little: with no faults, it only adds a finalizer or an annotation to its work"
-                .into()
+            "but worth little: it only adds a finalizer or an annotation to its work".into()
         }
         Weakness::ErrorCondition { object, condition, .. } => {
-            printable(&format!("but worth little: with no faults, {object} ends in {condition}")).to_string()
+            printable(&format!("but worth little: with no faults, {object} ends in {condition}"))
+                .to_string()
         }
         Weakness::NotCompared => "but its work was compared with no rehearsal".into(),
     }
