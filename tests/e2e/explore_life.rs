@@ -4,6 +4,9 @@ use serde_json::Value;
 
 use crate::support::*;
 
+/// As client-go did before 1.35. WatchList asks for the latest state, so no cache can be behind.
+const LISTS: &str = "env: {KUBE_FEATURE_WatchListClient: 'false'}";
+
 struct Project(Folder);
 
 impl Project {
@@ -48,7 +51,7 @@ impl Project {
 
 #[test]
 fn a_stale_cache_and_a_missed_deletion_are_found_and_replay() {
-    let project = Project::new("--flaw trusts-cache,needs-event", "");
+    let project = Project::new("--flaw trusts-cache,needs-event", LISTS);
     project.explore("--faults staleRead,missedEvents --report page.html").exits(1, "2 findings");
     assert_eq!(project.findings("severity"), ["dataLoss", "wrongState"]);
     let titles = project.findings("title");
@@ -62,7 +65,7 @@ fn a_stale_cache_and_a_missed_deletion_are_found_and_replay() {
 
 #[test]
 fn the_sound_twin_stands_a_stale_cache_and_missed_events() {
-    let project = Project::new("", "");
+    let project = Project::new("", LISTS);
     project.explore("--faults staleRead,missedEvents").exits(0, "0 findings");
     let cases = project.report()["cases"].as_array().unwrap().clone();
     for fault in ["staleRead", "missedEvents"] {

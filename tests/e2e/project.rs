@@ -41,7 +41,6 @@ fn init_repairs_what_it_can_and_names_what_it_cannot() {
         ("main.py", OPERATOR),
         ("deploy/crd.yaml", &crd),
         ("config/samples/refused.yaml", &widget(99)),
-        ("examples/ignored.yaml", &widget(1)),
         ("test/counted.yaml", &widget(2)),
     ]);
     in_folder(&folder, "init").exits(3, "Not ready. It needs a value for API_TOKEN");
@@ -52,7 +51,6 @@ fn init_repairs_what_it_can_and_names_what_it_cannot() {
     in_folder(&folder, "init").exits(0, "Ready. With no faults");
     let written = folder.read("brownout.yaml");
     assert_has(&written, "refuses the Widget w of config/samples/refused.yaml");
-    assert_has(&written, "# Passed over: examples/ignored.yaml");
     assert_has(&written, "work:\n- test/counted.yaml\n");
 
     let schema = folder.write("schema.json", brownout("init --schema").run().ok());

@@ -39,7 +39,8 @@ fn kubectl_as_a_job_fails_a_refusal_and_passes_slowness() {
 
 #[test]
 fn an_exit_of_zero_without_job_fails() {
-    judge(STARTUP, &on_cluster(""), &["true"]).is("fail", "pass --job");
+    let finishes = ["sh", "-c", "kubectl get namespace default; true"];
+    judge(STARTUP, &on_cluster(""), &finishes).is("fail", "pass --job");
 }
 
 #[test]

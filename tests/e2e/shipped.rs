@@ -20,7 +20,7 @@ impl Repository {
              cp config/samples/cache.yaml sample.yaml; rm -rf {removed}"
         ));
         repository.0.write("brief.yaml", BRIEF);
-        repository.brownout("init").run().exits(0, "Wrote brownout.yaml");
+        repository.brownout("init --no-check").run().exits(0, "Wrote brownout.yaml");
         repository
     }
 

@@ -164,7 +164,11 @@ pub(crate) fn broken(seen: &Observations) -> Option<Broken> {
 
 /// It is meant to keep running, and has called nobody, like one that has only printed its usage.
 pub(crate) fn never_began(seen: &Observations) -> bool {
-    seen.run.setup.supervised && !is_one_shot(seen) && !seen.subject.has_called
+    let was_to_meet_faults = !seen.run.rules.is_empty() || seen.run.setup.is_control;
+    seen.run.setup.supervised
+        && was_to_meet_faults
+        && !is_one_shot(seen)
+        && !seen.subject.has_called
 }
 
 /// It never worked, and changed nothing that a second start would meet.

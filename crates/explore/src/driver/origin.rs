@@ -17,7 +17,7 @@ use crate::merge::Origin;
 
 pub(super) async fn origin(spec: &ExploreSpec, base: &Profile) -> Result<Origin, Error> {
     let setting = Setting { of_project: None, ..spec.setting.clone() };
-    let paths = [&setting.apply[..], &setting.work, &spec.changes].concat();
+    let paths = [&setting.to_apply()?[..], &setting.work, &spec.changes].concat();
     let manifests = Manifests::read(&paths, &setting.rendering).await?;
     let config = setting.targets.config.as_ref().and_then(|path| std::fs::read(path).ok());
     let contents = json!([manifests.objects().collect::<Vec<_>>(), config]).to_string();
