@@ -53,6 +53,11 @@ impl Check for Sees {
         };
         let attempt = self.focus.sighting(self.focus.matcher.as_ref()?, moment);
         let attempt = attempt.filter(|it| it.id > self.last_earlier_flow && it.began >= start)?;
+        // On a local cluster's etcd, the client is the API server, and never the subject.
+        let is_about_client = self.focus.matcher.iter().flatten().any(|it| it.client.is_some());
+        if is_about_client && !seen.run.is_direct(&attempt.call.target) {
+            return None;
+        }
         let (call, at) = (attempt.call.clone(), seen.run.clock());
         let Some(limit) = self.at_most else {
             return Some(Pass.because(Reason::Appeared(call, at)));
