@@ -21,8 +21,8 @@ import os, kopf
 os.environ["WATCH_NAMESPACE"], os.environ["API_TOKEN"]
 
 @kopf.on.login()
-def login(**_):
-    return kopf.login_with_kubeconfig()
+def login(**arguments):
+    return kopf.login_with_kubeconfig(**arguments)
 
 @kopf.on.event("widgets", field="spec.replicas", value=2)
 def count(patch, **_):

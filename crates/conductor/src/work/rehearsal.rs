@@ -13,7 +13,7 @@ use super::effect::{Effect, Progress, Reaction, Reading};
 use super::moves::{Copy, Move};
 use super::rest::{START_PATIENCE, Wait};
 use super::script::{Lesson, Script, Step};
-use super::supplier::{Obstacle, Supplier};
+use super::supplier::Supplier;
 
 /// So long without a call is rest, until the subject has shown how long it pauses.
 const FIRST_QUIET: Duration = Duration::from_secs(1);
@@ -88,8 +88,12 @@ impl Supplier<'_> {
     }
 
     fn unfit(&self) -> Rehearsed {
-        let obstacle = self.obstacle.as_ref().map(Obstacle::reason).unwrap_or_default();
-        Rehearsed::Unfit(format!("after {} s, {obstacle}", START_PATIENCE.as_secs()))
+        Rehearsed::Unfit(match &self.obstacle {
+            Some(obstacle) => {
+                format!("after {} s, {}", START_PATIENCE.as_secs(), obstacle.reason())
+            }
+            None => "with no faults, the subject never called the API server".into(),
+        })
     }
 
     /// Keeps of the script what is true of this run too.
@@ -134,6 +138,9 @@ impl Search<'_, '_> {
         }
         if samples.is_empty() {
             return Ok(Some(Lesson::Ignores("there is no work".into())));
+        }
+        if !self.supplier.observer.activity.has_called {
+            return Ok(None);
         }
         let mut models = Vec::new();
         for object in samples {
