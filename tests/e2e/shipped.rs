@@ -77,7 +77,7 @@ fn the_same_operator_works_from_its_chart() {
         repository
             .brownout("run brief.yaml --apply cache-0.1.0.tgz --namespace elsewhere")
             .run()
-            .exits(0, "create statefulsets.apps elsewhere/sample-new");
+            .exits(0, "as with no faults");
         repository.0.write("empty.yaml", "clusterDomain: ''");
         repository
             .brownout("run brief.yaml --values empty.yaml")
@@ -120,7 +120,7 @@ fn a_webhook_that_does_not_answer_is_named() {
         let repository = Repository::without("chart");
         repository.shell("sed -i '/livenessProbe/,/initialDelay/d' config/manager/manager.yaml");
         let ran = repository.brownout("run brief.yaml --config brownout.yaml -- sleep 600").run();
-        ran.exits(4, "its webhook does not answer: after 30 s, nothing listens on its port 9443");
+        ran.exits(4, "after 30 s, its webhook does not answer: nothing listens on its port 9443");
     });
 }
 
