@@ -18,6 +18,8 @@ use crate::traffic::Traffic;
 const NEWS_TIMES: u32 = 3;
 /// For a subject that has been started to call, and to outwait its former self's Lease.
 const START_TIME: Duration = Duration::from_secs(150);
+/// On a busy machine, an interpreter takes seconds to its first call. No deadline runs meanwhile.
+const LOADING_TIME: Duration = Duration::from_secs(30);
 /// A candidate for a Lease asks for it more often than this.
 const CANDIDACY: Duration = Duration::from_secs(30);
 
@@ -51,7 +53,7 @@ pub(crate) struct Activity {
     pub starts: u32,
     last_start: Instant,
     pub last_hit: Option<Instant>,
-    /// When Brownout last had something of its own to do, or the subject a Lease to wait for.
+    /// When Brownout last had something of its own to do, or the subject a Lease or its own loading to wait for.
     pub last_due: Instant,
     pub has_written: bool,
     pub written: BTreeSet<Collection>,
@@ -146,7 +148,8 @@ impl Activity {
                 None => self.take_event(&entry.record.event),
             }
         }
-        if self.awaits_brownout() || self.awaits_lease() {
+        let is_loading = !self.has_called && self.last_start.elapsed() < LOADING_TIME;
+        if self.awaits_brownout() || self.awaits_lease() || is_loading {
             self.last_due = Instant::now();
         }
         if self.awaits_brownout() || !self.in_flight.is_empty() {

@@ -99,6 +99,8 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
                     .await?
             }
             Some((Lesson::Assumed, _)) => self.give_unrehearsed().await?,
+            // A copy would spoil the states of stages.
+            None if !self.assignment.profile.stages.is_empty() => {}
             None if self.assignment.expects(|it| matches!(it, Expectation::StepsDown(_))) => {
                 self.tempt_former_leader().await?
             }
