@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::effect::Progress;
 use super::moves::{Copy, Move};
 use super::rehearsal::one_of_each_kind;
-use super::rest::{HOLD, START_PATIENCE};
+use super::rest::{Hold, START_PATIENCE};
 use super::script::{Lesson, Script, Shortfall};
 use super::supplier::{Obstacle, Supplier};
 use crate::run::ArmedRun;
@@ -40,8 +40,8 @@ pub(crate) struct Giving<'a, R> {
     supplier: Supplier<'a>,
     run: &'a R,
     assignment: Assignment<'a>,
-    /// As the judge knows it.
-    obstacle: Option<String>,
+    /// As far as the judge knows, the server refuses the user's work.
+    is_obstructed: bool,
 }
 
 impl Assignment<'_> {
@@ -67,7 +67,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
         run: &'a R,
         assignment: Assignment<'a>,
     ) -> Result<Self, Error> {
-        let mut giving = Self { supplier, run, assignment, obstacle: None };
+        let mut giving = Self { supplier, run, assignment, is_obstructed: false };
         giving.tell_obstacle().await?;
         let Some((lesson, _)) = assignment.lesson else { return Ok(giving) };
         let (reacted, weakness) = match lesson {
@@ -145,7 +145,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
     /// Each step waits until the one before is done, as in the rehearsal, and the first full one waits for a fault.
     async fn give_early(&mut self, script: &Script) -> Result<(usize, Compared), Error> {
         let (mut step, mut compared) = (0, Compared::default());
-        let (mut is_right, mut done_since) = (None, None);
+        let (mut is_right, mut hold) = (None, Hold::default());
         while !self.is_due().await? {
             if self.tick().await? {
                 is_right = None;
@@ -153,7 +153,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
             let is_done = *is_right
                 .get_or_insert_with(|| self.differences(script, step).is_empty())
                 && self.supplier.is_all_given();
-            done_since = is_done.then(|| done_since.unwrap_or_else(Instant::now));
+            let has_held = hold.has_lasted(is_done);
             let has_met_fault = self.supplier.observer.activity.has_met_fault();
             if has_met_fault && !is_done {
                 compared.in_flight.extend(&script.steps[step].deeds);
@@ -161,8 +161,8 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
             let may_go_on = !self.assignment.counts_calls()
                 && step + 2 < script.steps.len()
                 && (has_met_fault || !script.is_full(step + 1));
-            if may_go_on && done_since.is_some_and(|since| since.elapsed() >= HOLD) {
-                (step, is_right, done_since) = (step + 1, None, None);
+            if may_go_on && has_held {
+                (step, is_right, hold) = (step + 1, None, Hold::default());
                 let what = self.give(&script.steps[step].moves).await?;
                 self.tell(WorkStage::GivenEarly { what }).await?;
                 compared
@@ -209,15 +209,13 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
         shortfall: &mut Option<Shortfall>,
     ) -> Result<(), Error> {
         let (mut told, mut told_at, mut listed_at) = (Vec::new(), Instant::now(), Instant::now());
-        let (mut differences, mut done_since) = (self.differences(script, step), None);
+        let (mut differences, mut hold) = (self.differences(script, step), Hold::default());
         loop {
-            let is_done = differences.is_empty() && self.supplier.is_all_given();
-            done_since = is_done.then(|| done_since.unwrap_or_else(Instant::now));
-            if done_since.is_some_and(|since| since.elapsed() >= HOLD) {
+            if hold.has_lasted(differences.is_empty() && self.supplier.is_all_given()) {
                 *shortfall = None;
                 return Ok(());
             }
-            let mirror = &mut self.supplier.observer.mirror;
+            let mirror = &self.supplier.observer.mirror;
             // A value that keeps changing is told once, so that the journal stays small.
             let places = |all: &[Difference]| {
                 Vec::from_iter(all.iter().map(brownout_end_state::Place::from))
@@ -225,7 +223,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
             if told_at.elapsed() >= TELL_EVERY && places(&differences) != told {
                 let (snapshot, is_steered) =
                     (mirror.snapshot().clone(), self.assignment.is_steered());
-                *shortfall = Some(Shortfall { step, snapshot, is_steered });
+                *shortfall = Some(Shortfall { step, snapshot, strays: self.strays(script), is_steered });
                 (told, told_at) = (places(&differences), Instant::now());
                 let shown = Vec::from_iter(differences.iter().map(|it| mirror.scope().shown(it)));
                 self.tell_each(|expectation| WorkStage::Differs {
@@ -247,9 +245,14 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
     }
 
     fn differences(&self, script: &Script, step: usize) -> Vec<Difference> {
-        let (observer, is_steered) = (&self.supplier.observer, self.assignment.is_steered());
-        let strays = observer.stray_deletions().filter(|it| !is_steered && script.counts(it));
-        strays.chain(script.differences(step, observer.mirror.snapshot(), is_steered)).collect()
+        let snapshot = self.supplier.observer.mirror.snapshot();
+        let in_state = script.differences(step, snapshot, self.assignment.is_steered());
+        [self.strays(script), in_state].concat()
+    }
+
+    fn strays(&self, script: &Script) -> Vec<Difference> {
+        let counts = |it: &Difference| !self.assignment.is_steered() && script.counts(it);
+        self.supplier.observer.stray_deletions().filter(counts).collect()
     }
 
     /// With nothing to compare, real work on one copy has to do.
@@ -324,10 +327,10 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
 
     async fn tell_obstacle(&mut self) -> Result<(), Error> {
         let obstacle = self.supplier.refusal_of_users_work();
-        if obstacle.is_some() == self.obstacle.is_some() {
+        if obstacle.is_some() == self.is_obstructed {
             return Ok(());
         }
-        self.obstacle.clone_from(&obstacle);
+        self.is_obstructed = obstacle.is_some();
         self.tell(WorkStage::Placing { obstacle }).await
     }
 

@@ -18,10 +18,21 @@ use crate::observer::Recording;
 /// For the subject to serve its webhooks, or to install its CRDs.
 pub(super) const START_PATIENCE: Duration = Duration::from_secs(30);
 /// The right state must last this long before more work follows.
-pub(super) const HOLD: Duration = Duration::from_millis(200);
+const HOLD: Duration = Duration::from_millis(200);
 /// Many operators look again 10 s after they have made something that is not ready.
 const LONGEST_WAIT_FOR_READINESS: Duration = Duration::from_secs(12);
 const LONGEST_WAIT_AFTER_ERROR: Duration = Duration::from_secs(3);
+
+/// Since when the state has been right.
+#[derive(Default)]
+pub(super) struct Hold(Option<Instant>);
+
+impl Hold {
+    pub fn has_lasted(&mut self, is_right: bool) -> bool {
+        self.0 = is_right.then(|| self.0.unwrap_or_else(Instant::now));
+        self.0.is_some_and(|since| since.elapsed() >= HOLD)
+    }
+}
 
 /// How long to wait, and for what.
 #[derive(Clone, Copy)]
@@ -58,7 +69,7 @@ impl Supplier<'_> {
         }
         let mut recording = Recording::begin(&mut self.observer).await?;
         self.observer.activity.note();
-        let (mut began, mut needed, mut known_since) = (Instant::now(), wait.quiet, None);
+        let (mut began, mut needed, mut hold) = (Instant::now(), wait.quiet, Hold::default());
         let mut is_known = None;
         loop {
             let has_changed = self.tick().await?;
@@ -71,13 +82,13 @@ impl Supplier<'_> {
             let is_known = *is_known.get_or_insert_with(|| {
                 wait.known.is_some_and(|it| it.differences(snapshot).is_empty())
             });
-            known_since = is_known.then(|| known_since.unwrap_or_else(Instant::now));
+            let has_held = hold.has_lasted(is_known);
             let may_yet_call = given_at.elapsed() < START_PATIENCE + wait.patience;
             if activity.is_starting() && (activity.has_called || may_yet_call) {
                 began = Instant::now();
                 continue;
             }
-            let is_over = known_since.is_some_and(|since| since.elapsed() >= HOLD)
+            let is_over = has_held
                 || began.elapsed() > wait.patience + START_PATIENCE;
             if activity.idle() < wait.quiet {
                 needed = wait.quiet;

@@ -46,6 +46,8 @@ pub(super) struct Step {
 pub(crate) struct Shortfall {
     pub(super) step: usize,
     pub(super) snapshot: Snapshot,
+    /// What the subject had deleted of resources that no rehearsal wrote to.
+    pub(super) strays: Vec<Difference>,
     pub(super) is_steered: bool,
 }
 
@@ -87,7 +89,24 @@ impl Script {
     }
 
     /// Whether clean runs have since been seen to differ in all the same places.
-    pub(crate) fn excuses(&self, Shortfall { step, snapshot, is_steered }: &Shortfall) -> bool {
-        self.differences(*step, snapshot, *is_steered).is_empty()
+    pub(crate) fn excuses(&self, shortfall: &Shortfall) -> bool {
+        let Shortfall { step, snapshot, strays, is_steered } = shortfall;
+        strays.is_empty() && self.differences(*step, snapshot, *is_steered).is_empty()
     }
+}
+
+#[test]
+fn no_rehearsal_excuses_a_deletion_of_what_none_wrote_to() {
+    let (moves, reached, state, deeds) = Default::default();
+    let script = Script { steps: vec![Step { moves, reached, state, deeds }], ..Script::default() };
+    let mut shortfall =
+        Shortfall { step: 0, snapshot: Snapshot::default(), strays: Vec::new(), is_steered: false };
+    assert!(script.excuses(&shortfall));
+    shortfall.strays.push(Difference {
+        resource: "nodes".into(),
+        object: "worker".into(),
+        path: String::new(),
+        kind: brownout_journal::DifferenceKind::Destroyed,
+    });
+    assert!(!script.excuses(&shortfall));
 }
