@@ -223,7 +223,8 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
             if told_at.elapsed() >= TELL_EVERY && places(&differences) != told {
                 let (snapshot, is_steered) =
                     (mirror.snapshot().clone(), self.assignment.is_steered());
-                *shortfall = Some(Shortfall { step, snapshot, strays: self.strays(script), is_steered });
+                *shortfall =
+                    Some(Shortfall { step, snapshot, strays: self.strays(script), is_steered });
                 (told, told_at) = (places(&differences), Instant::now());
                 let shown = Vec::from_iter(differences.iter().map(|it| mirror.scope().shown(it)));
                 self.tell_each(|expectation| WorkStage::Differs {

@@ -88,8 +88,7 @@ impl Supplier<'_> {
                 began = Instant::now();
                 continue;
             }
-            let is_over = has_held
-                || began.elapsed() > wait.patience + START_PATIENCE;
+            let is_over = has_held || began.elapsed() > wait.patience + START_PATIENCE;
             if activity.idle() < wait.quiet {
                 needed = wait.quiet;
             }
