@@ -5,6 +5,15 @@ inputs:
   profiles:
     description: Built-in names, suites and files, separated by spaces.
     default: suite:smoke
+  explore:
+    description: With `true`, it runs `brownout explore` in place of the profiles.
+    default: "false"
+  known:
+    description: For `explore`, a file with the ids of accepted findings.
+    default: ""
+  budget:
+    description: For `explore`, the time after which no case starts, such as 20m.
+    default: ""
   working-directory:
     description: The folder that holds brownout.yaml.
     default: .
@@ -17,7 +26,7 @@ inputs:
 
 outputs:
   reports:
-    description: The folder with the HTML, JSON, JUnit and Markdown reports.
+    description: The folder with the HTML, JSON, JUnit, SARIF and Markdown reports.
     value: ${{ runner.temp }}/brownout-reports
 
 runs:
@@ -28,6 +37,9 @@ runs:
       run: '"$GITHUB_ACTION_PATH/scripts/action"'
       env:
         PROFILES: ${{ inputs.profiles }}
+        EXPLORE: ${{ inputs.explore }}
+        KNOWN: ${{ inputs.known }}
+        BUDGET: ${{ inputs.budget }}
         KUBERNETES: ${{ inputs.kubernetes }}
         RELEASE: ${{ inputs.release }}
         REPOSITORY: ${{ github.action_repository }}

@@ -13,6 +13,8 @@ use crate::values::written_as_text;
 pub enum Host {
     Ip(IpAddr),
     Name(String),
+    /// The path of a unix socket.
+    Socket(String),
 }
 
 /// A host, with an optional IPv6 zone and port.
@@ -39,13 +41,17 @@ impl FromStr for Address {
         parse_address(text).ok_or_else(|| {
             Mistake::new(
                 format!("`{text}` is not an address"),
-                "write it like 127.0.0.1:2379, etcd-0:2379 or [fe80::1%eth0]:53",
+                "write it like 127.0.0.1:2379, etcd-0:2379, [fe80::1%eth0]:53 or unix:///run/csi.sock",
             )
         })
     }
 }
 
 fn parse_address(text: &str) -> Option<Address> {
+    if let Some(path) = text.strip_prefix("unix://") {
+        let host = Host::Socket(path.into());
+        return (!path.is_empty()).then_some(Address { host, zone: None, port: None });
+    }
     let (host, port) = match text.strip_prefix('[') {
         Some(bracketed) => match bracketed.split_once(']')? {
             (host, "") => (host, None),
@@ -79,6 +85,7 @@ impl fmt::Display for Host {
         match self {
             Self::Ip(ip) => ip.fmt(f),
             Self::Name(name) => name.fmt(f),
+            Self::Socket(path) => write!(f, "unix://{path}"),
         }
     }
 }

@@ -27,7 +27,7 @@ pub use expectations::Expectation;
 pub use faults::Fault;
 pub use globs::Globs;
 pub use load::{LoadedProfile, MAX_PROFILE_BYTES};
-pub use matcher::{Clause, Key, Matcher, Outcome};
+pub use matcher::{Clause, Effect, Key, Matcher, Outcome};
 pub use mistake::{Mistake, suggest};
 pub use profile::{Profile, Release, Rule, Step};
 pub use schema::json_schema;

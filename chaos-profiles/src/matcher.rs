@@ -19,6 +19,16 @@ pub enum Outcome {
     Injected,
 }
 
+/// What a request does to a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Effect {
+    Read,
+    Create,
+    Update,
+    Delete,
+}
+
 macro_rules! clause {
     ($($(#[$doc:meta])* $variant:ident $name:literal $field:ident: $type:ty,)*) => {
         /// Conditions that must all hold.
@@ -60,8 +70,12 @@ clause! {
     Upstream "upstream" upstream: OneOrMany<Address>,
     /// Under capture: the caller's systemd unit, its NAMESPACE/POD/CONTAINER or CONTAINER, or its executable.
     Program "program" program: Globs,
-    /// The HTTP method, or etcd's RPC name such as Range or Txn.
+    /// The HTTP method, or the name of an RPC or an AWS operation, such as Range or RunInstances.
     Method "method" method: Globs,
+    /// The gRPC service, such as csi.v1.Controller.
+    Service "service" service: Globs,
+    /// What a request to an `http` or `grpc` target does, to go by its method and name.
+    Effect "effect" effect: OneOrMany<Effect>,
     /// The URL path, without the query.
     Path "path" path: Globs,
     /// Query parameters, by name.

@@ -16,12 +16,15 @@ pub enum Protocol {
     Kubernetes,
     Etcd,
     Dns,
+    Grpc,
 }
 
-use Protocol::{Dns, Etcd, Http, Kubernetes, Tcp};
+use Protocol::{Dns, Etcd, Grpc, Http, Kubernetes, Tcp};
 
-pub(crate) const ALL: &[Protocol] = &[Tcp, Http, Kubernetes, Etcd, Dns];
-pub(crate) const WITH_HTTP: &[Protocol] = &[Http, Kubernetes, Etcd];
+pub(crate) const ALL: &[Protocol] = &[Tcp, Http, Grpc, Kubernetes, Etcd, Dns];
+pub(crate) const WITH_HTTP: &[Protocol] = &[Http, Grpc, Kubernetes, Etcd];
+pub(crate) const APIS: &[Protocol] = &[Http, Grpc, Kubernetes];
+pub(crate) const WITH_GRPC: &[Protocol] = &[Http, Grpc, Etcd];
 pub(crate) const HTTP: &[Protocol] = &[Http, Kubernetes];
 pub(crate) const KUBERNETES: &[Protocol] = &[Kubernetes];
 pub(crate) const ETCD: &[Protocol] = &[Etcd];
@@ -49,10 +52,16 @@ impl Protocol {
         match self {
             Tcp => "tcp",
             Http => "http",
+            Grpc => "grpc",
             Kubernetes => "kubernetes",
             Etcd => "etcd",
             Dns => "dns",
         }
+    }
+
+    /// Whether it carries the requests of an API that Brownout has no knowledge of.
+    pub fn is_any_api(self) -> bool {
+        matches!(self, Http | Grpc)
     }
 
     /// The keys that describe this protocol's traffic.
@@ -60,7 +69,12 @@ impl Protocol {
         use Key::*;
         match self {
             Tcp => &[Client, Upstream, Program],
-            Http => &[Client, Upstream, Program, Method, Path, Query, Header, UserAgent],
+            Http => {
+                &[Client, Upstream, Program, Method, Path, Query, Header, UserAgent, Effect, Stage]
+            }
+            Grpc => &[
+                Client, Upstream, Program, Service, Method, Path, Header, UserAgent, Effect, Stage,
+            ],
             Kubernetes => &[
                 Client,
                 Upstream,

@@ -73,7 +73,7 @@ fn each_mistake_is_named() {
         (rule("inject: latency"), 2, "`delay` is missing"),
         (rule("inject: {latency: 1s}"), 2, "a map with keys such as delay"),
         (rule("inject: {latency: {delay: 1s, jitter: 2s}}"), 2, "larger than `delay`"),
-        (rule("inject: {status: {code: 200}}"), 2, "400 to 599"),
+        (rule("inject: {status: {code: 100}}"), 2, "400 to 599"),
         (rule("inject: {status: {code: 429, retryAfter: 1.5s}}"), 2, "whole seconds"),
         (rule("inject: {bandwidth: {rate: 1000}}"), 2, "with a unit"),
         (rule("inject: {loseResponse: {then: watchClose}}"), 2, "`then` must be"),

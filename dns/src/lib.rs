@@ -13,7 +13,7 @@ mod udp;
 use std::time::Duration;
 
 pub use answers::AnswerListener;
-pub use records::Records;
+pub use records::{Claims, Records};
 pub use tcp::{StreamEnd, serve_stream};
 pub use udp::serve_datagrams;
 

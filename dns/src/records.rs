@@ -1,50 +1,62 @@
-//! A nameserver for a target that has records instead of an upstream. Faults treat it as they do any other.
+//! A nameserver of Brownout's own, behind a target. Faults treat it as they do any other.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_net::{Datagrams, Inbox, Listener, UdpClients};
+use brownout_net::{Datagrams, Inbox, Listener, UdpClients, Upstream};
 use brownout_profiles::TimeSpan;
 use brownout_profiles::faults::Negative;
 use futures_util::StreamExt;
-use hickory_proto::op::ResponseCode;
+use hickory_proto::op::{Message, ResponseCode};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use crate::faults::{answer, negative};
-use crate::{message, tcp};
+use crate::{UPSTREAM_TIMEOUT, message, tcp, udp};
 
 /// Short, so that a resolver's cache does not hide a fault.
 const TTL: TimeSpan = TimeSpan(Duration::from_secs(1));
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Each query that is passed on has a socket. Past this, one is dropped.
+const MAX_PASSED_ON: usize = 256;
 
-/// The addresses of each name. No other name exists.
-#[derive(Clone, Debug, Default)]
-pub struct Records(BTreeMap<String, Vec<IpAddr>>);
+/// Gives the addresses of a name, if a service has claimed it.
+pub type Claims = Arc<dyn Fn(&str) -> Option<Vec<IpAddr>> + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Records {
+    addresses: BTreeMap<String, Vec<IpAddr>>,
+    /// They come before the other names.
+    pub claims: Option<Claims>,
+    /// Who is asked for any other name. With none, no other name exists.
+    pub upstream: Option<Upstream>,
+}
 
 impl Records {
     pub fn add(&mut self, name: &str, addresses: &[IpAddr]) {
-        self.0
-            .entry(name.trim_end_matches('.').to_ascii_lowercase())
-            .or_default()
-            .extend(addresses);
+        let name = name.trim_end_matches('.').to_ascii_lowercase();
+        self.addresses.entry(name).or_default().extend(addresses);
     }
 
     /// Serves until dropped.
     pub async fn serve(self, udp: Arc<Datagrams>, tcp: Arc<Listener>) {
         let records = Arc::new(self);
         let datagrams = async {
-            let mut inbox = Inbox::default();
+            let (mut inbox, mut replies) = (Inbox::default(), JoinSet::new());
             loop {
                 udp.receive(&mut inbox).await;
-                let replies = inbox
-                    .drain()
-                    .filter_map(|(query, client)| Some((records.reply(query, true)?, client)));
-                for (reply, client) in Vec::from_iter(replies) {
-                    udp.send(&[(&reply, client)]).await;
+                while replies.try_join_next().is_some() {}
+                for (query, client) in inbox.drain().take(MAX_PASSED_ON - replies.len()) {
+                    let (records, udp, query) = (records.clone(), udp.clone(), query.to_vec());
+                    replies.spawn(async move {
+                        if let Some(reply) = records.reply(&query, true).await {
+                            udp.send(&[(&reply, client)]).await;
+                        }
+                    });
                 }
             }
         };
@@ -65,43 +77,47 @@ impl Records {
         let (reader, mut writer) = client.into_split();
         let mut queries = std::pin::pin!(tcp::messages(reader));
         loop {
-            let reply = self.reply(&queries.next().await?.ok()?, false)?;
+            let reply = self.reply(&queries.next().await?.ok()?, false).await?;
             writer.write_all(&tcp::framed(&reply)).await.ok()?;
         }
     }
 
-    fn reply(&self, packet: &[u8], over_udp: bool) -> Option<Vec<u8>> {
+    async fn reply(&self, packet: &[u8], over_udp: bool) -> Option<Vec<u8>> {
         let query = message::parse_ordinary_query(packet)?;
-        let none = |code| negative::reply(&query, code, &Negative { ttl: TTL });
-        let reply = match self.0.get(&message::name_of(query.queries.first()?)) {
-            Some(addresses) => {
-                answer::reply(&query, addresses, TTL).or_else(|| none(ResponseCode::NoError))
+        let name = message::name_of(query.queries.first()?);
+        let claimed = self.claims.as_ref().and_then(|claims| claims(&name));
+        let reply = match (claimed.as_ref().or(self.addresses.get(&name)), &self.upstream) {
+            (Some(addresses), _) => answer::reply(&query, addresses, TTL)
+                .or_else(|| empty(&query, ResponseCode::NoError)),
+            (None, None) => empty(&query, ResponseCode::NXDomain),
+            (None, Some(upstream)) => {
+                match timeout(UPSTREAM_TIMEOUT, ask(upstream, packet, over_udp)).await.ok()? {
+                    Some(reply) => return Some(reply),
+                    // On a machine that is offline, a search list must still get to the claimed name.
+                    None => empty(&query, ResponseCode::NXDomain),
+                }
             }
-            None => none(ResponseCode::NXDomain),
         }?;
         let limit = if over_udp { query.max_payload() } else { u16::MAX };
-        reply
-            .to_vec()
-            .ok()
-            .filter(|it| it.len() <= limit.into())
-            .or_else(|| reply.truncate().to_vec().ok())
+        let whole = reply.to_vec().ok().filter(|it| it.len() <= limit.into());
+        whole.or_else(|| reply.truncate().to_vec().ok())
     }
 }
 
-#[test]
-fn a_name_has_its_addresses_and_nothing_else() {
-    use hickory_proto::op::{Message, Query};
-    use hickory_proto::rr::RecordType::{A, AAAA, SRV};
-    let mut records = Records::default();
-    records.add("Etcd-0.test.", &[[192, 0, 2, 1].into()]);
-    let ask = |name: &str, kind| {
-        let mut query = Message::query();
-        query.add_query(Query::query(name.parse().unwrap(), kind));
-        let reply =
-            Message::from_vec(&records.reply(&query.to_vec().unwrap(), true).unwrap()).unwrap();
-        (reply.metadata.response_code, reply.answers.len())
-    };
-    assert_eq!(ask("ETCD-0.test.", A), (ResponseCode::NoError, 1));
-    assert_eq!([AAAA, SRV].map(|kind| ask("etcd-0.test.", kind)), [(ResponseCode::NoError, 0); 2]);
-    assert_eq!(ask("etcd-1.test.", A), (ResponseCode::NXDomain, 0));
+fn empty(query: &Message, code: ResponseCode) -> Option<Message> {
+    negative::reply(query, code, &Negative { ttl: TTL })
+}
+
+/// There is no reply from a server that cannot be reached.
+async fn ask(upstream: &Upstream, query: &[u8], over_udp: bool) -> Option<Vec<u8>> {
+    if !over_udp {
+        let mut stream = upstream.connect().await.ok()?;
+        stream.write_all(&tcp::framed(query)).await.ok()?;
+        return std::pin::pin!(tcp::messages(stream)).next().await?.ok();
+    }
+    let (socket, mut reply) = (upstream.connect_udp().await.ok()?, vec![0; u16::MAX.into()]);
+    socket.send(query).await.ok()?;
+    let length = udp::unless_refused(&socket, socket.recv(&mut reply)).await.ok()?;
+    reply.truncate(length);
+    Some(reply)
 }

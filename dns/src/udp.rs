@@ -115,7 +115,7 @@ async fn probe(upstream: &Upstream) -> io::Result<()> {
 }
 
 /// A refusal arrives as an error on the socket, which a plain `recv` does not wake for.
-async fn unless_refused<T>(
+pub(crate) async fn unless_refused<T>(
     socket: &UdpSocket,
     receiving: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {

@@ -2,7 +2,7 @@
 //!
 //! [`serve_endpoint`] owns connections and their faults. A [`Plane`] speaks the protocol inside.
 //!
-//! Each folder uses only those after it: `planes`, `faults`, `kubernetes` and `etcd`, `http`,
+//! Each folder uses only those after it: `planes`, `faults`, `kubernetes`, `etcd` and `service`, `http`,
 //! `memory`, `connection` and `tls`.
 
 mod connection;
@@ -16,12 +16,13 @@ mod kubernetes;
 mod memory;
 mod offload;
 mod planes;
+mod service;
 pub mod tls;
 
 pub use connection::{
     Ending, Link, Plane, Route, Wire, interrupts, serve_connections, serve_endpoint,
 };
-pub use memory::Memory;
+pub use memory::{Effects, Memory};
 pub use planes::{AuthoritySource, HttpPlane, NodePlane, TcpPlane};
 
 pub use crate::http::{HttpRoute, fetch, is_distrust};

@@ -54,12 +54,13 @@ fn a_stale_cache_and_a_missed_deletion_are_found_and_replay() {
     let project = Project::new("--flaw trusts-cache,needs-event", LISTS);
     project.explore("--faults staleRead,missedEvents --report page.html").exits(1, "2 findings");
     assert_eq!(project.findings("severity"), ["dataLoss", "wrongState"]);
-    let titles = project.findings("title");
+    let titles = project.findings("summary");
     assert_has(&titles[0], "configmaps default/a-1 was deleted");
     assert_has(&titles[1], "the watches through `delete`, configmaps default/a-0 is left over");
     let page = project.0.read("page.html");
     assert_has(&page, "<td>kept</td>");
-    assert_has(&page, "<td></td><td>delete configmaps default/a-1</td>");
+    assert_has(&page, "the watches through <code>delete</code>");
+    assert_has(&page, "<td></td><td>It deletes the ConfigMap a-1</td>");
     project.brownout(&format!("run {}", project.findings("profile")[0])).exits(1, "was deleted");
 }
 
@@ -85,10 +86,10 @@ fn a_crash_between_two_writes_and_a_doubled_finalizer_are_found() {
         "{apiVersion: brownout.example/v1, kind: Widget, metadata: {name: a}, spec: {replicas: 2}}",
     );
     project
-        .explore("--faults crash,loseResponse --change two.yaml")
+        .explore("--faults crash,loseResponse --change two.yaml --report found.sarif")
         .exits(1, "through the stages start, change-1, delete, recreate")
         .exits(1, "Not tried, since `skip` names it:\n   create configmaps default/a-0");
-    let titles = project.findings("title").join("\n");
+    let titles = project.findings("summary").join("\n");
     assert_has(
         &titles,
         "crash on update widgets.brownout.example default/a in `delete`, configmaps default/a-0 is left over",
@@ -97,6 +98,20 @@ fn a_crash_between_two_writes_and_a_doubled_finalizer_are_found() {
         &titles,
         r#"/metadata/finalizers of widgets.brownout.example default/a has "brownout.example/parts" twice"#,
     );
+
+    let title = "Deleting a Widget leaks its ConfigMaps if the operator crashes just after it removes the finalizer";
+    let index = project.findings("title").iter().position(|it| it == title).expect(title);
+    let id = &project.findings("id")[index];
+    let issue = project.brownout(&format!("report brownout-findings --finding {id}")).ok();
+    assert!(issue.starts_with(&format!("# {title}\n")), "{issue}");
+    for part in
+        ["removes the finalizer brownout", "OOM killer", "| absent | present |", "brownout run "]
+    {
+        assert_has(&issue, part);
+    }
+    project.brownout("report brownout-findings --finding 0").exits(2, id);
+    let sarif: Value = serde_json::from_str(&project.0.read("found.sarif")).unwrap();
+    assert_eq!(sarif["runs"][0]["results"][index]["message"]["text"], title);
 }
 
 #[test]
@@ -106,7 +121,7 @@ fn a_random_name_and_a_second_call_are_tried_and_their_ids_can_be_accepted() {
     let out = format!("{0}/{0}/{0}", "long".repeat(60));
     let explore = |flags: &str| project.explore(&format!("--faults status --out {out} {flags}"));
     explore("").exits(1, "found, crash ");
-    let titles = project.findings("title").join("\n");
+    let titles = project.findings("summary").join("\n");
     assert_has(&titles, "500 on create configmaps default/* in `start`, the subject dies");
     assert_has(&titles, "500 on get namespaces default in `start`, time 2, the subject dies");
 

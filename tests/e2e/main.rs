@@ -36,6 +36,7 @@ mod project;
 mod reports;
 mod run;
 mod rust_example;
+mod services;
 mod setup;
 mod shipped;
 mod sidecar;

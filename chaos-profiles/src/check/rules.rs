@@ -94,7 +94,8 @@ fn timing(rule: &Rule, at: &dyn Fn(&str) -> String) -> Checked {
     forbid(
         matches!(rule.inject, Fault::StaleRead(_))
             && rule.length.is_none()
-            && rule.during.is_none(),
+            && rule.during.is_none()
+            && rule.times.is_none(),
         &at("inject"),
         "this cache would never catch up",
         "say how long it stays behind, with `for` or `during`",

@@ -1,7 +1,7 @@
 //! Whether the targets can carry what a profile asks of them.
 
 use super::{Checked, Flaw, clauses, forbid};
-use crate::faults::{CertificateFlaw, Hang, HangAt};
+use crate::faults::{CertificateFlaw, Hang, HangAt, Status};
 use crate::table::{Reach, WITH_HTTP, quoted};
 use crate::{Address, Clause, Fault, Host, Profile, Protocol, Rule, suggest};
 
@@ -122,7 +122,7 @@ fn missing(name: Option<&str>, path: &str, shapes: &[TargetShape]) -> Flaw {
         "apiserver" => "pass --kubeconfig FILE, or --local-cluster to `brownout run`".to_owned(),
         "etcd" => "add --target name=etcd,upstream=HOST:PORT,protocol=etcd, or pass --local-cluster to `brownout run`".to_owned(),
         "dns" => "add --target name=dns,upstream=HOST:53,protocol=dns".to_owned(),
-        _ => format!("add --target name={name},upstream=HOST:PORT"),
+        _ => format!("add it to `services` in brownout.yaml, or add --target name={name},upstream=HOST:PORT"),
     };
     let names: Vec<_> = shapes.iter().map(|shape| &shape.name).collect();
     let hint = if names.is_empty() { how } else { format!("{how} (or {})", suggest(name, &names)) };
@@ -208,20 +208,23 @@ fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Ch
         )
         .map_err(Flaw::of_protocol),
         Fault::StaleRead(stale) => {
+            let has_cache = protocol == Protocol::Kubernetes;
+            forbid(
+                has_cache && stale.behind.is_none() && stale.to.is_none(),
+                path,
+                "on `kubernetes`, `staleRead` needs one moment to go back to",
+                "give either `behind: 5s` or `to: {verb: delete, resource: pods}`",
+            )?;
+            forbid(
+                has_cache && rule.length.is_none() && rule.during.is_none(),
+                path,
+                "this cache would never catch up",
+                "say how long it stays behind, with `for` or `during`",
+            )?;
             clauses::each(stale.to.as_ref(), &format!("{path}/staleRead/to"))
                 .try_for_each(|(path, clause)| clause_fits(clause, &path, shape))
         }
-        Fault::Status(status) => {
-            let no_place =
-                protocol == Protocol::Http && (status.reason.is_some() || status.causes.is_some());
-            forbid(
-                no_place,
-                path,
-                "a `http` target cannot carry a Status `reason` or `causes`",
-                "use `message` for the body",
-            )
-            .map_err(Flaw::of_protocol)
-        }
+        Fault::Status(status) => status_fits(status, path, protocol).map_err(Flaw::of_protocol),
         Fault::Reset(_) | Fault::Cut(_) if protocol == Protocol::Dns => {
             let tcp_only = |clause: &Clause| {
                 clause.transport.as_ref().is_some_and(|globs| !globs.matches_folded("udp"))
@@ -238,6 +241,22 @@ fn fault_fits(rule: &Rule, fault: &Fault, path: &str, shape: &TargetShape) -> Ch
         }
         _ => Ok(()),
     }
+}
+
+fn status_fits(status: &Status, path: &str, protocol: Protocol) -> Checked {
+    let is_raw = status.code < 400 || status.body.is_some() || !status.headers.is_empty();
+    forbid(
+        is_raw && protocol != Protocol::Http,
+        path,
+        format!("on a `{protocol}` target, `status` is an error in the server's own words"),
+        "use a code from 400 to 599, with no `body` or `headers`",
+    )?;
+    forbid(
+        protocol.is_any_api() && status.causes.is_some(),
+        path,
+        format!("a `{protocol}` target cannot carry a Status's `causes`"),
+        "use `message`",
+    )
 }
 
 fn clause_fits(clause: &Clause, path: &str, shape: &TargetShape) -> Checked {

@@ -1,4 +1,4 @@
-//! Options of the etcd faults.
+//! Options of the gRPC and etcd faults.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,5 +1,7 @@
 //! Options of the HTTP faults.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,13 +9,13 @@ use super::{Fault, Hang, HangAt, NoOptions, options};
 use crate::{OneOrMany, TimeSpan};
 
 options!(Status {
-    /// From 400 to 599.
-    #[schemars(range(min = 400, max = 599))]
+    /// From 400 to 599. On `http`, from 200.
+    #[schemars(range(min = 200, max = 599))]
     pub code: u16,
-    /// On `kubernetes`, the Status reason, such as AlreadyExists.
+    /// The Status reason, such as AlreadyExists, or an AWS error code, such as SlowDown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The Status message, or the body on `http`.
+    /// What the error says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// Sends a Retry-After header, in whole seconds.
@@ -22,6 +24,12 @@ options!(Status {
     /// On `kubernetes`, the Status's `details.causes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub causes: Option<OneOrMany<Cause>>,
+    /// On `http`, further headers.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    /// On `http`, the whole body: text as it is, and anything else as JSON. {requestId} is replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<serde_json::Value>,
 });
 
 options!(Cause {
@@ -38,7 +46,15 @@ options!(Cause {
 impl Status {
     /// The usual error with this code.
     pub fn plain(code: u16) -> Self {
-        Self { code, reason: None, message: None, retry_after: None, causes: None }
+        Self {
+            code,
+            reason: None,
+            message: None,
+            retry_after: None,
+            causes: None,
+            headers: BTreeMap::new(),
+            body: None,
+        }
     }
 
     /// Whether its words are left to Brownout.
@@ -47,13 +63,37 @@ impl Status {
     }
 
     pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
-        if !(400..=599).contains(&self.code) {
-            return Some(("`code` is not an error status", "use a code from 400 to 599"));
+        if !(200..=599).contains(&self.code) {
+            return Some((
+                "`code` is no final status",
+                "use a code from 400 to 599, or on `http` from 200",
+            ));
+        }
+        if self.body.is_some() && self.message.is_some() {
+            return Some(("`body` leaves no place for `message`", "keep one of them"));
+        }
+        if matches!(self.code, 204 | 304) && (self.body.is_some() || self.message.is_some()) {
+            return Some(("a 204 or a 304 has no body", "leave out `body` and `message`"));
+        }
+        if !self.headers.iter().all(|(name, value)| is_header(name, value)) {
+            return Some((
+                "one of `headers` cannot be sent",
+                "write each like `X-RateLimit-Remaining: \"0\"`, on one line, and leave the length and the framing to Brownout",
+            ));
         }
         let fractional = self.retry_after.is_some_and(|wait| wait.0.subsec_nanos() != 0);
         fractional
             .then_some(("Retry-After carries whole seconds only", "round `retryAfter`, as in 1s"))
     }
+}
+
+/// Whether a user may add this header to a reply.
+pub fn is_header(name: &str, value: &str) -> bool {
+    let framing = ["content-length", "transfer-encoding", "connection", "upgrade", "keep-alive"];
+    !name.is_empty()
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && !framing.iter().any(|it| it.eq_ignore_ascii_case(name))
+        && !value.contains(char::is_control)
 }
 
 options!(Goaway {

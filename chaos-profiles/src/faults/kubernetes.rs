@@ -30,7 +30,12 @@ fn internal_error() -> u16 {
 impl WatchError {
     pub fn status(&self) -> Status {
         let Self { code, reason, message, causes } = self.clone();
-        Status { code, reason, message, causes, retry_after: None }
+        Status { reason, message, causes, ..Status::plain(code) }
+    }
+
+    pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        (!(400..=599).contains(&self.code))
+            .then_some(("`code` is not an error status", "use a code from 400 to 599"))
     }
 }
 
@@ -68,7 +73,7 @@ options!(StaleRead {
 
 impl StaleRead {
     pub(super) fn flaw(&self) -> Option<(&'static str, &'static str)> {
-        (self.behind.is_some() == self.to.is_some()).then_some((
+        (self.behind.is_some() && self.to.is_some()).then_some((
             "`staleRead` needs one moment to go back to",
             "give either `behind: 5s` or `to: {verb: delete, resource: pods}`",
         ))

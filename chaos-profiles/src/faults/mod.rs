@@ -14,7 +14,7 @@ pub use kubernetes::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::table::{ALL, DNS, ETCD, HTTP, KUBERNETES, Reach, Row, WITH_HTTP};
+use crate::table::{ALL, APIS, DNS, ETCD, HTTP, KUBERNETES, Reach, Row, WITH_GRPC, WITH_HTTP};
 use crate::{Matcher, Protocol};
 
 /// Declares a fault's options.
@@ -72,7 +72,7 @@ faults! {
     Hang(Hang) "hang" ALL Request "Accepted, never answered. On `dns`, a dropped query",
     Reset(NoOptions) "reset" ALL Request "A TCP RST",
     Cut(Cut) "cut" ALL Request "A close in mid-stream",
-    Status(Status) "status" HTTP Request "That response. On `kubernetes`, the Status that the real server sends",
+    Status(Status) "status" APIS Request "That response, as the real server would put it",
     Goaway(Goaway) "goaway" WITH_HTTP Request "HTTP/2 GOAWAY. On HTTP/1.1, a closed connection",
     ResetStream(ResetStream) "resetStream" WITH_HTTP Request "HTTP/2 RST_STREAM. HTTP/1.1 requests are not hit",
     LoseResponse(LoseResponse) "loseResponse" WITH_HTTP Request "`then`, although the server carried the request out",
@@ -84,13 +84,13 @@ faults! {
     WatchDrop(WatchDrop) "watchDrop" KUBERNETES Request "Missing events",
     WatchBookmark(NoOptions) "watchBookmark" KUBERNETES Request "A BOOKMARK event, on a watch that allows them",
     WatchSplit(WatchSplit) "watchSplit" KUBERNETES Request "Events that cross HTTP chunks or DATA frames",
-    StaleRead(StaleRead) "staleRead" KUBERNETES Request "An earlier state, in lists that allow one",
+    StaleRead(StaleRead) "staleRead" APIS Request "An earlier state: a read's previous answer, or on `kubernetes` a list from a cache",
     ExpireToken(NoOptions) "expireToken" KUBERNETES Request "401 for its bearer token, and a new one in its token file",
     HideApi(ApiGroup) "hideApi" KUBERNETES Request "An API group that is not installed",
     StaleApi(ApiGroup) "staleApi" KUBERNETES Request "A broken aggregated API",
-    Patch(Patch) "patch" KUBERNETES Request "Objects in get, list and watch replies with fields removed or set",
+    Patch(Patch) "patch" HTTP Request "JSON replies, or on `kubernetes` the objects in them, with fields removed or set",
     EtcdError(EtcdError) "etcdError" ETCD Request "etcd's own code and text. `compacted` on a watch is a cancel message",
-    GrpcStatus(GrpcStatus) "grpcStatus" ETCD Request "That gRPC status",
+    GrpcStatus(GrpcStatus) "grpcStatus" WITH_GRPC Request "That gRPC status",
     Nxdomain(Negative) "nxdomain" DNS Request "NXDOMAIN, with an SOA",
     Nodata(Negative) "nodata" DNS Request "An empty NOERROR, with an SOA",
     Servfail(NoOptions) "servfail" DNS Request "SERVFAIL",
@@ -179,7 +179,7 @@ impl Fault {
             Self::Latency(latency) => latency.flaw(),
             Self::Slice(slice) => slice.flaw(),
             Self::Status(status) => status.flaw(),
-            Self::WatchError(error) => error.status().flaw(),
+            Self::WatchError(error) => error.flaw(),
             Self::WatchSplit(split) => split.flaw(),
             Self::StaleRead(stale) => stale.flaw(),
             Self::LoseResponse(lost) => lost.flaw(),

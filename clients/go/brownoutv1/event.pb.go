@@ -138,6 +138,7 @@ const (
 	Protocol_PROTOCOL_KUBERNETES  Protocol = 3
 	Protocol_PROTOCOL_ETCD        Protocol = 4
 	Protocol_PROTOCOL_DNS         Protocol = 5
+	Protocol_PROTOCOL_GRPC        Protocol = 6
 )
 
 // Enum value maps for Protocol.
@@ -149,6 +150,7 @@ var (
 		3: "PROTOCOL_KUBERNETES",
 		4: "PROTOCOL_ETCD",
 		5: "PROTOCOL_DNS",
+		6: "PROTOCOL_GRPC",
 	}
 	Protocol_value = map[string]int32{
 		"PROTOCOL_UNSPECIFIED": 0,
@@ -157,6 +159,7 @@ var (
 		"PROTOCOL_KUBERNETES":  3,
 		"PROTOCOL_ETCD":        4,
 		"PROTOCOL_DNS":         5,
+		"PROTOCOL_GRPC":        6,
 	}
 )
 
@@ -1531,14 +1534,15 @@ const file_brownout_v1_event_proto_rawDesc = "" +
 	"\x13EVENT_KIND_RESPONSE\x10\x0e\x12\x15\n" +
 	"\x11EVENT_KIND_CLOSED\x10\x0f\x12\x16\n" +
 	"\x12EVENT_KIND_SUBJECT\x10\x10\x12\x12\n" +
-	"\x0eEVENT_KIND_GAP\x10\x11*\x87\x01\n" +
+	"\x0eEVENT_KIND_GAP\x10\x11*\x9a\x01\n" +
 	"\bProtocol\x12\x18\n" +
 	"\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROTOCOL_TCP\x10\x01\x12\x11\n" +
 	"\rPROTOCOL_HTTP\x10\x02\x12\x17\n" +
 	"\x13PROTOCOL_KUBERNETES\x10\x03\x12\x11\n" +
 	"\rPROTOCOL_ETCD\x10\x04\x12\x10\n" +
-	"\fPROTOCOL_DNS\x10\x05*\x94\x01\n" +
+	"\fPROTOCOL_DNS\x10\x05\x12\x11\n" +
+	"\rPROTOCOL_GRPC\x10\x06*\x94\x01\n" +
 	"\bCallKind\x12\x19\n" +
 	"\x15CALL_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCALL_KIND_DIAL\x10\x01\x12\x18\n" +

@@ -20,15 +20,20 @@ pub async fn explore(args: Explore, traffic: Handle) -> Result<Status, Error> {
     let ExploreOutcome { report, error } = brownout_explore::explore(
         args.spec()?,
         traffic,
-        &reporter::updates_with_verdicts_as_notes(),
+        &reporter::updates_of_exploration(args.verbose),
     )
     .await?;
-    let status = conclude(&report, &files);
+    let status = conclude(&report, &files, args.verbose);
     error.map_or(status, Err)
 }
 
-pub fn conclude(report: &ExplorationReport, files: &ReportFiles) -> Result<Status, Error> {
-    terminal::print(report.to_text());
+pub fn conclude(
+    report: &ExplorationReport,
+    files: &ReportFiles,
+    is_verbose: bool,
+) -> Result<Status, Error> {
+    terminal::clear_progress();
+    terminal::print(report.to_text(is_verbose));
     files.write_with(|format| report.render(format)).map(|()| report.verdict.into())
 }
 

@@ -11,16 +11,40 @@ use console::style;
 
 use crate::terminal;
 
+const BAR_WIDTH: usize = 30;
+
 pub fn updates() -> Updates {
     Updates::to(show)
 }
 
 /// For a command whose standard output is read by a program.
 pub fn updates_with_verdicts_as_notes() -> Updates {
-    Updates::to(|update| match update {
+    Updates::to(show_with_verdicts_as_notes)
+}
+
+/// One progress bar and the findings. A log gets a line for each tenth of the cases.
+pub fn updates_of_exploration(is_verbose: bool) -> Updates {
+    Updates::to(move |update| match update {
+        Update::CaseDecided { done, total, time_left, .. } if !is_verbose => {
+            let share = |parts: usize, done: usize| (parts * done / total.max(1)).min(parts);
+            let minutes = time_left.as_secs().div_ceil(60);
+            let line = format!("{done}/{total} cases, about {minutes} min left");
+            if terminal::can_redraw() {
+                let bar = "#".repeat(share(BAR_WIDTH, done));
+                terminal::progress(&format!("[{bar:BAR_WIDTH$}] {line}"));
+            } else if share(10, done) > share(10, done.saturating_sub(1)) {
+                note(&line);
+            }
+        }
+        other => show_with_verdicts_as_notes(other),
+    })
+}
+
+fn show_with_verdicts_as_notes(update: Update<'_>) {
+    match update {
         Update::Verdict(report) => terminal::note(report.to_text(|_, word| word)),
         other => show(other),
-    })
+    }
 }
 
 fn show(update: Update<'_>) {

@@ -62,9 +62,11 @@ pub fn replay(args: &args::Report) -> Result<Status, Error> {
         &Vec::from_iter(args.sources.iter().filter(|path| path.is_file()).cloned()),
     )?;
     let report = match args.sources.as_slice() {
-        [journal] if !journal.is_dir() && args.acceptance.is_given() => {
+        [journal]
+            if !journal.is_dir() && (args.acceptance.is_given() || args.finding.is_some()) =>
+        {
             return Err(Error::invalid(
-                "--fail-on and --known are for explorations",
+                "--finding, --fail-on and --known are for explorations",
                 "leave them out for a journal",
             ));
         }
@@ -74,7 +76,11 @@ pub fn replay(args: &args::Report) -> Result<Status, Error> {
                 folders,
                 &args.acceptance.policy(&Project::default())?,
             )?;
-            return crate::explore::conclude(&report, &files);
+            if let Some(id) = &args.finding {
+                terminal::print_whole(&report.issue(id)?)?;
+                return files.write_with(|format| report.render(format)).map(|()| Status::Pass);
+            }
+            return crate::explore::conclude(&report, &files, args.verbose);
         }
         _ => {
             return Err(Error::invalid(

@@ -56,6 +56,10 @@ fn terminal() -> Option<Term> {
     Some(Term::stderr()).filter(|term| term.is_term() && !console::is_dumb())
 }
 
+pub fn can_redraw() -> bool {
+    terminal().is_some()
+}
+
 /// Redraws the last line of a terminal. Elsewhere it does nothing.
 pub fn progress(text: &str) {
     if let Some(term) = terminal() {

@@ -22,4 +22,5 @@ pub use api::{
 };
 pub use local::{Blueprint, Installed, LocalCluster};
 pub use manifests::{MANIFEST_FORMAT, Manifests, Packaging, Rendering};
+pub use node::pod_ip;
 pub use object::Fields;

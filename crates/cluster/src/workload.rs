@@ -68,3 +68,28 @@ pub fn default_container(template: &Value) -> Option<&str> {
 pub fn is_observed(workload: &Value) -> bool {
     workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
 }
+
+/// Whether a pod is behind a Service.
+pub fn selects(service: &Value, pod: &Value) -> bool {
+    let labels = &pod["metadata"]["labels"];
+    let selector = service["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
+    service.namespace() == pod.namespace()
+        && selector
+            .is_some_and(|selector| selector.iter().all(|(key, value)| labels[key] == *value))
+}
+
+/// A port of a pod's, by its number or its name.
+pub(crate) fn pod_port(pod: &Value, port: &Value) -> Option<u16> {
+    let named = |name| {
+        let mut containers = pod.items("/spec/containers").iter();
+        containers.find_map(|container| container.named("/ports", name)["containerPort"].as_u64())
+    };
+    port.as_u64().or_else(|| named(port.as_str()?))?.try_into().ok()
+}
+
+/// Where a port of a Service leads in a pod.
+pub fn port_behind(service: &Value, port: u64, pod: &Value) -> Option<u16> {
+    let entry = service.items("/spec/ports").iter().find(|entry| entry["port"] == port)?;
+    pod_port(pod, entry.get("targetPort").unwrap_or(&entry["port"]))
+        .filter(|_| selects(service, pod))
+}

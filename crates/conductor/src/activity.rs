@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brownout_cluster::{Collection, Fields};
 use brownout_end_state::calls::{changes_state, is_election, is_write};
-use brownout_journal::{Call, Event, FlowId, Kind, Role, Task};
+use brownout_journal::{Call, Event, FlowId, Kind, Role, SERVICE_PREFIX, Task};
 use brownout_profiles::{Outcome, Profile};
 use brownout_server::Entry;
 use serde_json::Value;
@@ -182,8 +182,9 @@ impl Activity {
     }
 
     fn take_traffic(&mut self, entry: &Entry, call: &Call) {
-        let signature =
-            || (call.verb.clone(), call.path.clone(), call.name.clone(), call.keys.clone());
+        let verb =
+            || call.verb.as_ref().or(call.operation.as_ref()).or(call.method.as_ref()).cloned();
+        let signature = || (verb(), call.path.clone(), call.name.clone(), call.keys.clone());
         match &entry.record.event {
             Event::Request { id, .. } if call.role() != Role::Transport => {
                 let times = self.times_in_stage.entry(signature()).or_default();
@@ -267,10 +268,12 @@ impl Activity {
         self.latest_write = call.to_string();
     }
 
+    /// Nobody else writes to a service, so all that is in one counts.
     pub fn has_written_to(&self, resource: &str, object: &Value) -> bool {
-        [object.name(), object.text("/metadata/generateName")].into_iter().any(|name| {
-            self.written_objects.contains(&(resource.into(), name_in(object.namespace(), name)))
-        })
+        resource.starts_with(SERVICE_PREFIX)
+            || [object.name(), object.text("/metadata/generateName")].into_iter().any(|name| {
+                self.written_objects.contains(&(resource.into(), name_in(object.namespace(), name)))
+            })
     }
 
     /// A rule has hit, or has opened a window in which it may have unseen.

@@ -27,6 +27,7 @@ pub use conductor::{Conductor, Options, Outcome, SuiteOutcome};
 pub use environment::set_environment;
 pub use learning::Tryout;
 pub use named_work::compare_named_work;
+pub use observer::check_steady;
 pub use run::{ArmedRun, Due, LocalRun};
 pub use stages::check_stages;
 pub use subject::{Ending, Ground, Plan, Purpose, Stop, Subject, Trial};

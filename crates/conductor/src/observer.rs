@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use brownout_base::Error;
 use brownout_cluster::ApiError;
 use brownout_end_state::calls::is_replaceable;
 use brownout_end_state::{Mirror, Place, StageState};
-use brownout_journal::{Difference, DifferenceKind};
+use brownout_journal::{Difference, DifferenceKind, SERVICE_PREFIX};
 use tokio::time::{Instant, sleep_until};
 
 use crate::activity::Activity;
@@ -15,6 +16,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 const LONGEST_LOOK: Duration = Duration::from_millis(400);
 /// A value that changes more often in one stage never rests, and is left out.
 const RESTLESS_AFTER: u32 = 6;
+/// A service's entries share names, so their count changes with each that is made.
+const MOST_OF_ONE_NAME: u32 = 100;
 
 pub(crate) struct Observer {
     pub mirror: Mirror,
@@ -47,6 +50,7 @@ impl Observer {
                 () = self.mirror.changed() => has_changed = true,
             }
         }
+        has_changed |= self.mirror.read_services().await;
         // What is deleted from a collection that the mirror does not follow shows only in the calls.
         let deletions = self.activity.deleted.len();
         self.activity.catch_up();
@@ -79,8 +83,19 @@ impl Observer {
     }
 }
 
+/// Fails if clean runs have left a service differently, since no run with faults could be compared then.
+pub fn check_steady(state: &StageState) -> Result<(), Error> {
+    state.unsteady_service().map_or(Ok(()), |name| {
+        Err(Error::invalid(
+            format!("the `state` of the service `{name}` differs between runs with no faults"),
+            "have it print only what the subject makes, and have `setup` clear what earlier runs left",
+        ))
+    })
+}
+
 impl Recording {
     pub async fn begin(observer: &mut Observer) -> Result<Self, ApiError> {
+        observer.mirror.read_services().await;
         observer.mirror.mark();
         Ok(Self { state: observer.mirror.state().await?, changes: BTreeMap::new() })
     }
@@ -92,9 +107,10 @@ impl Recording {
         mut is_news: bool,
     ) -> Result<(), ApiError> {
         for place in self.state.changes(observer.mirror.snapshot()) {
+            let is_count = place.resource.starts_with(SERVICE_PREFIX) && place.path.is_empty();
             let times = self.changes.entry(place).or_default();
             *times += 1;
-            is_news |= *times <= RESTLESS_AFTER;
+            is_news |= *times <= if is_count { MOST_OF_ONE_NAME } else { RESTLESS_AFTER };
         }
         let latest = observer.mirror.state().await?;
         if is_news {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_cluster::Ledger;
+use brownout_end_state::ServiceContents;
 use brownout_host::process::Environment;
 use brownout_journal::EndReason;
 use brownout_net::Network;
@@ -107,6 +108,8 @@ pub struct Ground {
     pub network: Network,
     /// Objects of the cluster's own manifests that wait for those webhooks too.
     pub deferred: Vec<Value>,
+    /// They are compared with the cluster.
+    pub services: Vec<Arc<dyn ServiceContents>>,
 }
 
 impl Ground {
@@ -125,6 +128,7 @@ impl Ground {
             webhook_ports: BTreeSet::new(),
             network: Network::default(),
             deferred: Vec::new(),
+            services: Vec::new(),
         }
     }
 }

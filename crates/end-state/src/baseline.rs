@@ -30,6 +30,12 @@ pub struct Baseline {
     /// Some work object has a finalizer after the first stage.
     #[serde(default)]
     pub has_finalizers: bool,
+    /// By `PLURAL.GROUP`, for the wording of findings.
+    #[serde(default)]
+    pub kinds: BTreeMap<String, String>,
+    /// That of the first custom resource in the work, or else of its first object.
+    #[serde(default)]
+    pub kind_of_work: String,
     /// The subject works only once it has won a Lease.
     #[serde(default)]
     pub has_election: bool,
@@ -123,10 +129,20 @@ impl StageState {
         self.collections.keys()
     }
 
+    /// A service whose `state` has had more entries in one clean run than in another.
+    pub fn unsteady_service(&self) -> Option<&str> {
+        let uncounted = self.collections.iter().filter(|(_, objects)| objects.others.is_none());
+        let mut services = uncounted.filter_map(|(collection, _)| collection.service());
+        services.find_map(|(name, is_stated)| is_stated.then_some(name))
+    }
+
     /// The gravest first: whole objects, then fields, and last a status.
     pub fn differences(&self, actual: &Snapshot) -> Vec<Difference> {
         let mut found = self.compare(actual, Extras::OutsideNotes);
-        found.sort_by_key(|it| (!it.path.is_empty(), it.path.starts_with("/status")));
+        found.sort_by_key(|it| {
+            let is_leak = it.service().is_some() && it.is_surplus();
+            (!it.path.is_empty(), !is_leak, it.service().is_some(), it.path.starts_with("/status"))
+        });
         found
     }
 

@@ -1,6 +1,7 @@
 //! What a subject's call means for the end state.
 
 use brownout_journal::{Call, Role};
+use brownout_profiles::Effect;
 
 const WRITES: [&str; 12] = [
     "create",
@@ -25,7 +26,12 @@ pub fn is_election(call: &Call) -> bool {
 
 /// Whatever it is for.
 pub fn is_write(call: &Call) -> bool {
-    call.verb.as_deref().or(call.method.as_deref()).is_some_and(|verb| WRITES.contains(&verb))
+    match call.effect() {
+        Some(effect) => effect != Effect::Read,
+        None => {
+            call.verb.as_deref().or(call.method.as_deref()).is_some_and(|it| WRITES.contains(&it))
+        }
+    }
 }
 
 /// A write that is part of the subject's job. Events are best-effort, and reviews are never stored.

@@ -16,7 +16,8 @@ pub struct IgnoredPath {
 
 impl IgnoredPath {
     pub fn covers(&self, difference: &Difference) -> bool {
-        let plural = difference.resource.split('.').next().unwrap_or_default();
+        let plural =
+            difference.service().or(difference.resource.split('.').next()).unwrap_or_default();
         let mut steps = difference.path.split('/');
         ["", plural, &difference.resource].contains(&self.resource.as_str())
             && self
@@ -32,7 +33,7 @@ impl FromStr for IgnoredPath {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let (resource, pointer) = text.split_at(text.find('/').unwrap_or(text.len()));
-        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c);
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-_".contains(c);
         if text.is_empty() || pointer.ends_with('/') || !resource.chars().all(is_plain) {
             return Err(
                 "write it like /status/retries, secrets or deployments.apps/spec/replicas".into()

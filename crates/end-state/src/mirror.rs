@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brownout_cluster::{ApiError, Change, Client, Collection, Fields, WATCH_PAUSE};
+use brownout_journal::Revision;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream, SelectAll};
 use serde_json::Value;
 
 use super::admission::that_may_be_missing;
 use super::baseline::Schemas;
+use super::revisions;
 use super::schema::{Schema, Size};
-use super::{MARK, Place, Scope, Snapshot, StageState};
+use super::{Entry, MARK, Place, Scope, ServiceContents, Snapshot, StageState};
 
 /// What cannot be listed, such as a review, is never stored.
 const NOT_LISTABLE: u16 = 405;
@@ -30,7 +32,12 @@ pub struct Mirror {
     /// The uids of the objects that were there at the last mark.
     marked: BTreeSet<String>,
     deleted: BTreeSet<Place>,
+    revisions: Option<Vec<Revision>>,
+    /// Each with its latest reading.
+    services: Vec<(Arc<dyn ServiceContents>, Option<Reading>)>,
 }
+
+type Reading = Arc<[Entry]>;
 
 enum Update {
     List(Value),
@@ -68,7 +75,30 @@ impl Mirror {
             documents: BTreeMap::new(),
             marked: BTreeSet::new(),
             deleted: BTreeSet::new(),
+            revisions: None,
+            services: Vec::new(),
         }
+    }
+
+    pub fn with_services(self, services: &[Arc<dyn ServiceContents>]) -> Self {
+        Self { services: services.iter().map(|it| (it.clone(), None)).collect(), ..self }
+    }
+
+    /// No watch tells of them. Returns whether one has changed.
+    pub async fn read_services(&mut self) -> bool {
+        let mut is_news = false;
+        for (service, known) in &mut self.services {
+            let latest = service.read().await;
+            if known.replace(latest.clone()).is_none_or(|known| !Arc::ptr_eq(&known, &latest)) {
+                is_news |= self.snapshot.set_entries(&service.collection(), &latest);
+            }
+        }
+        is_news
+    }
+
+    /// Those that the API server has.
+    fn listed(&self) -> Vec<Collection> {
+        self.snapshot.collections.keys().filter(|it| it.service().is_none()).cloned().collect()
     }
 
     pub fn scope(&self) -> &Scope {
@@ -89,7 +119,7 @@ impl Mirror {
     pub async fn follow(&mut self, collection: &Collection) -> Result<bool, ApiError> {
         let located = self.scope().located(collection);
         let collection = &collection.replace(self.scope().mark(), MARK);
-        if !self.followed.insert(collection.clone()) {
+        if collection.service().is_some() || !self.followed.insert(collection.clone()) {
             return Ok(false);
         }
         let list = match self.client.get(located.path()).await {
@@ -105,7 +135,7 @@ impl Mirror {
 
     /// Lists everything again, since a watch can lag or break unnoticed.
     pub async fn refresh(&mut self) -> Result<(), ApiError> {
-        for collection in Vec::from_iter(self.snapshot.collections.keys().cloned()) {
+        for collection in self.listed() {
             let list = self.client.get(self.scope().located(&collection).path()).await?;
             self.replace(&collection, &list.unwrap_or_default());
         }
@@ -115,6 +145,9 @@ impl Mirror {
     /// Waits until the copy has changed. Cancelling it loses nothing.
     pub async fn changed(&mut self) {
         while let Some((collection, update)) = self.changes.next().await {
+            if let Update::Change(change) = &update {
+                self.note_revision(&collection, change);
+            }
             let is_news = match update {
                 Update::List(list) => self.replace(&collection, &list),
                 Update::Change(Change::Present(object)) => self.snapshot.put(&collection, &object),
@@ -125,6 +158,30 @@ impl Mirror {
             }
         }
         std::future::pending().await
+    }
+
+    fn note_revision(&mut self, collection: &Collection, change: &Change) {
+        let (Change::Present(object) | Change::Deleted(object)) = change;
+        let Some((kept, earlier)) =
+            self.revisions.as_mut().zip(self.snapshot.original(collection, object.uid()))
+        else {
+            return;
+        };
+        kept.extend(match change {
+            Change::Present(_) => revisions::between(&collection.resource(), earlier, object),
+            Change::Deleted(_) => revisions::last(&collection.resource(), earlier, object.kind()),
+        });
+    }
+
+    /// Those since the last call. None are kept before the first.
+    pub fn take_revisions(&mut self) -> Vec<Revision> {
+        self.revisions.replace(Vec::new()).unwrap_or_default()
+    }
+
+    /// By `PLURAL.GROUP`, as far as [`Mirror::state`] has learned them.
+    pub fn kinds(&self) -> impl Iterator<Item = (String, String)> {
+        let known = self.schemas.iter().filter(|(_, (_, kind))| !kind.is_empty());
+        known.map(|(collection, (_, kind))| (collection.resource(), kind.clone()))
     }
 
     /// Returns whether it is news.
@@ -169,7 +226,7 @@ impl Mirror {
 
     /// The copy, with each list's keys as the server declares them.
     pub async fn state(&mut self) -> Result<StageState, ApiError> {
-        for collection in Vec::from_iter(self.snapshot.collections.keys().cloned()) {
+        for collection in self.listed() {
             if !self.schemas.contains_key(&collection) {
                 let list = self.client.get(&format!("{}?limit=1", collection.path())).await?;
                 let kind = kind_of_items(&list.unwrap_or_default());

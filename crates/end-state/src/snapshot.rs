@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use brownout_cluster::{Collection, Fields};
 use brownout_journal::{Difference, DifferenceKind};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::health::trouble_of;
 use super::objects::{ByName, name_of};
 use super::scope::Scope;
+use super::service::Entry;
 use super::steady::steady;
 
 /// Older clients elect their leader with a ConfigMap or Endpoints that has this.
@@ -54,6 +55,28 @@ impl Snapshot {
         objects
             .insert(object.uid().into(), Object { name, value, original: object.clone().into() });
         is_news
+    }
+
+    /// Replaces what a service holds. Returns whether it is news.
+    pub(super) fn set_entries(&mut self, service: &Collection, entries: &[Entry]) -> bool {
+        let object = |entry: &Entry| {
+            let seen = self.scope.unmarked(&json!([entry.name, entry.value]));
+            let Entry { name, value } =
+                Entry { name: seen.text("/0").into(), value: seen[1].clone() }.steady();
+            let original = json!({"metadata": {"name": entry.name}, "entry": entry.value});
+            Object { name, value, original: original.into() }
+        };
+        let mut objects = Vec::from_iter(entries.iter().map(object));
+        objects.sort_by_cached_key(|it| (it.name.clone(), it.value.to_string()));
+        let earlier = self.collections.contains_key(service).then(|| self.by_name(service));
+        let numbered =
+            objects.into_iter().enumerate().map(|(index, it)| (format!("{index:06}"), it));
+        self.collections.insert(service.clone(), numbered.collect());
+        earlier != Some(self.by_name(service))
+    }
+
+    pub(super) fn original(&self, collection: &Collection, uid: &str) -> Option<&Value> {
+        Some(&self.collections.get(collection)?.get(uid)?.original)
     }
 
     /// Each object as the server has it, with its resource. Secrets are among them.

@@ -6,6 +6,7 @@ mod digest;
 mod driver;
 mod judge;
 mod learn;
+mod log;
 mod merge;
 mod plan;
 #[cfg(test)]

@@ -55,11 +55,12 @@ fn profiles() -> Profiles {
         end_states: "end-states.json".into(),
         within: Duration::from_secs(75),
         busy: Duration::ZERO,
+        vocabulary: Default::default(),
     }
 }
 
 fn choice(families: &[Family]) -> Choice {
-    Choice { families: families.into(), samples: true }
+    Choice { families: families.into(), samples: true, consistent: Vec::new() }
 }
 
 fn cases(families: &[Family]) -> Vec<Case> {
@@ -210,7 +211,7 @@ fn an_outage_is_a_finding_of_its_own_only_where_one_error_is_retried() {
         let answers = [(SECOND_PART, "gave-up"), (FIRST_PART, after_one_error), outage];
         let entries = decide(&answers, "clean-1").1;
         let report = Exploration { entries, ..Exploration::default() }.report(&Policy::default());
-        Vec::from_iter(report.findings.into_iter().map(|finding| finding.title))
+        Vec::from_iter(report.findings.into_iter().map(|finding| finding.summary))
     };
     assert_eq!(titles("gave-up").len(), 1);
     assert!(titles("retried")[1].contains("outlasts the subject's retries"));

@@ -66,17 +66,29 @@ impl ExploreSpec {
 
     /// Only under `--as` is a token file known to be there.
     pub(crate) fn choice(&self) -> Choice {
+        let consistent = self.setting.services.iter().filter(|it| it.is_consistent);
+        let consistent = consistent.map(|service| service.name.clone()).collect();
         if !self.families.is_empty() {
-            return Choice { families: self.families.clone(), samples: false };
+            return Choice { families: self.families.clone(), samples: false, consistent };
         }
         let applies = |it: &Family| *it != Family::ExpireToken || self.setting.stand_in.is_some();
-        Choice { families: Family::ALL.into_iter().filter(applies).collect(), samples: true }
+        Choice {
+            families: Family::ALL.into_iter().filter(applies).collect(),
+            samples: true,
+            consistent,
+        }
+    }
+
+    fn shares_a_service(&self) -> bool {
+        self.setting.services.iter().any(|service| service.is_shared_state())
     }
 
     /// Most of a case is waiting. Without a cluster each, cases would meet each other's objects.
     pub(crate) fn jobs(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let can_share = self.setting.local_cluster && self.setting.publish.is_empty();
+        let can_share = self.setting.local_cluster
+            && self.setting.publish.is_empty()
+            && !self.shares_a_service();
         self.jobs.unwrap_or(if can_share {
             (JOBS_FOR_EACH_CORE * cores).min(MAX_USUAL_JOBS)
         } else {
@@ -97,6 +109,11 @@ impl ExploreSpec {
                 self.jobs() > 1 && !local_cluster && (self.has_cluster() || self.reset.is_some()),
                 "with one cluster, parallel cases would disturb each other",
                 "leave out --jobs, or use --local-cluster",
+            ),
+            (
+                self.jobs() > 1 && self.shares_a_service(),
+                "with one `upstream` that has a `setup` or a `state`, parallel cases would disturb each other",
+                "leave out --jobs, or give the service a `command`",
             ),
             (
                 *local_cluster && self.reset.is_some(),

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_end_state::calls::changes_state;
-use brownout_journal::{Call, Event, Exit, FlowId, Record, Reply, Role, StageResult};
+use brownout_journal::{
+    Call, Edit, Event, Exit, FlowId, Record, Reply, Revision, Role, StageResult,
+};
 use brownout_profiles::{Outcome, Protocol};
-use brownout_report::exploration::{Deed, DeedKind};
+use brownout_report::exploration::{Deed, DeedKind, Detail, Vocabulary};
+
+use crate::log::Log;
 
 const MAX_EXCHANGES: usize = 100_000;
 const MAX_DEEDS: usize = 300;
@@ -21,8 +25,11 @@ pub(crate) struct Trace {
     pub exit: Option<Exit>,
     /// When the subject was started again, and in which stage.
     restarts: Vec<(Duration, String)>,
+    pub log: Log,
+    revisions: Vec<Revision>,
     phase: Phase,
-    stage: String,
+    /// The latest to begin.
+    pub stage: String,
     has_started: bool,
     is_stopping: bool,
     indirect: Vec<Arc<str>>,
@@ -46,6 +53,8 @@ pub(crate) struct Exchange {
     pub reply: Option<Reply>,
     pub precedes_time_zero: bool,
     pub is_hit: bool,
+    /// What a write returned.
+    version: Option<u64>,
 }
 
 pub(crate) struct EndedStage {
@@ -83,6 +92,11 @@ impl Trace {
             Event::Response { id, reply, .. } => {
                 self.update(*id, |it| it.reply = Some(reply.clone()))
             }
+            Event::Stored { id, version } => self.update(*id, |it| it.version = Some(*version)),
+            Event::Revised { revision, .. } if self.revisions.len() < MAX_EXCHANGES => {
+                self.revisions.push(revision.clone())
+            }
+            Event::SubjectOutput { line, .. } if self.first_hit.is_some() => self.log.add(line),
             Event::SubjectStarted { .. } => {
                 self.restarts.extend(self.has_started.then(|| (at, self.stage.clone())));
                 self.has_started = true;
@@ -112,6 +126,7 @@ impl Trace {
                 reply: None,
                 precedes_time_zero: self.phase == Phase::BeforeTimeZero,
                 is_hit: false,
+                version: None,
             });
         }
     }
@@ -129,10 +144,37 @@ impl Trace {
             .filter(|it| !it.is_hit && self.first_hit.is_some_and(|hit| it.at > hit))
     }
 
+    /// What a write changed. One that changed nothing returns the version that another has made.
+    fn edits_of(&self, write: &Exchange) -> &[Edit] {
+        let is_of_status = write.call.subresource.as_deref() == Some("status");
+        let alike = || {
+            self.exchanges.iter().filter(|it| {
+                it.version == write.version && it.call.subresource == write.call.subresource
+            })
+        };
+        let is_its_own = |revision: &&Revision| {
+            let maker = if revision.is_last { alike().next_back() } else { alike().next() };
+            maker.is_some_and(|maker| std::ptr::eq(maker, write))
+                && revision.edits.iter().any(|edit| edit.is_of_status() == is_of_status)
+        };
+        let of_version = self.revisions.iter().filter(|it| Some(it.version) == write.version);
+        of_version.rev().find(is_its_own).map_or(&[], |revision| &revision.edits)
+    }
+
+    /// The first call that a fault hit, for a title.
+    pub fn deed_at_fault(&self, words: &Vocabulary) -> Option<String> {
+        let hit = self.exchanges.iter().find(|it| it.is_hit)?;
+        Some(words.deed(&hit.call, self.edits_of(hit), Detail::Brief))
+    }
+
     /// Its writes, the calls that a fault hit, and its restarts, in order.
-    pub fn deeds(&self) -> Vec<Deed> {
-        let calls =
-            self.exchanges.iter().filter(|it| it.is_hit || changes_state(&it.call)).map(|it| {
+    pub fn deeds(&self, words: &Vocabulary) -> Vec<Deed> {
+        let calls = self
+            .exchanges
+            .iter()
+            .filter(|it| it.is_hit || changes_state(&it.call))
+            .take(MAX_DEEDS)
+            .map(|it| {
                 let kind = match it {
                     Exchange { is_hit: true, .. } => DeedKind::Hit,
                     _ if it.succeeded() => DeedKind::Done,
@@ -141,7 +183,8 @@ impl Trace {
                 let code =
                     it.reply.as_ref().map(|reply| reply.code.clone().unwrap_or("cut off".into()));
                 let stage = it.call.stage.as_deref().unwrap_or_default().into();
-                (it.at, Deed { stage, call: it.call.to_string(), answer: code, kind })
+                let words = Some(words.deed(&it.call, self.edits_of(it), Detail::Full));
+                (it.at, Deed { stage, call: it.call.to_string(), answer: code, kind, words })
             });
         let restarts = self.restarts.iter().map(|(at, stage)| {
             (
@@ -151,6 +194,7 @@ impl Trace {
                     call: String::new(),
                     answer: None,
                     kind: DeedKind::Restart,
+                    words: None,
                 },
             )
         });

@@ -5,7 +5,7 @@ use brownout_conductor::Updates;
 use brownout_net::DialCounter;
 use brownout_profiles::{Expectation, LoadedProfile, Profile, Protocol};
 use brownout_project::resolver::{DNS, ResolvConf};
-use brownout_server::TargetPlan;
+use brownout_server::{Claims, TargetPlan};
 use brownout_spec::{Isolate, Setting};
 use tokio::runtime::Handle;
 
@@ -23,6 +23,8 @@ pub(crate) struct IsolationNeed {
     for_dials: bool,
     for_pod: bool,
     for_confinement: bool,
+    /// Without it, the subject would dial the real servers.
+    for_services: bool,
     /// The target that the subject's resolver asks.
     pub nameserver: &'static str,
     /// That target is there only so that names resolve inside.
@@ -54,6 +56,7 @@ impl IsolationNeed {
                 && profiles.iter().any(|loaded| judges_dials(loaded.profile())),
             for_pod: setting.stand_in.is_some(),
             for_confinement: setting.is_confined(),
+            for_services: setting.services.iter().any(|service| service.is_transparent()),
             nameserver: DNS,
             is_nameserver_incidental: !names_dns && given.is_none(),
         };
@@ -72,7 +75,7 @@ impl IsolationNeed {
                 }
                 return Ok(None);
             }
-            _ if !is_wanted && !need.for_confinement => return Ok(None),
+            _ if !is_wanted && !need.for_confinement && !need.for_services => return Ok(None),
             _ => {}
         }
         if given.is_some_and(|plan| {
@@ -96,6 +99,7 @@ impl IsolationNeed {
         &self,
         setting: &Setting,
         plans: &mut [TargetPlan],
+        claims: Option<&Claims>,
         traffic: &Handle,
         updates: &Updates,
     ) -> Result<Option<Isolation>, Error> {
@@ -111,7 +115,7 @@ impl IsolationNeed {
             [self.for_dns.then_some(dns), self.for_dials.then_some(dials)].into_iter().flatten()
         };
         let isolation = match Isolation::start(&nameservers, setting, traffic) {
-            Err(error) if setting.isolate == Isolate::Auto => {
+            Err(error) if setting.isolate == Isolate::Auto && !self.for_services => {
                 let losses = said(
                     "DNS faults reach only a subject that asks $BROWNOUT_TARGET_DNS",
                     "refused dials are not counted",
@@ -135,6 +139,7 @@ impl IsolationNeed {
         for plan in plans {
             if is_resolver(plan) {
                 plan.listen_as_nameservers();
+                claims.into_iter().for_each(|claims| plan.answer_for(claims));
             }
             isolation.learn_from(plan);
             plan.move_into(isolation.network());

@@ -49,6 +49,14 @@ impl Isolation {
         match *self {}
     }
 
+    pub(crate) fn aliases(&self) -> brownout_services::Aliases {
+        match *self {}
+    }
+
+    pub(crate) fn note_barred(&self) {
+        match *self {}
+    }
+
     pub(crate) fn command_prefix(
         &self,
         _: Option<(&str, &[Mount])>,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use brownout_base::Error;
 use brownout_conductor::{Conductor, Outcome, Plan, Purpose, SuiteOutcome, Update, Updates};
 use brownout_project::profiles::Found;
+use brownout_project::services::{Backend, Service};
 use brownout_report::{Report, RunReport};
 use brownout_spec::{Isolate, RunSpec};
 use brownout_verdict::longest_useful_run;
@@ -18,7 +19,7 @@ const JOBS_FOR_EACH_CORE: usize = 4;
 const MAX_USUAL_JOBS: usize = 16;
 
 /// By default, as many as suit the machine where subjects cannot collide, and otherwise one.
-pub(crate) fn jobs(spec: &RunSpec) -> Result<usize, Error> {
+pub(crate) fn jobs(spec: &RunSpec, runs: usize) -> Result<usize, Error> {
     let setting = &spec.setting;
     let obstacles = [
         (
@@ -33,12 +34,17 @@ pub(crate) fn jobs(spec: &RunSpec) -> Result<usize, Error> {
             spec.journal.is_some(),
             "cannot be used with --journal, which holds one run after another",
         ),
+        (
+            setting.services.iter().any(Service::is_shared_state),
+            "cannot be used with a service that has an `upstream` and a `setup` or a `state`, which runs would share",
+        ),
     ];
     let obstacle = obstacles.into_iter().find(|(applies, _)| *applies);
     let is_private = setting.stand_in.is_some()
         && cfg!(target_os = "linux")
         && setting.isolate != Isolate::Never
-        && setting.targets.endpoints.is_empty();
+        && setting.targets.endpoints.is_empty()
+        && !setting.services.iter().any(|it| matches!(it.backend, Backend::Upstream { .. }));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = match (spec.jobs, obstacle) {
         (Some(2..), Some((_, why))) => {
@@ -48,7 +54,7 @@ pub(crate) fn jobs(spec: &RunSpec) -> Result<usize, Error> {
         (None, None) if is_private => (JOBS_FOR_EACH_CORE * cores).min(MAX_USUAL_JOBS),
         (None, _) => 1,
     };
-    Ok(jobs.min(spec.profiles.len()))
+    Ok(jobs.min(runs))
 }
 
 struct Board<'a> {

@@ -8,6 +8,7 @@ use brownout_profiles::{LoadedProfile, TargetShape};
 use brownout_project::access::{APISERVER, ClusterAccess};
 use brownout_project::profiles::Found;
 use brownout_server::TargetPlan;
+use brownout_services::Services;
 use brownout_spec::Setting;
 use tokio::runtime::Handle;
 
@@ -20,6 +21,7 @@ pub(crate) struct Preparation {
     pub access: Option<ClusterAccess>,
     pub local: Option<Blueprint>,
     pub isolation: Option<Isolation>,
+    pub services: Services,
     /// Targets whose traffic is not held to the subject's account.
     pub indirect: Vec<String>,
     pub servers: Vec<ServerVersion>,
@@ -35,13 +37,19 @@ pub(crate) async fn prepare(
     setting.check()?;
     let profiles: Vec<_> = found.iter().map(|found| found.loaded.clone()).collect();
     let mut plans = setting.targets.plan()?;
+    let services = Services::new(&setting.services)?;
     let need = IsolationNeed::new(setting, &profiles, &mut plans, updates)?;
     let access = choose_cluster(setting, &profiles, &plans, updates)?;
     if let Some(access) = &access {
         plans.push(access.plan(None).await?);
     }
     let local_shapes = local::shapes().into_iter().filter(|_| setting.local_cluster);
-    let shapes: Vec<_> = plans.iter().map(TargetPlan::shape).chain(local_shapes).collect();
+    let shapes: Vec<_> = plans
+        .iter()
+        .map(TargetPlan::shape)
+        .chain(local_shapes)
+        .chain(setting.services.iter().map(brownout_services::shape))
+        .collect();
     check(setting, &profiles, &shapes)?;
     let mut local = None;
     let mut servers = Vec::new();
@@ -74,7 +82,7 @@ pub(crate) async fn prepare(
     }
     let isolation = need
         .as_ref()
-        .map(|need| need.meet(setting, &mut plans, traffic, updates))
+        .map(|need| need.meet(setting, &mut plans, services.claims().as_ref(), traffic, updates))
         .transpose()?
         .flatten();
     let indirect = [
@@ -82,7 +90,7 @@ pub(crate) async fn prepare(
         need.filter(|need| need.is_nameserver_incidental).map(|need| need.nameserver),
     ];
     let indirect = indirect.into_iter().flatten().map(String::from).collect();
-    Ok((Preparation { access, local, isolation, indirect, servers }, work, plans))
+    Ok((Preparation { access, local, isolation, services, indirect, servers }, work, plans))
 }
 
 /// kubectl's own cluster is used only when the run needs one and nothing names it, and then only to be read.
@@ -120,7 +128,7 @@ fn check(
         .find(|(index, shape)| shapes[..*index].iter().any(|other| other.name == shape.name))
     {
         let cause = format!(
-            "the target `{}` is given by --target, and by --kubeconfig or --local-cluster",
+            "the target `{}` is given by --target, and by --kubeconfig or --local-cluster, or as a service",
             twice.name
         );
         return Err(Error::invalid(cause, "rename the --target"));

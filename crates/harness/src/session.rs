@@ -10,7 +10,9 @@ use brownout_journal::{EndReason, Event, RunId, WorkStage};
 use brownout_project::profiles::Found;
 use brownout_report::RunReport;
 use brownout_server::Server;
+use brownout_services::Running;
 use brownout_spec::RunSpec;
+use futures_util::future::OptionFuture;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +26,8 @@ const LAST_LINES_SHOWN: usize = 12;
 pub struct Session {
     pub(crate) testbed: Testbed,
     pub(crate) cluster: Option<LocalCluster>,
+    /// Those of the latest run.
+    services: Option<Running>,
     /// Where in the journal the latest rehearsal began.
     rehearsal_cursor: u64,
     /// The latest that was no rehearsal.
@@ -56,7 +60,13 @@ pub async fn open_session(
     };
     let testbed = Testbed { spec, prepared, server, stop, updates };
     Ok(Conductor::new(
-        Session { testbed, cluster: None, rehearsal_cursor: 0, last_run: Cell::default() },
+        Session {
+            testbed,
+            cluster: None,
+            services: None,
+            rehearsal_cursor: 0,
+            last_run: Cell::default(),
+        },
         options,
     ))
 }
@@ -69,6 +79,7 @@ impl Session {
 
     /// Fails if the journal's file is incomplete.
     pub async fn close(self) -> Result<(), Error> {
+        OptionFuture::from(self.services.map(Running::stop)).await;
         if let Some(cluster) = self.cluster {
             cluster.stop(&self.testbed.server).await;
         }
@@ -92,13 +103,28 @@ impl Subject for Session {
     type Trial<'a> = ProcessTrial<'a>;
 
     async fn prepare<'a>(&'a mut self, plan: &'a Plan) -> Result<Option<ProcessTrial<'a>>, Error> {
+        OptionFuture::from(self.services.take().map(Running::stop)).await;
         if !self.testbed.renew(&mut self.cluster).await? {
             return Ok(None);
+        }
+        if !self.testbed.spec.setting.services.is_empty() {
+            let Some(started) = self.testbed.start_services(self.cluster.as_ref()).await? else {
+                return Ok(None);
+            };
+            self.services = Some(started);
         }
         if plan.purpose == Purpose::Rehearsal {
             self.rehearsal_cursor = self.server().engine().cursor();
         }
-        ProcessTrial::new(&self.testbed, &mut self.cluster, plan, &self.last_run).await.map(Some)
+        ProcessTrial::new(
+            &self.testbed,
+            &mut self.cluster,
+            self.services.as_ref(),
+            plan,
+            &self.last_run,
+        )
+        .await
+        .map(Some)
     }
 
     fn retract_last_failure(&mut self, expectations: &[usize]) {

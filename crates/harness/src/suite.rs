@@ -8,13 +8,15 @@ use brownout_cluster::local::ETCD;
 use brownout_conductor::{SuiteOutcome, Updates};
 use brownout_host::process::cannot_start;
 use brownout_host::signals;
-use brownout_project::profiles;
+use brownout_project::profiles::{self, Found};
 use brownout_spec::{RunSpec, Setting};
 use tokio::process::Command;
 use tokio::runtime::Handle;
 
 use crate::parallel;
 use crate::session::open_session;
+
+const SERVICE: &str = "service";
 
 /// It fails only before the first run has started.
 pub async fn run(
@@ -24,7 +26,8 @@ pub async fn run(
 ) -> Result<SuiteOutcome, Error> {
     // A mistake in a profile should not have to wait for the build.
     let found = profiles::load_sources(&spec.profiles, &spec.params)?;
-    let jobs = parallel::jobs(&spec)?;
+    let found = for_each_service(found, &spec.setting, updates)?;
+    let jobs = parallel::jobs(&spec, found.len())?;
     let breaks_etcd = found.iter().any(|it| it.loaded.profile().target_names().contains(&ETCD));
     spec.rewinds |= !breaks_etcd;
     build_subject(&spec.setting, updates).await?;
@@ -46,6 +49,36 @@ pub async fn run(
         outcome.error = outcome.error.or(conductor.subject.close().await.err());
     }
     Ok(outcome)
+}
+
+/// A profile with the param `service` runs once for each, unless `--set` names one.
+fn for_each_service(
+    profiles: Vec<Found>,
+    setting: &Setting,
+    updates: &Updates,
+) -> Result<Vec<Found>, Error> {
+    let is_open = |it: &Found| {
+        it.loaded.profile().params.contains_key(SERVICE) && !it.params.contains_key(SERVICE)
+    };
+    let (open, mut runs): (Vec<_>, Vec<_>) =
+        profiles.into_iter().partition(|it| !setting.services.is_empty() && is_open(it));
+    for (service, found) in
+        setting.services.iter().flat_map(|it| open.iter().map(move |found| (it, found)))
+    {
+        let mut params = found.params.clone();
+        params.insert(SERVICE.into(), service.name.clone());
+        let own = profiles::load_text(&found.source.name, &found.source.text, &params)?;
+        let is_only_target = own.loaded.profile().target_names() == [&service.name];
+        match own.loaded.check_targets(&[brownout_services::shape(service)]) {
+            Err(_) if is_only_target && open.len() > 1 => updates.note(format_args!(
+                "{} is not run, since a `{}` service cannot carry its faults",
+                own.loaded.profile().name,
+                service.protocol
+            )),
+            _ => runs.push(own),
+        }
+    }
+    Ok(runs)
 }
 
 /// Runs the project's `build`, if it has one.

@@ -5,20 +5,23 @@ use std::sync::Arc;
 
 use brownout_base::Error;
 use brownout_cluster::local::ETCD;
-use brownout_cluster::{Blueprint, Ledger, LocalCluster, programs};
+use brownout_cluster::{Blueprint, Client, Ledger, LocalCluster, programs};
 use brownout_conductor::{Ground, LocalRun, LocalTraffic, Plan, Purpose, Updates};
+use brownout_end_state::ServiceContents;
 use brownout_host::process::{Environment, Scratch};
 use brownout_journal::{Egress, EndReason, Event};
 use brownout_net::Network;
 use brownout_profiles::Profile;
 use brownout_project::access::APISERVER;
 use brownout_project::targets;
-use brownout_server::{Arming, Server, is_secret_param};
+use brownout_server::{Arming, Server, TargetInfo, is_secret_param};
+use brownout_services::{Running, Site, counted};
 use brownout_spec::RunSpec;
+use futures_util::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
 use crate::preparation::Preparation;
-use crate::process::{Launch, Pod, home_with, past_web_proxies};
+use crate::process::{Launch, Pod, Ways, home_with, past_web_proxies};
 use crate::sandbox::Isolation;
 
 pub(crate) struct Testbed {
@@ -58,6 +61,38 @@ impl Testbed {
         Ok(!self.stop.is_cancelled())
     }
 
+    /// Each run has its own, in a clean state. There are none after a request to stop.
+    pub async fn start_services(
+        &self,
+        cluster: Option<&LocalCluster>,
+    ) -> Result<Option<Running>, Error> {
+        let files = Scratch::new()?;
+        let has_pods = self.spec.setting.services.iter().any(|service| service.pods.is_some());
+        let admin = OptionFuture::from(cluster.filter(|_| has_pods).map(LocalCluster::admin)).await;
+        let site = Site {
+            server: &self.server,
+            network: self.network(),
+            aliases: self.prepared.isolation.as_ref().map(Isolation::aliases),
+            client: admin.transpose()?.map(|admin| Client::clone(&admin)),
+            environment: self.real_servers(cluster, &files)?,
+            files,
+        };
+        self.stop.run_until_cancelled(self.prepared.services.start(site)).await.transpose()
+    }
+
+    /// What is compared beside the cluster.
+    fn contents(&self, services: Option<&Running>) -> Vec<Arc<dyn ServiceContents>> {
+        let contents =
+            |target: TargetInfo| match services.and_then(|it| it.stated.get(&target.name)) {
+                Some(stated) => Some(stated.clone()),
+                None if target.protocol.is_any_api() => {
+                    Some(counted(&target.name, self.server.effects(&target.name)?))
+                }
+                None => None,
+            };
+        self.server.targets().into_iter().filter_map(contents).collect()
+    }
+
     /// The subject's.
     fn network(&self) -> Network {
         self.prepared.isolation.as_ref().map(Isolation::network).cloned().unwrap_or_default()
@@ -67,6 +102,7 @@ impl Testbed {
     pub async fn ground(
         &self,
         cluster: Option<&LocalCluster>,
+        services: Option<&Running>,
         profile: &Profile,
         files: &Scratch,
     ) -> Result<Ground, Error> {
@@ -88,10 +124,15 @@ impl Testbed {
             webhook_ports: installed.map(|it| it.webhook_ports.clone()).unwrap_or_default(),
             network: self.network(),
             deferred: installed.map(|it| it.deferred.clone()).unwrap_or_default(),
+            services: self.contents(services),
         })
     }
 
-    pub async fn launch(&self, cluster: Option<&LocalCluster>) -> Result<Arc<Launch>, Error> {
+    pub async fn launch(
+        &self,
+        cluster: Option<&LocalCluster>,
+        services: Option<&Running>,
+    ) -> Result<Arc<Launch>, Error> {
         let files = Scratch::new()?;
         let targets = self.server.targets();
         let stand_in = self.prepared.local.as_ref().and_then(Blueprint::stand_in);
@@ -124,8 +165,13 @@ impl Testbed {
             let inside = targets.iter().filter(|target| cluster.is_none() || target.name != ETCD);
             isolation.reserve(inside.flat_map(|it| &it.endpoints).map(|it| it.listen).collect())?;
         }
-        Launch::new(&self.spec.setting, &targets, self.prepared.isolation.as_ref(), pod, files)
-            .map(Arc::new)
+        let ways = Ways {
+            targets: &targets,
+            isolation: self.prepared.isolation.as_ref(),
+            services: &self.prepared.services,
+            sockets: services.map_or(&[], |it| &it.sockets),
+        };
+        Launch::new(&self.spec.setting, &ways, pod, files).map(Arc::new)
     }
 
     /// The environment of a profile's commands.

@@ -12,7 +12,8 @@ use brownout_cluster::{LocalCluster, Patience};
 use brownout_conductor::{Ending, Ground, LocalRun, Plan, Purpose, Stop, Trial, Update, Updates};
 use brownout_host::process::Scratch;
 use brownout_journal::{EndReason, Event, RunId};
-use brownout_report::RunReport;
+use brownout_report::{RunReport, egress_notes};
+use brownout_services::Running;
 use brownout_verdict::{Judge, Verdict};
 use futures_util::future::OptionFuture;
 use tokio::sync::{Mutex, watch};
@@ -20,6 +21,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::feed::Feed;
 use crate::process::{Launch, Process, Sign};
+use crate::sandbox::Isolation;
 use crate::testbed::Testbed;
 
 const FEED_EVERY: Duration = Duration::from_millis(20);
@@ -32,6 +34,7 @@ const LAST_WORDS: usize = 40;
 pub struct ProcessTrial<'a> {
     testbed: &'a Testbed,
     cluster: Mutex<&'a mut Option<LocalCluster>>,
+    services: Option<&'a Running>,
     plan: &'a Plan,
     last_run: &'a Cell<RunId>,
     ground: Ground,
@@ -47,6 +50,7 @@ impl<'a> ProcessTrial<'a> {
     pub(crate) async fn new(
         testbed: &'a Testbed,
         cluster: &'a mut Option<LocalCluster>,
+        services: Option<&'a Running>,
         plan: &'a Plan,
         last_run: &'a Cell<RunId>,
     ) -> Result<Self, Error> {
@@ -57,11 +61,14 @@ impl<'a> ProcessTrial<'a> {
             testbed.updates.clone()
         };
         Ok(Self {
-            launch: testbed.launch(cluster.as_ref()).await?,
-            ground: testbed.ground(cluster.as_ref(), plan.found.loaded.profile(), &files).await?,
+            launch: testbed.launch(cluster.as_ref(), services).await?,
+            ground: testbed
+                .ground(cluster.as_ref(), services, plan.found.loaded.profile(), &files)
+                .await?,
             feed: Feed::new(&testbed.server, updates, !testbed.spec.quiet).into(),
             testbed,
             cluster: cluster.into(),
+            services,
             plan,
             last_run,
             process: RefCell::default(),
@@ -118,7 +125,7 @@ impl<'a> ProcessTrial<'a> {
             Sign::Unhealthy(_) => {}
             Sign::Exit(exit) => signs.send_modify(|(seen, _)| *seen = Some(exit)),
         };
-        let launch = testbed.launch(cluster.as_ref()).await?;
+        let launch = testbed.launch(cluster.as_ref(), self.services).await?;
         let process = Process::start(&launch, run.server.clone(), report).await?;
         let exit = timeout(
             lifetime + lifetime / 2 + CONTROL_MARGIN,
@@ -183,10 +190,13 @@ impl Trial for ProcessTrial<'_> {
         let mut cluster = self.cluster.lock().await;
         let mut death =
             std::pin::pin!(OptionFuture::from(cluster.as_mut().map(LocalCluster::death)));
+        let mut failure = std::pin::pin!(OptionFuture::from(self.services.map(Running::failure)));
         loop {
             self.feed.borrow_mut().update(run);
+            self.testbed.prepared.isolation.iter().for_each(Isolation::note_barred);
             tokio::select! {
                 Some(error) = &mut death => return error,
+                Some(error) = &mut failure => return error,
                 () = sleep(FEED_EVERY) => {}
             }
         }
@@ -202,6 +212,12 @@ impl Trial for ProcessTrial<'_> {
             if let Ending::Ended(reason) = ending { reason } else { EndReason::Interrupted };
         self.testbed.end(&run, reason);
         self.feed.borrow_mut().finish();
+        if let Some(report) = run.report().ok().filter(|_| self.plan.purpose == Purpose::Rehearsal)
+        {
+            egress_notes(&report.egress)
+                .iter()
+                .for_each(|note| self.testbed.updates.note_once(note));
+        }
         let mut result = tokio::select! {
             biased;
             removed = self.remove_work() => removed,

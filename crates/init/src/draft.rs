@@ -12,6 +12,8 @@ use crate::program::{self, Program};
 use crate::survey::Survey;
 use crate::work::{self, Sample, Samples};
 
+/// Its remarks are entries, which stand below the key.
+pub(crate) const SERVICES: &str = "services";
 const MOST_NAMED: usize = 4;
 
 #[derive(Clone)]

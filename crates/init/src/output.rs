@@ -10,7 +10,7 @@ use brownout_profiles::document::to_yaml;
 use brownout_project::FILE_NAME;
 use serde_json::{Value, json};
 
-use crate::draft::{Draft, Paths};
+use crate::draft::{Draft, Paths, SERVICES};
 use crate::part::{Origin, Part};
 use crate::survey::{YAML, folder_of};
 use crate::{Outcome, Written};
@@ -154,6 +154,15 @@ fn project_file(draft: &Draft, paths: Paths, outcome: &Outcome) -> String {
             None if above.is_empty() => continue,
             None => format!("# {key}:\n"),
         };
+    }
+    let entries = String::from_iter(
+        remarks.iter().filter(|it| it.key == SERVICES).map(|it| comment(&it.text)),
+    );
+    if !entries.is_empty() {
+        text += &comment(
+            "It dialed these, and nobody served them. Give each a `command`, an `upstream` or `replies`.",
+        );
+        text += &format!("# {SERVICES}:\n{entries}");
     }
     text
 }

@@ -77,6 +77,12 @@ pub struct Call {
     pub path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_agent: Option<String>,
+    /// The name of an RPC, or of what an AWS-style API is asked to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// Of an RPC to an `http` or `grpc` target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verb: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -162,6 +168,8 @@ impl Call {
             method: None,
             path: None,
             user_agent: None,
+            operation: None,
+            service: None,
             verb: None,
             group: None,
             resource: None,
@@ -241,7 +249,7 @@ impl Call {
             &self.target,
             self.sender(),
             &self.user_agent,
-            verb,
+            (verb, &self.operation),
             path,
             object,
             selection,
@@ -304,6 +312,11 @@ impl fmt::Display for Call {
             }
             _ if self.protocol == Protocol::Etcd && !self.keys.is_empty() => {
                 write!(f, "{} {}", text(&self.method), self.keys[0])
+            }
+            _ if self.operation.is_some() => {
+                write!(f, "{}{}", part("", &self.service, "/"), text(&self.operation))?;
+                let is_telling = self.service.is_none() && text(&self.path) != "/";
+                if is_telling { write!(f, " {}", text(&self.path)) } else { Ok(()) }
             }
             _ => write!(f, "{} {}", text(&self.method), text(&self.path)),
         }

@@ -8,7 +8,9 @@ use std::time::Duration;
 use brownout_profiles::{Address, Protocol, Release};
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Egress, FlowId, Reply, RuleRef, RunId, RunSetup, StageResult, Task, WorkStage};
+use crate::{
+    Call, Egress, FlowId, Reply, Revision, RuleRef, RunId, RunSetup, StageResult, Task, WorkStage,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -177,6 +179,17 @@ pub enum Event {
         #[serde(default)]
         lull_seconds: f64,
     },
+    /// In a stage: the API server has stored a write, even if its client never hears of it.
+    Stored {
+        id: FlowId,
+        version: u64,
+    },
+    /// In a stage: an object has changed, and not by Brownout's doing.
+    Revised {
+        run: RunId,
+        #[serde(flatten)]
+        revision: Revision,
+    },
     /// How the subject fared when started again with no faults. With no exit, it kept running.
     Control {
         run: RunId,
@@ -220,6 +233,7 @@ impl Event {
             | Self::Command { run, .. }
             | Self::StageStarted { run, .. }
             | Self::StageEnded { run, .. }
+            | Self::Revised { run, .. }
             | Self::Control { run, .. } => Some(*run),
             _ => None,
         }

@@ -1,6 +1,7 @@
 //! The records of a run: what was called, what was answered, and what the subject did.
 
 mod call;
+mod effect;
 mod egress;
 mod event;
 pub mod fake;
@@ -9,6 +10,7 @@ mod ids;
 pub mod matching;
 mod program;
 mod reply;
+mod revision;
 mod role;
 mod setup;
 mod stage;
@@ -23,9 +25,10 @@ pub use file::{JournalFile, read_journal};
 pub use ids::{FlowId, RuleRef, RunId};
 pub use program::{Caller, Program};
 pub use reply::{Rejection, Reply};
+pub use revision::{Edit, Revision};
 pub use role::{ReplyClass, Role};
 pub use setup::{RunSetup, ServerVersion, WatchedTarget};
-pub use stage::{Difference, DifferenceKind, StageResult};
+pub use stage::{Difference, DifferenceKind, SERVICE_PREFIX, StageResult};
 pub use task::{Script, Task};
 pub use tolerances::Tolerances;
 pub use work::{Compared, Deed, Weakness, WorkStage};

@@ -105,8 +105,11 @@ impl<'a> Traffic<'a> {
                 .any(|name| exact(&clause.program, Some(name))),
             Key::Method => {
                 folded(&clause.method, call.method.as_deref())
+                    || folded(&clause.method, call.operation.as_deref())
                     || (call.gateway && folded(&clause.method, Some("POST")))
             }
+            Key::Service => exact(&clause.service, call.service.as_deref()),
+            Key::Effect => clause.effect.iter().flatten().any(|it| Some(*it) == call.effect()),
             Key::Path => exact(&clause.path, call.path.as_deref()),
             Key::Query => fields(&clause.query, |name| self.head.query(name)),
             Key::Header => fields(&clause.header, |name| self.head.header(name)),

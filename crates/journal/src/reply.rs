@@ -35,6 +35,9 @@ pub struct Reply {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejection: Option<Rejection>,
+    /// A service's error that means "no such thing" or "someone was first", whatever its code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub declined: bool,
     /// A DNS answer with no error and no records.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_records: bool,
@@ -54,6 +57,7 @@ impl Reply {
         detail: None,
         reason: None,
         rejection: None,
+        declined: false,
         no_records: false,
         by_client: false,
         fault: None,

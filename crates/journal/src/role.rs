@@ -99,6 +99,7 @@ impl Reply {
             (Outcome::Ok, _) => ReplyClass::Accepted,
             (_, None) if self.by_client => ReplyClass::GivenUp,
             (Outcome::Injected, _) => ReplyClass::Injected,
+            _ if self.declined => ReplyClass::Declined,
             (_, Some("404" | "409" | "NXDOMAIN")) => ReplyClass::Declined,
             // 14 is gRPC's UNAVAILABLE.
             (_, None | Some("429" | "500" | "502" | "503" | "504" | "14" | "SERVFAIL")) => {

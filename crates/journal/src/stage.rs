@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// Before its name, a service stands where a resource would.
+pub const SERVICE_PREFIX: &str = "service ";
 const SHOWN_DIFFERENCES: usize = 3;
 const SHOWN_CHARS: usize = 80;
 
@@ -65,6 +67,17 @@ pub enum DifferenceKind {
 }
 
 impl Difference {
+    /// The service that it is in, if it is not in the cluster.
+    pub fn service(&self) -> Option<&str> {
+        self.resource.strip_prefix(SERVICE_PREFIX)
+    }
+
+    /// Whether there is more of something than clean runs leave.
+    pub fn is_surplus(&self) -> bool {
+        self.is_left_over()
+            || matches!(self.kind, DifferenceKind::Count { expected, actual } if actual > expected)
+    }
+
     /// Whether it is a whole object that clean runs lack.
     pub fn is_left_over(&self) -> bool {
         self.path.is_empty() && matches!(self.kind, DifferenceKind::Extra { .. })
@@ -84,7 +97,10 @@ impl Difference {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { resource, object, path, kind } = self;
-        let whole = format!("{resource} {object}");
+        let whole = match self.service() {
+            Some(_) => format!("{object} in the {resource}"),
+            None => format!("{resource} {object}"),
+        };
         let is_field = !path.is_empty();
         match kind {
             DifferenceKind::Destroyed => write!(f, "{whole} was deleted"),
@@ -102,6 +118,11 @@ impl fmt::Display for Difference {
             }
             DifferenceKind::Changed { expected, actual } => {
                 write!(f, "{path} of {whole} is {}, not {}", short(actual), short(expected))
+            }
+            DifferenceKind::Count { expected, actual }
+                if object == "*" && self.service().is_some() =>
+            {
+                write!(f, "the {resource} has {actual} entries with changing names, not {expected}")
             }
             DifferenceKind::Count { expected, actual } if object == "*" => {
                 write!(f, "there are {actual} {resource} with changing names, not {expected}")

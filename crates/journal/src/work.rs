@@ -17,7 +17,11 @@ pub enum WorkStage {
     /// The rehearsal did so little that a run which matches it shows little.
     Weak { weakness: Weakness },
     /// Work that is given before or during the faults, for which no time runs yet.
-    GivenEarly { what: String },
+    GivenEarly {
+        what: String,
+        #[serde(default)]
+        objects: usize,
+    },
     /// Named work is compared in this run, so a write to it does not suffice. [`Weakness::NotCompared`] takes that back.
     Comparing,
     /// Each one starts `within` anew.

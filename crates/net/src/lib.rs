@@ -30,10 +30,11 @@ pub use network::Network;
 pub use reads::Reads;
 pub use relay::{Broken, Relay, read_ready, write_all};
 pub use socket::{
-    close_write, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close, set_silent,
+    close_write, dialed_address, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close,
+    set_silent,
 };
 pub use timer::sleep_finely;
-pub use upstream::{Upstream, interface_index, interface_name};
+pub use upstream::{Choice, Upstream, interface_index, interface_name};
 pub use workers::{next_worker, start_workers};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

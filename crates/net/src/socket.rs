@@ -91,3 +91,12 @@ pub fn close_write(stream: &TcpStream) {
 pub fn has_bytes(stream: &TcpStream) -> bool {
     rustix::io::ioctl_fionread(stream).is_ok_and(|bytes| bytes > 0)
 }
+
+/// The address that a client has dialed, before any redirect.
+pub fn dialed_address(client: &TcpStream) -> Option<std::net::SocketAddr> {
+    #[cfg(target_os = "linux")]
+    if let Ok(original) = crate::linux::original_destination(client) {
+        return Some(original);
+    }
+    client.local_addr().ok()
+}

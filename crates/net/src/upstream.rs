@@ -2,21 +2,33 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, SocketAddrV6};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::Type;
-use tokio::net::{TcpStream, UdpSocket};
+use tokio::net::{TcpStream, UdpSocket, UnixStream};
 
 use crate::Network;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A name is looked up afresh for each dial, so the server may move.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Upstream {
     Fixed(SocketAddr),
     Named(String, u16),
+    /// A unix socket.
+    Socket(PathBuf),
+    /// One of several servers, by the address that the client has dialed.
+    Chosen(Arc<Chooser>),
 }
+
+/// It may wait for a server that is starting.
+pub type Chooser = dyn Fn(Option<SocketAddr>) -> Choice + Send + Sync;
+pub type Choice = Pin<Box<dyn Future<Output = Option<Upstream>> + Send>>;
 
 impl Upstream {
     /// Fails if `zone` is neither an interface's name nor a number.
@@ -36,10 +48,26 @@ impl Upstream {
             Self::Named(host, port) => {
                 Box::pin(tokio::net::lookup_host((host.as_str(), *port))).await?.collect()
             }
+            Self::Socket(_) | Self::Chosen(_) => Vec::new(),
         })
     }
 
     pub async fn connect(&self) -> io::Result<TcpStream> {
+        self.connect_for(None).await
+    }
+
+    pub async fn connect_for(&self, client: Option<&TcpStream>) -> io::Result<TcpStream> {
+        let Self::Chosen(choose) = self else { return self.connect_directly().await };
+        let chosen = choose(client.and_then(crate::dialed_address)).await;
+        chosen.ok_or(io::ErrorKind::HostUnreachable)?.connect_directly().await
+    }
+
+    async fn connect_directly(&self) -> io::Result<TcpStream> {
+        if let Self::Socket(path) = self {
+            // All that is done with a connection works on any stream socket.
+            let socket = OwnedFd::from(UnixStream::connect(path).await?.into_std()?);
+            return TcpStream::from_std(socket.into());
+        }
         let each_in_turn = async {
             let mut result = Err(io::ErrorKind::NotFound.into());
             for address in self.addresses().await? {

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use brownout_base::Error;
 use brownout_host::files;
 use brownout_profiles::document::{Document, Format};
-use brownout_profiles::{Matcher, OneOrMany, Pattern, TimeSpan};
+use brownout_profiles::{Matcher, Mistake, OneOrMany, Pattern, TimeSpan};
 use brownout_server::TargetSpec;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::access::ClusterChoice;
+use crate::services::{Service, ServiceEntry};
 
 pub const FILE_NAME: &str = "brownout.yaml";
 const FORMAT: Format = Format { max_bytes: 1 << 20, secret: false, strict: true };
@@ -70,6 +71,9 @@ pub struct Project {
     /// Further dependencies to stand in front of.
     #[serde(default)]
     pub targets: Vec<TargetSpec>,
+    /// The other APIs that the subject depends on. Brownout serves each, and stands in front of it.
+    #[serde(default)]
+    services: Vec<ServiceEntry>,
     /// For `explore`: manifests that change the work, each in a stage of its own.
     pub change: Option<OneOrMany<PathBuf>>,
     /// For `explore`: where a difference does not count, as RESOURCE, /POINTER or RESOURCE/POINTER.
@@ -94,6 +98,14 @@ pub enum Isolate {
     Auto,
     Always,
     Never,
+}
+
+/// A command that is one line is split as a shell would.
+pub fn command_words(written: &[String]) -> Result<Vec<String>, Mistake> {
+    let [line] = written else { return Ok(written.to_vec()) };
+    shlex::split(line).ok_or_else(|| {
+        Mistake::new("a quote is not closed", "close it, or write the command as a list")
+    })
 }
 
 impl Project {
@@ -127,6 +139,15 @@ impl Project {
     pub fn cluster(&self) -> ClusterChoice {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| self.folder.join(path).into());
         ClusterChoice::new(kubeconfig, self.context.clone())
+    }
+
+    pub fn services(&self) -> Result<Vec<Service>, Error> {
+        Service::all_of(&self.services, &self.folder)
+            .map_err(|(key, mistake)| self.mistake(&format!("services/{key}"), &mistake))
+    }
+
+    pub fn mistake(&self, key: &str, mistake: &Mistake) -> Error {
+        self.error(key, &mistake.cause, &mistake.fix)
     }
 
     /// Empty for the current folder.

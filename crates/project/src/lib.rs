@@ -4,6 +4,7 @@ pub mod access;
 mod file;
 pub mod profiles;
 pub mod resolver;
+pub mod services;
 pub mod targets;
 
-pub use file::{FILE_NAME, Isolate, Project};
+pub use file::{FILE_NAME, Isolate, Project, command_words};

@@ -6,7 +6,7 @@ use brownout_base::Error;
 use brownout_host::files;
 
 use crate::stored::Report;
-use crate::{html, json, junit, markdown};
+use crate::{html, json, junit, markdown, sarif};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -14,17 +14,19 @@ pub enum Format {
     Html,
     Junit,
     Markdown,
+    Sarif,
 }
 
 fn format_of(path: &Path) -> Result<Format, Error> {
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("sarif") => Ok(Format::Sarif),
         Some("json") => Ok(Format::Json),
         Some("html" | "htm") => Ok(Format::Html),
         Some("xml") => Ok(Format::Junit),
         Some("md") => Ok(Format::Markdown),
         _ => Err(Error::invalid(
             format!("--report {}: unknown format", path.display()),
-            "end the name with .html, .json, .xml (JUnit) or .md",
+            "end the name with .html, .json, .xml (JUnit), .sarif or .md",
         )),
     }
 }
@@ -52,6 +54,7 @@ impl ReportFiles {
             Format::Html => html::page(report),
             Format::Junit => junit::suites(report),
             Format::Markdown => markdown::page(report),
+            Format::Sarif => sarif::of_runs(report),
         })
     }
 

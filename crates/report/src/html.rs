@@ -1,6 +1,7 @@
 //! One page with no script and no outside file. Every verdict has a word and a sign, so it needs no colour.
 
 use askama::Template;
+use askama::filters::Escaper;
 use brownout_base::printable;
 use brownout_verdict::Verdict;
 
@@ -50,11 +51,34 @@ pub fn page(report: &Report) -> String {
     Page { report, shortfall, sections }.to_string()
 }
 
+/// A sentence of Brownout's own, in which backticks mark code.
+struct Prose<'a>(pub &'a str);
+
+impl std::fmt::Display for Prose<'_> {
+    fn fmt(&self, page: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut rest = self.0;
+        while let Some((before, (code, after))) =
+            rest.split_once('`').and_then(|(before, it)| Some((before, it.split_once('`')?)))
+        {
+            Printable.write_escaped_str(&mut *page, before)?;
+            page.write_str("<code>")?;
+            Printable.write_escaped_str(&mut *page, code)?;
+            page.write_str("</code>")?;
+            rest = after;
+        }
+        Printable.write_escaped_str(page, rest)
+    }
+}
+
+pub(crate) fn prose(text: &(impl AsRef<str> + ?Sized)) -> String {
+    Prose(text.as_ref()).to_string()
+}
+
 /// Every value in a template passes through this, as askama.toml has it.
 #[derive(Clone, Copy)]
 pub(crate) struct Printable;
 
-impl askama::filters::Escaper for Printable {
+impl Escaper for Printable {
     fn write_escaped_str<W: std::fmt::Write>(&self, page: W, text: &str) -> std::fmt::Result {
         askama::filters::Html.write_escaped_str(page, &printable(text))
     }

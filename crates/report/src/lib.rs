@@ -1,4 +1,4 @@
-//! Every sentence that a user reads about a run: on a terminal, and as JSON, JUnit, Markdown and HTML.
+//! Every sentence that a user reads about a run: on a terminal, and as JSON, JUnit, SARIF, Markdown and HTML.
 
 mod chart;
 pub mod exploration;
@@ -7,6 +7,7 @@ mod html;
 mod junit;
 mod markdown;
 mod replay;
+mod sarif;
 mod stored;
 mod text;
 mod wording;
@@ -16,4 +17,4 @@ pub use replay::replay;
 pub use stored::{
     Evidence, ExpectationReport, FaultReport, ProgramReport, Report, RunReport, json,
 };
-pub use wording::{egress_notes, record_summary, waiting_for};
+pub use wording::{egress_notes, record_summary, service_entries, waiting_for};

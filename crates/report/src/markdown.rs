@@ -40,7 +40,7 @@ pub(super) fn page(report: &Report) -> String {
 }
 
 /// `@`, `#`, `:` and `.` could make a mention, a reference or a link, so nearly all punctuation is escaped.
-fn text(raw: &str) -> String {
+pub fn text(raw: &str) -> String {
     let needs_escape = |c: char| c.is_ascii_punctuation() && !"-,;'/".contains(c);
     printable(raw)
         .chars()

@@ -237,6 +237,11 @@ impl Flow {
         }
     }
 
+    /// Records the resource version that a write has returned.
+    pub fn stored(&self, version: u64) {
+        self.target.record(Event::Stored { id: self.id, version });
+    }
+
     /// Records the end. Only the first call counts.
     pub fn end(&self, reply: Reply) {
         let mut progress = lock(&self.progress);

@@ -11,6 +11,7 @@ mod server;
 mod settings;
 mod targets;
 
+pub use brownout_dns::Claims;
 #[cfg(target_os = "linux")]
 pub use capture::{Capture, CapturePlan};
 pub use journal::{Entry, Journal};

@@ -8,6 +8,7 @@ use std::time::Duration;
 use brownout_base::{Blame, Error, lock};
 use brownout_journal::{EndReason, Event, RunId, WorkStage};
 use brownout_profiles::{LoadedProfile, suggest};
+use brownout_proxy::Effects;
 use brownout_rules::{Engine, RunPlan};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -197,6 +198,11 @@ impl Server {
         let found = targets.get(target).ok_or_else(|| unknown_target(target, &targets))?;
         found.memory.set_token_file(path.into());
         Ok(())
+    }
+
+    /// What clients have made through a target.
+    pub fn effects(&self, target: &str) -> Option<Arc<Effects>> {
+        lock(&self.targets).get(target).map(|found| found.memory.effects.clone())
     }
 
     pub(crate) fn require_target(&self, name: &str) -> Result<(), Error> {

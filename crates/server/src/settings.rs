@@ -33,7 +33,7 @@ pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, Error> {
     let on_loopback = port.map(|port| (Ipv4Addr::LOCALHOST, port).into());
     on_loopback.or(text.parse().ok()).ok_or_else(|| {
         let cause = format!("`{text}` is not an address to listen on");
-        Error::invalid(cause, "write it like 127.0.0.1:0 or [::1]:8443")
+        Error::invalid(cause, "write it like 127.0.0.1:0 or [::1]:8443; a name or a unix socket belongs in the `hosts` of a service")
     })
 }
 

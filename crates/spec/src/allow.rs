@@ -32,7 +32,7 @@ impl Allowed {
             (Hosts::Below(domain), Host::Name(name)) => {
                 name.strip_suffix(domain.as_str()).is_some_and(|rest| rest.ends_with('.'))
             }
-            (Hosts::Below(_), Host::Ip(_)) => false,
+            (Hosts::Below(_), _) => false,
             (Hosts::One(one), host) => one == host,
         }
     }
@@ -65,6 +65,7 @@ impl FromStr for Allowed {
                 (true, "x") if !rest.starts_with('.') => Hosts::All,
                 (true, name) => Hosts::Below(name.strip_prefix("x.").ok_or(HINT)?.into()),
             },
+            Host::Socket(_) => return Err(HINT),
             ip => Hosts::One(ip),
         };
         if port == Some(0) { Err(HINT) } else { Ok(Self { hosts, port }) }

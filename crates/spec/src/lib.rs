@@ -20,6 +20,7 @@ use brownout_end_state::IgnoredPath;
 use brownout_profiles::Pattern;
 pub use brownout_project::Isolate;
 use brownout_project::profiles::Source;
+use brownout_project::services::Service;
 use brownout_project::targets::Targets;
 pub use command_line::CommandLine;
 
@@ -57,6 +58,7 @@ pub struct Setting {
     /// A shell command that makes the subject.
     pub build: Option<String>,
     pub targets: Targets,
+    pub services: Vec<Service>,
     pub local_cluster: bool,
     pub controllers: bool,
     pub apply: Vec<PathBuf>,

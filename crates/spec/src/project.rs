@@ -5,24 +5,17 @@ use std::path::{Path, PathBuf};
 use brownout_base::Error;
 use brownout_cluster::{Packaging, Rendering};
 use brownout_host::process::Environment;
-use brownout_project::Project;
+use brownout_project::services::Backend;
 use brownout_project::targets::Targets;
+use brownout_project::{Project, command_words};
 
-use crate::{Setting, crds};
+use crate::{Isolate, Setting, crds};
 
 impl Setting {
     pub fn from_project(path: &Path) -> Result<Self, Error> {
         let project = Project::read(path)?;
-        let command = match project.command.as_deref().unwrap_or_default() {
-            [line] => shlex::split(line).ok_or_else(|| {
-                project.error(
-                    "command",
-                    "a quote is not closed",
-                    "close it, or write the command as a list",
-                )
-            })?,
-            words => words.to_vec(),
-        };
+        let command = command_words(project.command.as_deref().unwrap_or_default())
+            .map_err(|mistake| project.mistake("command", &mistake))?;
         let stand_in = project.stand_in.as_deref().map(str::parse).transpose();
         let publish =
             project.publish.iter().flat_map(|ports| ports.iter()).map(|port| port.parse());
@@ -42,6 +35,7 @@ impl Setting {
                 endpoints: Vec::new(),
                 config: Some(path.into()),
             },
+            services: project.services()?,
             local_cluster: project.local_cluster,
             controllers: project.controllers,
             apply: project.paths(&project.apply),
@@ -97,6 +91,7 @@ impl Setting {
             ));
         }
         self.variables()?;
+        self.check_services()?;
         let is_chart = |path: &PathBuf| matches!(Packaging::of(path), Packaging::Chart(_));
         let mut paths = self.apply.iter().chain(&self.work);
         // A path that is missing has a better message of its own.
@@ -106,6 +101,27 @@ impl Setting {
             return Err(Error::invalid(
                 "--values is given, but no Helm chart",
                 "--apply a folder with a Chart.yaml, or a chart's archive",
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_services(&self) -> Result<(), Error> {
+        for service in &self.services {
+            let (lack, hint) = match service.is_transparent() {
+                _ if service.pods.is_some() && !self.controllers => (
+                    "simulated pods for its `pods`",
+                    "add `local-cluster: true` and `controllers: true` to the project file",
+                ),
+                true if self.isolate == Isolate::Never => (
+                    "a private network, or the subject would dial the real one",
+                    "leave out --isolate never",
+                ),
+                _ => continue,
+            };
+            return Err(Error::invalid(
+                format!("the service `{}` needs {lack}", service.name),
+                hint,
             ));
         }
         Ok(())
@@ -148,6 +164,10 @@ impl Setting {
             .take(2)
             .map(|word| self.folder.join(word))
             .filter(|path| path.is_file());
-        named.chain(of_command).chain(self.targets.files()).collect()
+        let replies = self.services.iter().filter_map(|service| match &service.backend {
+            Backend::Replies(file) => Some(file.clone()),
+            _ => None,
+        });
+        named.chain(of_command).chain(replies).chain(self.targets.files()).collect()
     }
 }

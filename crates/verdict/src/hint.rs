@@ -80,6 +80,12 @@ impl Hint {
         is_lost.then_some(Self::ConfirmBeforeDeleting)
     }
 
+    /// For a subject that made more than any clean run does.
+    pub(crate) fn for_surplus(differences: &[Difference], seen: &Observations) -> Option<Self> {
+        let was_lost = matches!(seen.run.last_hitter()?.inject, Fault::LoseResponse(_));
+        (was_lost && differences.first()?.is_surplus()).then_some(Self::AcceptLostResponse)
+    }
+
     /// For a cluster that was left in the wrong state.
     pub(crate) fn for_wrong_state(seen: &Observations) -> Option<Self> {
         let mut steps = seen.run.setup.profile.steps.iter().take(seen.run.steps.done);

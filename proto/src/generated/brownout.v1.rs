@@ -321,6 +321,7 @@ pub enum Protocol {
     Kubernetes = 3,
     Etcd = 4,
     Dns = 5,
+    Grpc = 6,
 }
 impl Protocol {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -335,6 +336,7 @@ impl Protocol {
             Self::Kubernetes => "PROTOCOL_KUBERNETES",
             Self::Etcd => "PROTOCOL_ETCD",
             Self::Dns => "PROTOCOL_DNS",
+            Self::Grpc => "PROTOCOL_GRPC",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -346,6 +348,7 @@ impl Protocol {
             "PROTOCOL_KUBERNETES" => Some(Self::Kubernetes),
             "PROTOCOL_ETCD" => Some(Self::Etcd),
             "PROTOCOL_DNS" => Some(Self::Dns),
+            "PROTOCOL_GRPC" => Some(Self::Grpc),
             _ => None,
         }
     }

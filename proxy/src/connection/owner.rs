@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_secs(2);
 /// An idle connection's memory is this future and its plane's, so all that is brief is boxed.
 pub(super) async fn own(link: Arc<Link>, route: Arc<Route>, plane: Arc<impl Plane>) {
     let mut work = Box::pin(async {
-        let upstream = match Box::pin(route.dial()).await {
+        let upstream = match Box::pin(route.dial(link.socket())).await {
             Ok(upstream) => upstream,
             Err(error) => return Ending::upstream_failed(error),
         };

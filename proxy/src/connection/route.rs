@@ -40,10 +40,12 @@ impl Route {
     }
 
     /// After a failure, the endpoint refuses before the client can learn of it and dial again.
-    pub(super) async fn dial(&self) -> io::Result<TcpStream> {
-        self.upstream.connect().await.inspect_err(|error| {
+    pub(super) async fn dial(&self, client: &TcpStream) -> io::Result<TcpStream> {
+        self.upstream.connect_for(Some(client)).await.inspect_err(|error| {
             if is_own_shortage(error) {
                 self.target.gap(format!("Brownout could not dial {}: {error}", self.address));
+            } else if matches!(self.upstream, Upstream::Chosen(_)) {
+                // One pod that has gone says nothing of the others.
             } else if self.set_down(true) {
                 tracing::warn!(
                     "{}: cannot reach {} ({error}), so Brownout refuses too",

@@ -6,7 +6,7 @@ pub(crate) mod messages;
 use brownout_journal::{Call, Kind};
 
 use crate::framing::{Framer, Framing};
-use crate::http::body::{MAX_INSPECTED_BYTES, Outgoing};
+use crate::http::body::{MAX_INSPECTED_BYTES, Outgoing, has_grpc_message};
 use crate::http::head::{Head, is_grpc};
 
 /// Names the RPC, and reads its keys from the first message. The port also serves plain HTTP, such as `/health`.
@@ -50,14 +50,8 @@ async fn describe_grpc(call: &mut Call, body: &mut Outgoing) {
     };
     let method = method.to_owned();
     if let Some(read_keys) = messages::key_reader(&method) {
-        let has_message = |read: &[u8]| {
-            let length = read
-                .first_chunk::<5>()
-                .map(|[_, length @ ..]| u32::from_be_bytes(*length) as usize);
-            length.is_some_and(|length| read.len() - 5 >= length || length > MAX_INSPECTED_BYTES)
-        };
         let mut framer = Framer::new(Framing::Grpc);
-        framer.push(&body.peek(has_message).await.0);
+        framer.push(&body.peek(has_grpc_message).await.0);
         call.keys = framer
             .next()
             .as_ref()

@@ -1,17 +1,17 @@
 //! Faults that rewrite a JSON document: `patch`, and `hideApi` and `staleApi` in discovery.
 
 use brownout_journal::Call;
-use brownout_profiles::Fault;
+use brownout_profiles::{Fault, Protocol};
 use brownout_rules::Flow;
 use bytes::Bytes;
 use http::Response;
-use http::header::{CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{hidden_crds, hide_api, patch, stale_api};
-use crate::http::body::Outgoing;
+use crate::http::body::{Outgoing, decoded};
 use crate::http::exchange::Exchange;
 use crate::offload;
 
@@ -24,6 +24,7 @@ pub(crate) fn edits(fault: &Fault, call: &Call) -> bool {
         Fault::HideApi(_) | Fault::StaleApi(_) => {
             matches!(call.path.as_deref(), Some("/apis" | "/apis/"))
         }
+        Fault::Patch(_) if call.protocol == Protocol::Http => true,
         Fault::Patch(_) => {
             let holds_objects =
                 matches!(call.subresource.as_deref(), None | Some("status" | "scale"));
@@ -45,6 +46,11 @@ pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>)
             MAX_DOCUMENT_BYTES >> 20
         ));
     }
+    let Some(body) = decoded(response.headers(), body, MAX_DOCUMENT_BYTES) else {
+        return flow
+            .target()
+            .gap(format!("the reply to {call} could not be decoded, and passed unchanged"));
+    };
     let flow = flow.clone();
     let length = body.len();
     let rewrite = move || {
@@ -55,6 +61,7 @@ pub(crate) async fn edit(exchange: &Exchange, response: &mut Response<Outgoing>)
     };
     let editing = offload::run(length, move || whole.then(rewrite)?);
     if let Some(edited) = editing.await {
+        response.headers_mut().remove(CONTENT_ENCODING);
         response.headers_mut().remove(ETAG);
         response.headers_mut().remove(TRANSFER_ENCODING);
         response.headers_mut().insert(CONTENT_LENGTH, edited.len().into());

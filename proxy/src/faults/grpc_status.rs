@@ -76,6 +76,7 @@ pub(super) fn respond(fault: &Fault, hit: &Hit, exchange: &Exchange) -> Response
 /// Records the error, and gives it as the end of a response: trailers, or on the gateway JSON.
 pub(super) fn last_frame(fault: &Fault, hit: &Hit, exchange: &Exchange) -> Frame<Bytes> {
     let (code, message) = code_and_message(fault);
+    let message = &super::service_status::with_fresh_id(message);
     let call = exchange.flow.call();
     if call.gateway {
         exchange

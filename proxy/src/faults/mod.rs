@@ -12,9 +12,11 @@ pub(crate) mod hidden_crds;
 pub(crate) mod hide_api;
 pub(crate) mod lose_response;
 pub(crate) mod patch;
+pub(crate) mod previous_answer;
 pub(crate) mod refused_version;
 mod reset;
 mod reset_stream;
+mod service_status;
 pub(crate) mod stale_api;
 pub(crate) mod stale_read;
 pub(crate) mod status;
@@ -70,8 +72,13 @@ pub(crate) fn remembered(exchange: &Exchange) -> Option<(Status, Hit)> {
 /// Ends a request that has had no response yet, and records that.
 pub(crate) async fn end_request(fault: &Fault, hit: &Hit, exchange: &Exchange) -> Answer {
     match fault {
+        Fault::Status(options) if exchange.session.protocol() == Protocol::Grpc => {
+            Ok(grpc_status::respond(&status::as_grpc(options), hit, exchange))
+        }
         Fault::Status(options) => {
-            refused_version::remember(options, None, hit, exchange);
+            if exchange.session.protocol() == Protocol::Kubernetes {
+                refused_version::remember(options, None, hit, exchange);
+            }
             Ok(status::respond(options, hit, exchange))
         }
         Fault::HideApi(api) if hidden_crds::is_got_by(exchange.flow.call(), &api.group) => {

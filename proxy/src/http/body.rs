@@ -1,11 +1,15 @@
 //! Bodies as streams of frames, which faults can be layered on.
 
+use std::io::Read;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
+use flate2::read::GzDecoder;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyStream;
 use hyper::body::Incoming;
@@ -72,6 +76,34 @@ impl Outgoing {
         (read, whole)
     }
 
+    /// Leaves the frames as they are. `done` gets the body and its trailers, if it ends within `limit` bytes.
+    pub fn tap(
+        &mut self,
+        limit: usize,
+        done: impl FnOnce(Bytes, Option<&HeaderMap>) + Send + 'static,
+    ) {
+        let Some(mut frames) = self.frames.take() else { return done(Bytes::new(), None) };
+        let (length, mut read, mut done) = (self.length, BytesMut::new(), Some(done));
+        let tapped = stream::poll_fn(move |cx| {
+            let piece = ready!(frames.poll_next_unpin(cx));
+            let frame = piece.as_ref().and_then(|piece| piece.as_ref().ok());
+            if let Some(data) = frame.and_then(Frame::data_ref).filter(|_| done.is_some()) {
+                read.extend_from_slice(data);
+            }
+            let trailers = frame.and_then(Frame::trailers_ref);
+            let is_whole =
+                piece.is_none() || trailers.is_some() || length == Some(read.len() as u64);
+            if let Some(done) = done.take_if(|_| is_whole || read.len() > limit) {
+                let body = std::mem::take(&mut read).freeze();
+                if body.len() <= limit {
+                    done(body, trailers);
+                }
+            }
+            Poll::Ready(piece)
+        });
+        self.frames = Some(tapped.fuse().boxed());
+    }
+
     /// Passes the frames through something that may change their length.
     pub fn filter(&mut self, filter: impl FnOnce(Frames) -> Frames) {
         *self = Self { frames: self.frames.take().map(filter), length: None };
@@ -115,6 +147,26 @@ impl Body for Outgoing {
     fn size_hint(&self) -> SizeHint {
         self.length.map_or_else(SizeHint::default, SizeHint::with_exact)
     }
+}
+
+/// A body as it was before its `Content-Encoding`. There is none past `limit` bytes.
+pub(crate) fn decoded(headers: &HeaderMap, body: Bytes, limit: usize) -> Option<Bytes> {
+    match super::head::text(headers, CONTENT_ENCODING) {
+        "" | "identity" => Some(body),
+        "gzip" => {
+            let mut plain = Vec::new();
+            GzDecoder::new(&*body).take(limit as u64 + 1).read_to_end(&mut plain).ok()?;
+            (plain.len() <= limit).then(|| plain.into())
+        }
+        _ => None,
+    }
+}
+
+/// Whether `read` is enough to show the first gRPC message, or that it is too long to look at.
+pub(crate) fn has_grpc_message(read: &[u8]) -> bool {
+    let length =
+        read.first_chunk::<5>().map(|[_, length @ ..]| u32::from_be_bytes(*length) as usize);
+    length.is_some_and(|length| read.len() - 5 >= length || length > MAX_INSPECTED_BYTES)
 }
 
 fn data_length(frame: &Frame<Bytes>) -> u64 {
@@ -174,7 +226,6 @@ impl Messages {
 
 #[cfg(test)]
 mod tests {
-    use http::HeaderMap;
     use http_body_util::BodyExt;
 
     use super::*;

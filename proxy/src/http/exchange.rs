@@ -41,7 +41,11 @@ impl Exchange {
         Arc::new(Self { session, flow, head, fate: OnceLock::new(), _open })
     }
 
-    pub fn end(&self, reply: Reply) {
+    pub fn end(&self, mut reply: Reply) {
+        // gRPC's NOT_FOUND and ALREADY_EXISTS.
+        reply.declined |= self.flow.call().service.is_some()
+            && reply.fault.is_none()
+            && matches!(reply.code.as_deref(), Some("5" | "6"));
         self.flow.end(self.fate.get_or_init(|| reply).clone());
     }
 

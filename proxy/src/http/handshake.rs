@@ -18,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use super::liveness::Liveness;
 use super::{HttpRoute, Io, is_distrust};
 use crate::connection::{Ending, Link, Wire};
-use crate::tls::{H2, HTTP1, Identity, Termination};
+use crate::tls::{H2, HTTP1, Hello, Identity, Issuer, Termination};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const H2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
@@ -53,18 +53,31 @@ impl Handshakes {
     }
 
     pub async fn both_legs(&self, link: &Arc<Link>, upstream: TcpStream) -> Result<Legs, Ending> {
-        let client = match &self.route.termination {
+        // A client may connect long before its first request. It may stay as long as the upstream lets it.
+        let server = &upstream;
+        let upstream_left = || async move {
+            if let Ok(1..) = server.peek(&mut [0]).await {
+                std::future::pending::<()>().await;
+            }
+            Ending::Close(Reply::OK)
+        };
+        let issued = match &self.route.issuer {
+            Some(issuer) => tokio::select! {
+                issued = Box::pin(termination_for_hello(issuer, link)) => issued?,
+                ending = upstream_left() => return Err(ending),
+            },
+            None => None,
+        };
+        let client = match issued.as_deref().or(self.route.termination.as_ref()) {
             Some(termination) => {
-                let offer_h2 = link.flow().target().protocol() == Protocol::Etcd
-                    || self.upstream_has_h2(link).await;
+                let offer_h2 =
+                    matches!(link.flow().target().protocol(), Protocol::Etcd | Protocol::Grpc)
+                        || self.upstream_has_h2(link).await;
                 accept_tls(termination, link, offer_h2).await?
             }
-            // A client may connect long before its first request. It may stay as long as the upstream lets it.
             None => tokio::select! {
                 client = accept_plaintext(link) => client?,
-                Ok(0) | Err(_) = async { upstream.peek(&mut [0]).await } => {
-                        return Err(Ending::Close(Reply::OK));
-                    }
+                ending = upstream_left() => return Err(ending),
             },
         };
         self.liveness.expect_answer(link.flow());
@@ -125,6 +138,22 @@ impl Handshakes {
                 self.route.authority
             ));
         }
+    }
+}
+
+/// There is none for a client that speaks no TLS.
+async fn termination_for_hello(
+    issuer: &Issuer,
+    link: &Link,
+) -> Result<Option<Arc<Termination>>, Ending> {
+    let client = link.socket();
+    let _ = client.peek(&mut [0]).await;
+    let dialed = brownout_net::dialed_address(client).ok_or_else(Ending::client_left)?;
+    match Hello::peek(client, dialed.ip().to_canonical()).await.ok_or_else(Ending::client_left)? {
+        Hello::Plaintext => Ok(None),
+        Hello::Tls(name) => issuer.termination_for(&name).map(Some).map_err(|error| {
+            Ending::Close(Reply::failed(format!("TLS handshake: {}", error.cause())))
+        }),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use brownout_journal::{Call, Reply, RequestHead};
-use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
 use http::request::Parts;
 use http::uri::{Authority, Scheme};
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
@@ -71,11 +71,19 @@ pub(crate) fn describe(call: &mut Call, request: &Parts, route: &HttpRoute) {
         .map(|agent| bounded(&String::from_utf8_lossy(agent.as_bytes())));
 }
 
+/// Whether it has one of AWS's signatures, which cover its host.
+pub(crate) fn is_signed(uri: &Uri, headers: &HeaderMap) -> bool {
+    text(headers, AUTHORIZATION).starts_with("AWS4-")
+        || uri.query().is_some_and(|query| query.contains("X-Amz-Signature="))
+}
+
 /// A host that names Brownout becomes the upstream's. Any other was chosen on purpose, and stays.
 pub(super) fn readdress(request: &mut Parts, route: &HttpRoute) {
+    let is_signed = is_signed(&request.uri, &request.headers);
     let names_brownout = |authority: &Authority| {
         let host = authority.host().trim_matches(['[', ']']);
-        authority.port_u16() == Some(route.listen.port())
+        !is_signed
+            && authority.port_u16() == Some(route.listen.port())
             && (host == "localhost" || host.parse::<IpAddr>().is_ok())
     };
     if text(&request.headers, HOST).parse().is_ok_and(|host| names_brownout(&host))

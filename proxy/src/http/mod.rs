@@ -22,12 +22,14 @@ pub use fetch::{fetch, is_distrust};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::memory::Memory;
-use crate::tls::{Origination, Termination};
+use crate::tls::{Issuer, Origination, Termination};
 
 /// Both ends of one endpoint.
 pub struct HttpRoute {
     pub listen: SocketAddr,
     pub termination: Option<Termination>,
+    /// Of a service, whose clients may speak TLS or not, and may ask for any name.
+    pub issuer: Option<Arc<Issuer>>,
     pub upstream: Upstream,
     /// The upstream's `host:port`, for requests that name Brownout as their host.
     pub authority: ::http::uri::Authority,
@@ -43,6 +45,7 @@ impl HttpRoute {
         Some(Self {
             listen: (std::net::Ipv4Addr::UNSPECIFIED, 0).into(),
             termination: None,
+            issuer: None,
             upstream: Upstream::Fixed(server),
             authority: SocketAddr::new(server.ip(), server.port()).to_string().parse().ok()?,
             origination: None,

@@ -1,7 +1,9 @@
-//! What a `kubernetes` target keeps from one request to the next, for faults that have lasting effects.
+//! What a target keeps from one request to the next, for faults that have lasting effects.
 //!
 //! An effect holds the hit that caused it, and lapses when that run is cleared.
 
+pub(crate) mod answers;
+mod effects;
 pub(crate) mod history;
 pub(crate) mod refused_versions;
 mod tokens;
@@ -9,7 +11,9 @@ mod tokens;
 use std::io;
 use std::path::PathBuf;
 
+use answers::Answers;
 use brownout_journal::Call;
+pub use effects::Effects;
 use history::History;
 use refused_versions::RefusedVersions;
 use tokens::Tokens;
@@ -23,6 +27,8 @@ pub struct Memory {
     pub(crate) refused_versions: RefusedVersions,
     pub(crate) history: History,
     pub(crate) tokens: Tokens,
+    pub(crate) answers: Answers,
+    pub effects: std::sync::Arc<Effects>,
 }
 
 impl Memory {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brownout_journal::Kind;
+use brownout_journal::{Call, Kind};
 use brownout_profiles::Fault;
 use brownout_rules::Hit;
 use http::header::{
@@ -15,7 +15,7 @@ use super::kubernetes_watch::Watch;
 use crate::faults::documents::{self, MAX_DOCUMENT_BYTES};
 use crate::faults::{refused_version, stale_read};
 use crate::framing::Framing;
-use crate::http::body::{Filter, Frames, Outgoing};
+use crate::http::body::{Filter, Frames, MAX_INSPECTED_BYTES, Outgoing};
 use crate::http::exchange::Exchange;
 use crate::http::head::text;
 use crate::kubernetes::events::Encoding;
@@ -74,10 +74,26 @@ async fn note_version(exchange: &Exchange, response: &mut Response<Outgoing>) {
     }
 }
 
+/// In a stage, lets a finding say what each write changed.
+pub(super) async fn note_stored(exchange: &Exchange, response: &mut Response<Outgoing>) {
+    let (body, _) = response.body_mut().peek(|read| read.len() > MAX_INSPECTED_BYTES).await;
+    versions::of_object(&body).into_iter().for_each(|version| exchange.flow.stored(version));
+}
+
+pub(super) fn is_edit_in_stage(call: &Call, status: StatusCode) -> bool {
+    call.stage.is_some()
+        && status.is_success()
+        && call.writes_work()
+        && matches!(call.verb.as_deref(), Some("update" | "patch"))
+}
+
 /// For a reply that is no watch.
 pub(super) async fn filter_document(exchange: &Exchange, response: &mut Response<Outgoing>) {
     if !response.status().is_success() || response.body().frames.is_none() {
         return;
+    }
+    if is_edit_in_stage(exchange.flow.call(), response.status()) {
+        Box::pin(note_stored(exchange, response)).await;
     }
     if needs_version(exchange) {
         Box::pin(note_version(exchange, response)).await;

@@ -9,6 +9,7 @@ mod kubernetes_watch;
 mod node;
 mod outbox;
 mod request;
+mod service_calls;
 mod tcp;
 mod tunnel;
 

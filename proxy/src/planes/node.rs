@@ -3,23 +3,17 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use brownout_base::{Error, lock};
-use rustls::server::Acceptor;
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
 
 use super::{HttpPlane, TcpPlane};
 use crate::connection::{Ending, Link, Plane};
 use crate::http::HttpRoute;
 use crate::memory::Memory;
-use crate::tls::{Callers, NodeAuthority, Origination, Termination};
+use crate::tls::{Callers, Hello, NodeAuthority, Origination, Termination};
 
-const TLS_HANDSHAKE: u8 = 0x16;
-const MAX_HELLO_BYTES: usize = 32 << 10;
 const MAX_NAMES: usize = 64;
-const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server dials itself under this name, and trusts only a certificate that it keeps in memory.
 const LOOPBACK_CLIENT: &str = "apiserver-loopback-client";
 
@@ -35,39 +29,9 @@ pub struct NodePlane {
     planes: Mutex<HashMap<Hello, Option<Arc<HttpPlane>>>>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Hello {
-    Plaintext,
-    Tls(String),
-}
-
 impl NodePlane {
     pub fn new(authority: AuthoritySource, server: SocketAddr) -> Self {
         Self { authority, server, memory: Arc::default(), planes: Mutex::default() }
-    }
-
-    /// Looks at the client's first bytes, and leaves them in the socket.
-    async fn hello(&self, client: &TcpStream) -> Option<Hello> {
-        let mut buffer = vec![0; MAX_HELLO_BYTES];
-        loop {
-            let length = client.peek(&mut buffer).await.ok().filter(|length| *length > 0)?;
-            if buffer[0] != TLS_HANDSHAKE {
-                return Some(Hello::Plaintext);
-            }
-            let mut acceptor = Acceptor::default();
-            let mut unread = &buffer[..length];
-            while acceptor.read_tls(&mut unread).ok()? > 0 {
-                if let Some(accepted) = acceptor.accept().ok()? {
-                    return Some(Hello::Tls(
-                        accepted
-                            .client_hello()
-                            .server_name()
-                            .map_or_else(|| self.server.ip().to_string(), str::to_owned),
-                    ));
-                }
-            }
-            sleep(Duration::from_millis(10)).await;
-        }
     }
 
     async fn plane(&self, hello: &Hello) -> Result<Option<Arc<HttpPlane>>, Error> {
@@ -98,7 +62,7 @@ impl NodePlane {
 impl Plane for NodePlane {
     async fn serve(&self, client: Arc<Link>, upstream: TcpStream) -> Ending {
         // What says nothing, or nothing that Brownout understands, is for the real server to deal with.
-        let hello = timeout(HELLO_TIMEOUT, self.hello(client.socket())).await.ok().flatten();
+        let hello = Hello::peek(client.socket(), self.server.ip()).await;
         if let Some(hello) = hello.filter(|hello| *hello != Hello::Tls(LOOPBACK_CLIENT.into())) {
             let cause = match self.plane(&hello).await {
                 Ok(Some(plane)) => return plane.serve(client, upstream).await,

@@ -16,13 +16,13 @@ use tokio::time::Instant;
 use super::etcd_gateway_watch::GatewayWatch;
 use super::etcd_watches::Watches;
 use super::guard::Guard;
-use super::{kubernetes_replies, tunnel};
+use super::{kubernetes_replies, service_calls, tunnel};
 use crate::http::body::{Answer, Filter, MAX_INSPECTED_BYTES, Outgoing};
 use crate::http::exchange::Exchange;
 use crate::http::head::{self, Head};
 use crate::http::order::Order;
 use crate::http::session::Session;
-use crate::{etcd, faults, kubernetes};
+use crate::{etcd, faults, kubernetes, service};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -44,7 +44,11 @@ pub(super) fn handle(
                 .await;
         }
         let followers = prepare(&exchange, &mut request);
-        let response = exchange.forward(request, followers.upgrade.is_some()).await?;
+        let upgrading = followers.upgrade.is_some();
+        let response = match service_calls::is_looked_into(&exchange) {
+            true => Box::pin(service_calls::forward(&exchange, request, upgrading)).await?,
+            false => exchange.forward(request, upgrading).await?,
+        };
         Ok(Box::pin(relay(&exchange, response, followers)).await)
     })
 }
@@ -61,7 +65,7 @@ async fn open(
     match session.protocol() {
         Protocol::Kubernetes => kubernetes::describe(&mut call, &head, &mut body).await,
         Protocol::Etcd => etcd::describe(&mut call, &head, &mut body).await,
-        _ => {}
+        _ => service::describe(&mut call, &head, &mut body).await,
     }
     (Exchange::open(session, call, head), Request::from_parts(parts, body))
 }
@@ -85,7 +89,17 @@ async fn carry_out(
         }
     }
     let followers = prepare(exchange, &mut request);
-    let response = exchange.forward(request, followers.upgrade.is_some()).await?;
+    let upgrading = followers.upgrade.is_some();
+    let mut response = match service_calls::is_looked_into(exchange) {
+        true => service_calls::forward(exchange, request, upgrading).await?,
+        false => exchange.forward(request, upgrading).await?,
+    };
+    if last.is_some_and(|hit| matches!(hit.fault(), Fault::LoseResponse(_))) {
+        service_calls::read_before_loss(exchange, &mut response).await;
+        if kubernetes_replies::is_edit_in_stage(exchange.flow.call(), response.status()) {
+            kubernetes_replies::note_stored(exchange, &mut response).await;
+        }
+    }
     wait(Direction::Downstream).await;
     if let Some(hit) = last
         && let Some(answer) = faults::lose_response::instead(hit, exchange).await
@@ -144,6 +158,9 @@ async fn relay(
     if is_kubernetes && response.status().as_u16() >= 400 {
         Box::pin(kubernetes::rejection::explain(flow.call(), &mut response, &mut outcome)).await;
     }
+    if session.protocol() == Protocol::Http && response.status() == StatusCode::BAD_REQUEST {
+        Box::pin(service::explain(exchange, &mut response, &mut outcome)).await;
+    }
     if followers.is_rewound && response.status() == StatusCode::GONE {
         flow.target().gap(format!(
             "`staleRead` could not be carried out on {}: the server has compacted that state",
@@ -186,7 +203,7 @@ async fn relay(
             .body_mut()
             .filter(|frames| GatewayWatch::new(exchange.clone(), frames).into_frames()),
         None if is_kubernetes => kubernetes_replies::filter_document(exchange, &mut response).await,
-        None => {}
+        None => service_calls::filter_document(exchange, &mut response).await,
     }
     let body = response.body_mut();
     match body.frames.take() {

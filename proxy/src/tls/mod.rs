@@ -1,7 +1,9 @@
 //! Certificates, and the TLS of both legs.
 
 mod authority;
+mod hello;
 mod identity;
+mod issuer;
 mod origination;
 mod termination;
 mod twins;
@@ -10,7 +12,9 @@ use std::sync::{Arc, LazyLock};
 
 pub use authority::{Authority, PemPair, signing_key_pair};
 use brownout_base::Error;
+pub(crate) use hello::Hello;
 pub use identity::Identity;
+pub use issuer::Issuer;
 pub use origination::{Borrowers, Loan, Origination, Trust};
 use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;

@@ -45,7 +45,9 @@ class Brownout:
         """A private target in front of a cluster."""
         return self.add_target(AddTargetRequest(kubeconfig=self_contained(path, context)))
 
-    def wrap(self, upstream: str, protocol: Literal["tcp", "http", "kubernetes", "etcd", "dns"] = "tcp") -> Target:
+    def wrap(
+        self, upstream: str, protocol: Literal["tcp", "http", "grpc", "kubernetes", "etcd", "dns"] = "tcp"
+    ) -> Target:
         """A private target in front of any server."""
         endpoints = [Endpoint(upstream=upstream)]
         return self.add_target(AddTargetRequest(protocol=f"PROTOCOL_{protocol.upper()}", endpoints=endpoints))

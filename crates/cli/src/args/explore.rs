@@ -45,6 +45,9 @@ pub struct Explore {
     /// How long the subject may take to get over a fault
     #[arg(long, value_name = "D", default_value = "75s", value_parser = parse_duration)]
     pub within: Duration,
+    /// Print each case as it is decided, and the table of them all
+    #[arg(long)]
+    pub verbose: bool,
     #[command(flatten)]
     pub acceptance: Acceptance,
     #[command(flatten)]

@@ -183,6 +183,12 @@ pub struct Report {
     /// A journal, or the --out folders of an exploration's shards
     #[arg(required = true, value_name = "JOURNAL|DIR")]
     pub sources: Vec<PathBuf>,
+    /// Print only this finding, as Markdown for the operator's tracker
+    #[arg(long, value_name = "ID")]
+    pub finding: Option<String>,
+    /// Print the table of an exploration's cases too
+    #[arg(long)]
+    pub verbose: bool,
     #[command(flatten)]
     pub acceptance: explore::Acceptance,
     #[command(flatten)]
@@ -255,7 +261,7 @@ pub struct Records {
 
 #[derive(Args)]
 pub struct Reports {
-    /// Write the verdict to this .html, .json, .xml (JUnit) or .md file
+    /// Write the verdict to this .html, .json, .xml (JUnit), .sarif or .md file
     #[arg(long, value_name = "F")]
     pub report: Vec<PathBuf>,
 }

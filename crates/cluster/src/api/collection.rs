@@ -1,7 +1,10 @@
 //! The paths of the Kubernetes API.
 
-use brownout_journal::Call;
+use brownout_journal::{Call, SERVICE_PREFIX};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const STATED: &str = "/state-of/";
+const COUNTED: &str = "/created-in/";
 
 /// The objects of one resource, in one namespace or in all.
 #[derive(
@@ -19,6 +22,17 @@ impl Collection {
         Self(format!("{}{scope}/{}", api_path(api_version), escaped(plural)))
     }
 
+    /// Stands for what a service holds. `is_stated` says that its own `state` tells that.
+    pub fn of_service(name: &str, is_stated: bool) -> Self {
+        Self(format!("{}{name}", if is_stated { STATED } else { COUNTED }))
+    }
+
+    /// The name of the service that it stands for, and whether that has a `state`.
+    pub fn service(&self) -> Option<(&str, bool)> {
+        let stated = self.0.strip_prefix(STATED).map(|name| (name, true));
+        stated.or(self.0.strip_prefix(COUNTED).map(|name| (name, false)))
+    }
+
     /// The one that a request is about.
     pub fn of_call(call: &Call) -> Option<Self> {
         let resource = call.resource.as_deref()?;
@@ -33,6 +47,9 @@ impl Collection {
 
     /// `PLURAL.GROUP`, or in the core group `PLURAL`.
     pub fn resource(&self) -> String {
+        if let Some((name, _)) = self.service() {
+            return format!("{SERVICE_PREFIX}{name}");
+        }
         match self.path().split('/').collect::<Vec<_>>()[..] {
             ["", "apis", group, .., plural] => format!("{plural}.{group}"),
             [.., plural] => plural.into(),

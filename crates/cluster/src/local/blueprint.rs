@@ -145,7 +145,7 @@ impl Blueprint {
                     continue;
                 }
                 applied => applied.map_err(|error| manifest.refusal(error))?,
-            }
+            };
             if has_status && let Err(error) = fixtures::set_status(client, object).await {
                 without_status.push(format!("{} ({error})", object.title()));
             }

@@ -101,11 +101,13 @@ impl Manifests {
     }
 
     /// On return, the kinds that the manifests define are served.
-    pub async fn apply(&self, ledger: &Ledger) -> Result<(), Error> {
+    /// Gives each object as it was stored.
+    pub async fn apply(&self, ledger: &Ledger) -> Result<Vec<Value>, Error> {
+        let mut stored = Vec::new();
         for manifest in &self.0 {
-            manifest.apply(ledger).await.map_err(|error| manifest.refusal(error))?;
+            stored.push(manifest.apply(ledger).await.map_err(|error| manifest.refusal(error))?);
         }
-        Ok(())
+        Ok(stored)
     }
 }
 
@@ -147,9 +149,12 @@ impl Manifest {
         listed.map_or(std::slice::from_ref(&root), Vec::as_slice).iter().map(checked).collect()
     }
 
-    pub async fn apply(&self, ledger: &Ledger) -> Result<(), ApiError> {
-        ledger.apply(&self.object).await?;
-        if self.object.kind() == CRD { self.await_served(ledger.client()).await } else { Ok(()) }
+    pub async fn apply(&self, ledger: &Ledger) -> Result<Value, ApiError> {
+        let stored = ledger.apply(&self.object).await?;
+        if self.object.kind() == CRD {
+            self.await_served(ledger.client()).await?;
+        }
+        Ok(stored)
     }
 
     async fn await_served(&self, client: &Client) -> Result<(), ApiError> {

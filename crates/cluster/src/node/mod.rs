@@ -12,6 +12,7 @@ use ipnet::Ipv4Net;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+pub use status::pod_ip;
 pub(crate) use status::running;
 
 use crate::{Admin, ApiError, Change, Collection, Fields, Patch};

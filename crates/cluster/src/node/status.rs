@@ -49,21 +49,23 @@ fn container_statuses(pod: &Value, list: &str, is_running: impl Fn(&Value) -> bo
     pod.items(list).iter().map(status).collect()
 }
 
+/// It follows from the name, so that every run gives a pod the same one.
+pub fn pod_ip(pod: &Value) -> Ipv4Addr {
+    let name = pod.namespace().bytes().chain(pod.name().bytes());
+    let hash = name.fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    Ipv4Addr::from_bits(NODE_IP.to_bits() + 1 + hash % (POD_RANGE.hostmask().to_bits() - 2))
+}
+
 pub(crate) fn running(pod: &Value) -> Value {
     let usual =
         ["PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready"];
     let conditions =
         usual.map(|kind| json!({"type": kind, "status": "True", "reason": null, "message": null, "lastTransitionTime": now()}));
-    // It follows from the name, so that every run gives a pod the same one.
-    let name = pod.namespace().bytes().chain(pod.name().bytes());
-    let hash = name.fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-    let ip =
-        Ipv4Addr::from_bits(NODE_IP.to_bits() + 1 + hash % (POD_RANGE.hostmask().to_bits() - 2));
     json!({
         "phase": "Running",
         "startTime": now(),
         "hostIP": NODE_IP,
-        "podIP": ip,
+        "podIP": pod_ip(pod),
         "conditions": conditions,
         "initContainerStatuses": container_statuses(pod, "/spec/initContainers", |init| init["restartPolicy"] == "Always"),
         "containerStatuses": container_statuses(pod, "/spec/containers", |_| true),

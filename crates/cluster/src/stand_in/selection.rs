@@ -136,30 +136,13 @@ impl StandIn {
         self.pod.named("/spec/containers", &self.container)
     }
 
-    fn is_selected_by(&self, service: &Value) -> bool {
-        let labels = &self.pod["metadata"]["labels"];
-        let selector =
-            service["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
-        service.namespace() == self.pod.namespace()
-            && selector
-                .is_some_and(|selector| selector.iter().all(|(key, value)| labels[key] == *value))
-    }
-
-    /// A port of the pod's, by its number or its name.
     pub(crate) fn port(&self, port: &Value) -> Option<u16> {
-        let named = |name| {
-            let mut containers = self.pod.items("/spec/containers").iter();
-            containers
-                .find_map(|container| container.named("/ports", name)["containerPort"].as_u64())
-        };
-        port.as_u64().or_else(|| named(port.as_str()?))?.try_into().ok()
+        crate::workload::pod_port(&self.pod, port)
     }
 
     /// Where a port of a Service leads in the pod.
     pub(crate) fn port_behind(&self, service: &Value, port: u64) -> Option<u16> {
-        let entry = service.items("/spec/ports").iter().find(|entry| entry["port"] == port)?;
-        self.port(entry.get("targetPort").unwrap_or(&entry["port"]))
-            .filter(|_| self.is_selected_by(service))
+        crate::workload::port_behind(service, port, &self.pod)
     }
 
     /// The pod's other containers, which do not run.

@@ -6,6 +6,7 @@ use brownout_base::Error;
 use brownout_end_state::StageState;
 use brownout_end_state::calls::is_replaceable;
 use brownout_journal::{Difference, DifferenceKind, StageResult};
+use brownout_profiles::StageAction;
 use tokio::time::Instant;
 
 use super::StageRunner;
@@ -128,8 +129,18 @@ impl StageRunner<'_> {
                 also_then.iter().any(|other| place(other) == place(difference))
             });
         }
+        if self.is_cut_short(index) {
+            state.retain(Difference::is_surplus);
+        }
         let all = self.observer.stray_deletions().chain(self.destroyed(index)).chain(state);
         all.filter(|difference| self.script.baseline.counts(difference)).take(MOST).collect()
+    }
+
+    /// Work that is deleted before it was ever done need not leave what finished work does.
+    fn is_cut_short(&self, index: usize) -> bool {
+        let earlier = &self.script.profile.stages[..index];
+        earlier.iter().all(|stage| !stage.compare)
+            && earlier.iter().any(|stage| stage.action == Some(StageAction::Delete {}))
     }
 
     /// Two stages that are passed over may undo each other, so it is right too to act as if neither had come.

@@ -4,6 +4,7 @@ mod bystanders;
 mod compare;
 mod record;
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_cluster::{Fields, Ledger, Manifests, Patch, Rendering};
-use brownout_end_state::{Baseline, Mirror};
+use brownout_end_state::{Baseline, Mirror, version_of};
 use brownout_host::files;
 use brownout_journal::{Event, RunId, StageResult};
 use brownout_profiles::expectations::DEFAULT_WITHIN;
@@ -48,6 +49,9 @@ pub(crate) struct StageRunner<'a> {
     signals: &'a Signals,
     /// In this stage, the longest that the subject has rested while the cluster was wrong.
     lull: Duration,
+    run: RunId,
+    /// The resource versions that stages have made.
+    own_versions: HashSet<u64>,
 }
 
 impl Script {
@@ -141,7 +145,7 @@ impl<'a> StageRunner<'a> {
                 )
             })?;
         check_stages(&profile.stages, work, rendering, &ledger).await?;
-        let mut mirror = Mirror::new(ledger.client().clone());
+        let mut mirror = Mirror::new(ledger.client().clone()).with_services(&ground.services);
         for collection in script.baseline.collections() {
             mirror.follow(collection).await?;
         }
@@ -150,20 +154,31 @@ impl<'a> StageRunner<'a> {
         activity.has_election = script.baseline.has_election;
         mirror.mark();
         let observer = Observer::new(mirror, activity);
-        Ok(Some(Self { script, ledger, server, observer, signals, lull: Duration::ZERO }))
+        Ok(Some(Self {
+            script,
+            ledger,
+            server,
+            observer,
+            signals,
+            lull: Duration::ZERO,
+            run: 0,
+            own_versions: HashSet::new(),
+        }))
     }
 
     /// Enters the first stage at once. Time zero and the subject's start come next.
-    pub fn begin(self, run: RunId) -> impl Future<Output = Infallible> {
+    pub fn begin(mut self, run: RunId) -> impl Future<Output = Infallible> {
+        self.run = run;
+        self.observer.mirror.take_revisions();
         self.server.engine().enter_stage(run, Some(&self.script.profile.stages[0].name));
-        self.lead(run)
+        self.lead()
     }
 
-    async fn lead(mut self, run: RunId) -> Infallible {
-        let engine = self.server.engine().clone();
+    async fn lead(mut self) -> Infallible {
+        let (engine, run) = (self.server.engine().clone(), self.run);
         let profile = self.script.profile.clone();
         for (index, stage) in profile.stages.iter().enumerate() {
-            let result = self.live_through(run, index, stage).await.unwrap_or_else(|error| {
+            let result = self.live_through(index, stage).await.unwrap_or_else(|error| {
                 let cause = error.cause().lines().next().unwrap_or_default();
                 StageResult::Unknown { reason: format!("in the stage `{}`, {cause}", stage.name) }
             });
@@ -183,16 +198,11 @@ impl<'a> StageRunner<'a> {
         std::future::pending().await
     }
 
-    async fn live_through(
-        &mut self,
-        run: RunId,
-        index: usize,
-        stage: &Stage,
-    ) -> Result<StageResult, Error> {
+    async fn live_through(&mut self, index: usize, stage: &Stage) -> Result<StageResult, Error> {
         if index > 0 {
             self.lull = Duration::ZERO;
             self.observer.activity.begin_stage();
-            self.server.engine().enter_stage(run, Some(&stage.name));
+            self.server.engine().enter_stage(self.run, Some(&stage.name));
             self.act(index, stage).await?;
             self.observer.activity.note();
         }
@@ -211,13 +221,15 @@ impl<'a> StageRunner<'a> {
             None => {}
             Some(StageAction::Apply { .. }) => {
                 if let Some(manifests) = &self.script.changes[index] {
-                    manifests.apply(ledger).await?;
+                    let stored = manifests.apply(ledger).await?;
+                    self.own_versions.extend(stored.iter().filter_map(version_of));
                 }
             }
             Some(StageAction::Set { object, field, to }) => {
                 if let Some(object) = find(work, object) {
                     let patch = json!([{"op": "add", "path": field, "value": to}]);
-                    ledger.patch(&path_of(object).await?, Patch::Json, &patch).await?;
+                    let stored = ledger.patch(&path_of(object).await?, Patch::Json, &patch).await?;
+                    self.own_versions.extend(version_of(&stored));
                 }
             }
             Some(StageAction::Delete {}) => {
@@ -244,6 +256,11 @@ impl<'a> StageRunner<'a> {
     /// Lets a moment pass. Returns whether the cluster changed in it.
     async fn look(&mut self) -> bool {
         let has_changed = self.observer.look().await;
+        for revision in self.observer.mirror.take_revisions() {
+            if revision.is_last || !self.own_versions.contains(&revision.version) {
+                self.server.engine().record(Event::Revised { run: self.run, revision });
+            }
+        }
         let lacks_work = self.signals.lacks_work.get();
         if std::mem::replace(&mut self.observer.activity.lacks_work, lacks_work) && !lacks_work {
             self.observer.activity.note();

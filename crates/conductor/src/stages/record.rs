@@ -78,6 +78,7 @@ impl StageRunner<'_> {
         state.busy_seconds = activity.last_doing.saturating_duration_since(start).as_secs_f64();
         state.pause_seconds = activity.longest_pause.as_secs_f64();
         self.script.baseline.stages.push(state);
+        self.script.baseline.kinds.extend(self.observer.mirror.kinds());
         if index == 0 {
             self.describe_work().await?;
         }
@@ -99,7 +100,10 @@ impl StageRunner<'_> {
                 baseline.optional_fields.entry(collection.resource()).or_default().extend(fields);
             }
         }
-        for object in &self.script.work {
+        let work = &self.script.work;
+        let main = work.iter().find(|object| object.group().contains('.')).or(work.first());
+        baseline.kind_of_work = main.map(|object| object.kind().into()).unwrap_or_default();
+        for object in work {
             let path = self.ledger.client().collection_of(object).await?.object(object.name());
             if let Some(live) = self.ledger.client().get(&path).await? {
                 baseline.has_finalizers |= !live.items("/metadata/finalizers").is_empty();

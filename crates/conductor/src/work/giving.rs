@@ -163,8 +163,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
                 && (has_met_fault || !script.is_full(step + 1));
             if may_go_on && has_held {
                 (step, is_right, hold) = (step + 1, None, Hold::default());
-                let what = self.give(&script.steps[step].moves).await?;
-                self.tell(WorkStage::GivenEarly { what }).await?;
+                self.give_at_once(&script.steps[step].moves).await?;
                 compared
                     .in_flight
                     .extend(script.steps[step].deeds.iter().filter(|_| has_met_fault));
@@ -296,10 +295,14 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
             .map(|(model, number)| Copy::of(model, number, &Default::default()));
         let copies = Vec::from_iter(copies.map(Move::Create));
         if !copies.is_empty() {
-            let what = self.give(&copies).await?;
-            self.tell(WorkStage::GivenEarly { what }).await?;
+            self.give_at_once(&copies).await?;
         }
         Ok(())
+    }
+
+    async fn give_at_once(&mut self, moves: &[Move]) -> Result<(), Error> {
+        let what = self.give(moves).await?;
+        self.tell(WorkStage::GivenEarly { what, objects: moves.len() }).await
     }
 
     /// Says what they are.

@@ -14,6 +14,7 @@ use super::moves::{Copy, Move};
 use super::rest::{START_PATIENCE, Wait};
 use super::script::{Lesson, Script, Step};
 use super::supplier::Supplier;
+use crate::observer::check_steady;
 
 /// So long without a call is rest, until the subject has shown how long it pauses.
 const FIRST_QUIET: Duration = Duration::from_secs(1);
@@ -120,6 +121,9 @@ impl Supplier<'_> {
                 return Ok(Some(Lesson::Ignores(UNSTEADY.into())));
             }
             step.state.narrow(&again.state);
+            if least_quiet.is_none() {
+                check_steady(&step.state)?;
+            }
             step.find_deeds(&before);
         }
         Ok(Some(match script.steps.last().is_some_and(|last| last.deeds.is_empty()) {

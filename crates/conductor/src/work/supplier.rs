@@ -60,7 +60,8 @@ impl<'a> Supplier<'a> {
         // What earlier runs have left in a user's cluster must not pass for this run's doing.
         let mark: String = "new".chars().chain((0..4).map(|_| fastrand::digit(36))).collect();
         let scope = ledger.run_id().map_or_else(Scope::default, |_| Scope::of_marked(&mark));
-        let mut mirror = Mirror::within(ledger.client().clone(), scope);
+        let mut mirror =
+            Mirror::within(ledger.client().clone(), scope).with_services(&ground.services);
         mirror.widen_scope(ledger.run_id().unwrap_or_default());
         let (traffic, indirect) = (ground.traffic.clone(), ground.indirect.clone());
         let supplier = Self {

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::folder::Folder;
 use super::worker::Worker;
 use crate::ExploreSpec;
-use crate::judge::{self, Agenda, Attempt, Cause, NextRun, Outcome, Ran};
+use crate::judge::{self, Agenda, Attempt, Cause, NextRun, Outcome, Ran, Scene};
 use crate::merge::{Exploration, Kin, case_report};
 use crate::plan::{Manner, Profiles, smaller_profiles};
 
@@ -206,7 +206,8 @@ impl<'a> Campaign<'a> {
                         && judge::cause(&entry.case, &ran) == failure.cause
                     {
                         failure.profile = profile;
-                        failure.deeds = ran.trace.deeds();
+                        failure.deeds = ran.trace.deeds(&self.profiles.vocabulary);
+                        failure.scene = Some(Scene::of(&ran.trace, &self.profiles.vocabulary));
                         failure.report = ran.report;
                         continue 'smaller;
                     }

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use brownout_base::{Error, count};
-use brownout_conductor::{Update, Updates};
+use brownout_conductor::{Update, Updates, check_steady};
 use brownout_end_state::Baseline;
 use brownout_host::files;
 use brownout_host::process::Scratch;
 use brownout_journal::Egress;
 use brownout_profiles::Stage;
+use brownout_report::exploration::Vocabulary;
 use brownout_verdict::Verdict;
 use futures_util::future::join_all;
 
@@ -63,7 +64,10 @@ pub(super) async fn begin(
     }
     let busy = baseline.stages.iter().map(|stage| stage.busy_seconds).fold(0.0, f64::max);
     exploration.busy = Duration::try_from_secs_f64(busy).unwrap_or_default();
-    exploration.clean_deeds = traces.first().map(Trace::deeds).unwrap_or_default();
+    let (kinds, kind_of_work) = (baseline.kinds.clone(), baseline.kind_of_work.clone());
+    exploration.vocabulary = Vocabulary { kinds, kind_of_work };
+    exploration.clean_deeds =
+        traces.first().map(|it| it.deeds(&exploration.vocabulary)).unwrap_or_default();
     baseline.ignored.clone_from(&spec.ignore);
     files::write_stored(&profiles.end_states, &baseline)?;
 
@@ -165,6 +169,7 @@ async fn record(
         let baseline = files::read_stored(&file(run), "a file of end states")?;
         if run == 0 { recorded.baseline = baseline } else { recorded.baseline.narrow(&baseline) }
     }
+    recorded.baseline.stages.iter().try_for_each(check_steady)?;
     Ok(recorded)
 }
 

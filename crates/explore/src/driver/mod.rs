@@ -60,6 +60,7 @@ pub async fn explore(
         end_states: scratch.path().join("end-states.json"),
         within: spec.within,
         busy: Duration::ZERO,
+        vocabulary: Default::default(),
     };
     let begun = match earlier {
         Earlier::Resumed(earlier) => std::fs::copy(folder.end_states(), &profiles.end_states)
@@ -81,6 +82,7 @@ pub async fn explore(
         profiles.life.clone_from(&exploration.life);
         profiles.only_reads = exploration.only_reads;
         profiles.busy = exploration.busy;
+        profiles.vocabulary.clone_from(&exploration.vocabulary);
         folder.save(&exploration, &profiles.end_states)?;
         let mut campaign = Campaign {
             spec: &spec,

@@ -7,7 +7,7 @@ use brownout_base::Error;
 use brownout_conductor::{Conductor, Outcome, Plan, Purpose, Update, Updates, set_environment};
 use brownout_harness::{Session, open_session};
 use brownout_host::process::{Group, Scratch, cannot_start};
-use brownout_project::profiles::{self, Found, Source};
+use brownout_project::profiles::{self, Found};
 use brownout_spec::RunSpec;
 use brownout_verdict::Verdict;
 use serde_json::Value;
@@ -109,8 +109,7 @@ impl<'a> Worker<'a> {
 }
 
 fn load(text: String) -> Result<Found, Error> {
-    Ok(profiles::load_sources(&[Source { name: "explore".into(), text }], &Default::default())?
-        .remove(0))
+    profiles::load_text("explore", &text, &Default::default())
 }
 
 async fn run_traced(conductor: &mut Conductor<Session>, plan: &Plan) -> (Outcome, Trace) {

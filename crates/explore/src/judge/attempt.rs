@@ -6,7 +6,7 @@ use brownout_end_state::calls::changes_state;
 use brownout_journal::{Difference, DifferenceKind, Kind, StageResult};
 use brownout_profiles::{Expectation, Profile};
 use brownout_report::RunReport;
-use brownout_report::exploration::{Deed, Severity};
+use brownout_report::exploration::{Deed, Severity, Vocabulary};
 use brownout_verdict::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,6 +54,26 @@ pub(crate) struct Failure {
     pub report: RunReport,
     pub differences: Vec<Difference>,
     pub deeds: Vec<Deed>,
+    /// Explorations of earlier releases have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scene: Option<Scene>,
+}
+
+/// What a title and a report need of the run. It is stored: add to it, never rename.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Scene {
+    /// The call that was hit, in words.
+    pub deed: String,
+    /// The last that the run reached.
+    pub stage: String,
+    pub log: Vec<String>,
+}
+
+impl Scene {
+    pub fn of(trace: &Trace, words: &Vocabulary) -> Self {
+        let deed = trace.deed_at_fault(words).unwrap_or_else(|| "connects".into());
+        Self { deed, stage: trace.stage.clone(), log: trace.log.0.clone() }
+    }
 }
 
 impl Ran {
@@ -106,7 +126,8 @@ pub(crate) fn attempt(case: &Case, manner: Manner, profiles: &Profiles, ran: &Ra
                 file: None,
                 report: ran.report.clone(),
                 differences: differences.unwrap_or_default(),
-                deeds: ran.trace.deeds(),
+                deeds: ran.trace.deeds(&profiles.vocabulary),
+                scene: Some(Scene::of(&ran.trace, &profiles.vocabulary)),
             }))
         }
         _ if is_untouched && is_whole(ran) => Attempt::Unreached,
@@ -148,7 +169,18 @@ pub(crate) fn cause(case: &Case, ran: &Ran) -> Cause {
         Some(([first, ..], _)) if first.kind == DifferenceKind::Destroyed => {
             Cause::of_difference(first)
         }
-        _ if case.fault.family == Family::Hang && still_hangs => Cause::NoTimeout { target },
+        _ if case.fault.family == Family::Hang && still_hangs => match &case.aim {
+            Aim::Call { call, .. } if call.protocol.is_any_api() => {
+                Cause::WaitsForService { target }
+            }
+            _ => Cause::NoTimeout { target },
+        },
+        _ if case.fault.family == Family::Errors && has_failed(&["backsOff"]) => {
+            Cause::HotLoop { target }
+        }
+        Some(([first, ..], _)) if first.service().is_some() && first.is_surplus() => {
+            Cause::of_leak(first, case)
+        }
         Some((_, false)) if refuses_write && !wrote_again => Cause::OutOfRetries(Trigger::of(case)),
         Some((_, lacks_watches)) if case.fault.family.shows_as_error() && !wrote_again => {
             Cause::GivesUp { target, lacks_watches }

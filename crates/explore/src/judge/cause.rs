@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::id_of;
 use crate::learn::Signature;
+use crate::plan::life::DELETE;
 use crate::plan::{Aim, Case, Family};
 
 /// A finding's id derives from it, so it holds nothing that varies from run to run. Never rename.
@@ -40,6 +41,19 @@ pub(crate) enum Cause {
     NoTimeout {
         target: String,
     },
+    /// Unlike an API server, a service need never end a request.
+    WaitsForService {
+        target: String,
+    },
+    HotLoop {
+        target: String,
+    },
+    /// A fault of this kind leaves more in a service than clean runs do.
+    Leak {
+        resource: String,
+        object: String,
+        mistake: Leak,
+    },
     /// One of the user's own.
     Expectation {
         name: String,
@@ -58,6 +72,15 @@ pub(crate) enum Flaw {
     Missing,
     Surplus,
     Changed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Leak {
+    /// It creates again what an error or a restart has kept it from noting.
+    CreatesTwice,
+    TrustsStaleRead,
+    ForgetsCleanUp,
 }
 
 /// A case's aim, whatever its fault, stage and occurrence.
@@ -84,7 +107,9 @@ impl Trigger {
     pub fn of(case: &Case) -> Self {
         match &case.aim {
             Aim::Call { call, .. } if call.is_discovery() => Self::Discovery,
-            Aim::Call { call, .. } => Self::Call(call.clone()),
+            Aim::Call { call, .. } | Aim::AfterWrite { call, .. } | Aim::Abandoned { call } => {
+                Self::Call(call.clone())
+            }
             Aim::Field { plural, pointer, .. } => {
                 Self::Field { plural: plural.clone(), pointer: pointer.clone() }
             }
@@ -111,11 +136,26 @@ impl Cause {
         Self::Difference { resource, object, path: difference.path.clone(), flaw }
     }
 
+    /// For a difference that is a surplus in a service.
+    pub fn of_leak(difference: &Difference, case: &Case) -> Self {
+        let is_doubled = matches!(difference.kind, DifferenceKind::Count { expected: 1.., .. });
+        let mistake = match &case.aim {
+            Aim::AfterWrite { .. } => Leak::TrustsStaleRead,
+            Aim::Call { stage, .. } if is_doubled && stage != DELETE => Leak::CreatesTwice,
+            _ => Leak::ForgetsCleanUp,
+        };
+        Self::Leak {
+            resource: difference.resource.clone(),
+            object: without_ordinal(&difference.object),
+            mistake,
+        }
+    }
+
     /// Without the names of objects and namespaces.
     pub fn anywhere(&self) -> Self {
         let mut cause = self.clone();
         match &mut cause {
-            Self::Destroyed { object, .. } => object.clear(),
+            Self::Destroyed { object, .. } | Self::Leak { object, .. } => object.clear(),
             Self::Difference { object, path, .. } => {
                 *path = without_names(path, &std::mem::take(object))
             }
@@ -133,11 +173,15 @@ impl Cause {
     pub fn severity(&self) -> Severity {
         match self {
             Self::Destroyed { resource, .. } if !is_replaceable(resource) => Severity::DataLoss,
-            Self::Destroyed { .. } | Self::Difference { .. } | Self::Expectation { .. } => {
-                Severity::WrongState
-            }
+            Self::Destroyed { .. }
+            | Self::Difference { .. }
+            | Self::Leak { .. }
+            | Self::Expectation { .. } => Severity::WrongState,
             Self::Panic { .. } | Self::Exit(_) => Severity::Crash,
-            Self::GivesUp { .. } | Self::OutOfRetries(_) => Severity::Stuck,
+            Self::GivesUp { .. }
+            | Self::OutOfRetries(_)
+            | Self::WaitsForService { .. }
+            | Self::HotLoop { .. } => Severity::Stuck,
             Self::NoTimeout { .. } => Severity::Advice,
             Self::Text { severity, .. } => *severity,
         }
@@ -151,6 +195,8 @@ impl Cause {
                 | Self::GivesUp { .. }
                 | Self::OutOfRetries(_)
                 | Self::NoTimeout { .. }
+                | Self::WaitsForService { .. }
+                | Self::Leak { .. }
         )
     }
 }

@@ -6,6 +6,6 @@ mod cause;
 mod trial;
 
 pub(crate) use agenda::{Agenda, NextRun};
-pub(crate) use attempt::{Attempt, Failure, Ran, attempt, cause};
-pub(crate) use cause::{Cause, Trigger};
+pub(crate) use attempt::{Attempt, Failure, Ran, Scene, attempt, cause};
+pub(crate) use cause::{Cause, Leak, Trigger};
 pub(crate) use trial::Outcome;

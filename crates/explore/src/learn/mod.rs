@@ -6,7 +6,7 @@ mod signature;
 use std::collections::{BTreeSet, HashMap};
 
 use brownout_end_state::calls::{changes_state, is_election};
-use brownout_profiles::Clause;
+use brownout_profiles::{Clause, Effect};
 use brownout_report::exploration::{NotTried, Reason};
 pub(crate) use signature::Signature;
 
@@ -22,6 +22,8 @@ pub(crate) struct KnownCall {
     /// How often, at least.
     pub times: usize,
     pub is_write: bool,
+    /// Of a call to a service.
+    pub effect: Option<Effect>,
     pub is_election: bool,
     pub could_conflict: bool,
     /// How many queries one lookup is. It asks for A and AAAA at once, and either is enough.
@@ -66,6 +68,7 @@ pub(crate) fn calls(runs: &[Trace], skip: &[Clause]) -> Calls {
             stage: sightings.stage.into(),
             times: sightings.fewest().div_ceil(queries),
             is_write: changes_state(example),
+            effect: example.effect(),
             is_election: is_election(example),
             could_conflict: example.conditional,
             queries,
@@ -136,10 +139,14 @@ impl Sightings<'_> {
 
 fn spared_by(signature: &Signature, all: &[Sightings<'_>]) -> Vec<String> {
     const MOST: usize = 256;
-    let Some(start) = signature.name.strip_suffix('*') else { return Vec::new() };
+    let Some((start, end)) = signature.name.split_once('*') else { return Vec::new() };
+    let end = end.rsplit('*').next().unwrap_or_default();
     let kind = signature.nameless();
     let others = all.iter().map(|it| &it.signature).filter(|other| {
-        *other != signature && other.name.starts_with(start) && other.nameless() == kind
+        // `/vms/*` fits `/vms/*/disks` too, which must not spare the former in turn.
+        let is_narrower = !other.name.contains('*') || other.name.len() > signature.name.len();
+        let fits = other.name.starts_with(start) && other.name.ends_with(end);
+        *other != signature && fits && is_narrower && other.nameless() == kind
     });
     let names: BTreeSet<_> = others.map(|other| other.name.clone()).collect();
     names.into_iter().take(MOST).collect()

@@ -1,5 +1,6 @@
 //! What makes two calls the same, and the matcher that selects them again.
 
+use brownout_end_state::without_ids;
 use brownout_journal::{Call, Kind};
 use brownout_profiles::Protocol;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ const SUFFIX_LETTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
 pub(crate) struct Signature {
     pub target: String,
     pub protocol: Protocol,
-    /// The Kubernetes verb, or the method.
+    /// The Kubernetes verb, the operation, or the method.
     pub verb: String,
     pub resource: Option<Resource>,
     /// The object's name, the path, the etcd key or the DNS name. `*` is a part that varies.
@@ -49,10 +50,12 @@ impl Signature {
             _ if resource.is_some() => without_random_suffix(&text(&call.name)),
             _ if call.kind == Kind::Query => text(&call.name),
             Protocol::Etcd => call.keys.first().cloned().unwrap_or_default(),
+            Protocol::Http if call.service.is_none() => without_ids(&text(&call.path)),
             _ => text(&call.path),
         };
-        let verb = text(&call.verb.clone().or(call.method.clone()));
-        Self { target: call.target.to_string(), protocol: call.protocol, verb, resource, name }
+        let verb = text(&call.verb.clone().or(call.operation.clone()).or(call.method.clone()));
+        let protocol = if call.service.is_some() { Protocol::Grpc } else { call.protocol };
+        Self { target: call.target.to_string(), protocol, verb, resource, name }
     }
 
     pub fn nameless(&self) -> Self {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use brownout_profiles::Stage;
-use brownout_report::exploration::{Deed, NotTried};
+use brownout_report::exploration::{Deed, NotTried, Vocabulary};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -23,6 +23,8 @@ pub(crate) struct Exploration {
     /// The longest that a stage keeps a clean run busy.
     pub busy: Duration,
     pub clean_deeds: Vec<Deed>,
+    #[serde(default)]
+    pub vocabulary: Vocabulary,
     pub not_tried: BTreeSet<NotTried>,
     pub notes: BTreeSet<String>,
     /// In the order that they are tried.

@@ -9,10 +9,11 @@ use brownout_report::exploration::{
 use brownout_verdict::Verdict;
 
 use super::kin::Exits;
+use super::wording::{effect, mishap, mistake, title};
 use super::{Entry, Exploration, Kin, Policy};
 use crate::digest::id_of;
-use crate::judge::{Cause, Failure, Outcome, Trigger};
-use crate::plan::{Aim, Case, Family};
+use crate::judge::{Cause, Failure, Leak, Outcome, Trigger};
+use crate::plan::{Aim, Family};
 
 /// The cases of one finding, by their index. The first stands for them.
 pub(crate) struct Group {
@@ -117,19 +118,41 @@ impl Exploration {
         let cause = self.root_cause(entry, failure);
         let severity = cause.severity();
         let mut run = failure.report.clone();
-        if let Cause::Destroyed { .. } = cause {
-            mistake(&entry.case).advise(&mut run);
+        match cause {
+            Cause::Destroyed { .. } => mistake(&entry.case).advise(&mut run),
+            Cause::Leak { mistake: Leak::CreatesTwice, .. } => {
+                Mistake::CreatesTwice.advise(&mut run)
+            }
+            Cause::Leak { mistake: Leak::TrustsStaleRead, .. } => {
+                Mistake::TrustsStaleRead.advise(&mut run)
+            }
+            Cause::Leak { mistake: Leak::ForgetsCleanUp, .. } => {
+                Mistake::ForgetsCleanUp.advise(&mut run)
+            }
+            Cause::HotLoop { .. } => Mistake::LoopsOnError.advise(&mut run),
+            _ => {}
         }
-        let has_stage = |stage: &String| {
-            failure.profile["stages"]
-                .as_array()
-                .is_none_or(|stages| stages.iter().any(|it| it["name"] == **stage))
-        };
+        // A stage that the case never reached has no writes to miss.
+        let stages = Vec::from_iter(
+            failure.profile["stages"].as_array().into_iter().flatten().map(|it| &it["name"]),
+        );
+        let last = failure
+            .scene
+            .as_ref()
+            .and_then(|scene| stages.iter().position(|it| **it == scene.stage));
+        let reached = &stages[..last.map_or(stages.len(), |last| last + 1)];
+        let has_stage =
+            |stage: &String| stages.is_empty() || reached.iter().any(|it| **it == *stage);
+        let summary = format!("After {}, {}", entry.case.title(), effect(&cause, failure));
+        let title = title(&entry.case, &cause, failure, &self.vocabulary);
         Some(Finding {
             excuse: policy.excuse(&group.ids(), severity),
             id: group.id(),
             severity,
-            title: format!("After {}, {}", entry.case.title(), effect(&cause, failure)),
+            title: title.unwrap_or_else(|| summary.clone()),
+            summary,
+            mishap: failure.scene.as_ref().map(|_| mishap(&entry.case)),
+            log: failure.scene.iter().flat_map(|scene| scene.log.clone()).collect(),
             profile: failure.file.clone(),
             cases: group.cases.clone(),
             run,
@@ -166,7 +189,9 @@ impl Exploration {
         let unreached = unreached.map(|Entry { case, .. }| NotTried {
             call: case.label.clone(),
             reason: match case.fault.family {
-                Family::StaleRead => Reason::ReadsConsistently,
+                Family::StaleRead if matches!(case.aim, Aim::Past { .. } | Aim::Rules(_)) => {
+                    Reason::ReadsConsistently
+                }
                 Family::WatchBookmark => Reason::AllowsNoBookmarks,
                 _ => Reason::DidNotCome,
             },
@@ -198,33 +223,5 @@ pub(crate) fn case_report(Entry { case, outcome }: &Entry) -> CaseReport {
         fault: case.fault.to_string(),
         result,
         detail: detail.into(),
-    }
-}
-
-/// What makes a subject delete under this fault.
-fn mistake(case: &Case) -> Mistake {
-    match (case.fault.family, &case.aim) {
-        (Family::Crash | Family::Restart, _) => Mistake::DeletesAfterRestart,
-        (Family::WatchExpire | Family::WatchError, _) => Mistake::TrustsCache,
-        (_, Aim::Call { is_write: true, .. }) => Mistake::DeletesAfterFailedWrite,
-        (_, Aim::Call { .. }) => Mistake::TakesErrorForAbsence,
-        _ => Mistake::TrustsCache,
-    }
-}
-
-fn effect(cause: &Cause, failure: &Failure) -> String {
-    match (cause, failure.differences.first()) {
-        (Cause::Panic { site }, _) => format!("the subject panics in {site}"),
-        (Cause::Exit(_), _) => "the subject dies".into(),
-        (Cause::NoTimeout { .. }, _) => "the subject keeps waiting for the answer".into(),
-        (Cause::GivesUp { .. }, Some(first)) => {
-            format!("the subject writes nothing more, and {first}")
-        }
-        (Cause::OutOfRetries(_), Some(first)) => {
-            format!("the outage outlasts the subject's retries, and {first}")
-        }
-        (Cause::GivesUp { .. }, None) => "the subject does not recover".into(),
-        (_, Some(first)) => first.to_string(),
-        (_, None) => failure.report.summary.clone(),
     }
 }

@@ -5,6 +5,7 @@ mod findings;
 mod kin;
 mod policy;
 pub(crate) mod version1;
+mod wording;
 
 pub(crate) use exploration::{Entry, Exploration, Origin};
 pub(crate) use findings::case_report;

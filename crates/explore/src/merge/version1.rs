@@ -87,6 +87,7 @@ impl StoredEntry {
                     report: (**report).clone(),
                     differences: Vec::new(),
                     deeds: Vec::new(),
+                    scene: None,
                 }))
             }
         };

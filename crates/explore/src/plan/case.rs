@@ -23,6 +23,7 @@ pub enum Family {
     WatchExpire,
     Nxdomain,
     Hang,
+    Errors,
     ExpireToken,
     WatchError,
     WatchBookmark,
@@ -30,7 +31,7 @@ pub enum Family {
 }
 
 impl Family {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::StaleRead,
         Self::MissedEvents,
         Self::Status,
@@ -43,6 +44,7 @@ impl Family {
         Self::WatchExpire,
         Self::Nxdomain,
         Self::Hang,
+        Self::Errors,
         Self::ExpireToken,
         Self::WatchError,
         Self::WatchBookmark,
@@ -63,6 +65,7 @@ impl Family {
             Self::WatchExpire => "watchExpire",
             Self::Nxdomain => "nxdomain",
             Self::Hang => "hang",
+            Self::Errors => "errors",
             Self::ExpireToken => "expireToken",
             Self::WatchError => "watchError",
             Self::WatchBookmark => "watchBookmark",
@@ -128,6 +131,10 @@ pub(crate) enum Aim {
         queries: usize,
         spared: Vec<String>,
     },
+    /// The reads of a service just after this write.
+    AfterWrite { call: Signature, stage: String },
+    /// Every reply to this create, while the work is deleted.
+    Abandoned { call: Signature },
     /// An optional field of what the subject reads.
     Field { target: String, group: String, plural: String, pointer: String },
     /// Every watch, through these stages.
@@ -188,7 +195,9 @@ impl Case {
 
     pub fn target(&self) -> &str {
         match &self.aim {
-            Aim::Call { call, .. } => &call.target,
+            Aim::Call { call, .. } | Aim::AfterWrite { call, .. } | Aim::Abandoned { call } => {
+                &call.target
+            }
             Aim::Field { target, .. }
             | Aim::Watches { target, .. }
             | Aim::Events { target }

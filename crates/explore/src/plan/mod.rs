@@ -4,6 +4,7 @@ mod case;
 pub(crate) mod life;
 mod profile;
 mod rules;
+mod services;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,6 +34,8 @@ pub(crate) struct Choice {
     pub families: Vec<Family>,
     /// Those that a client library deals with go to a sample of the calls.
     pub samples: bool,
+    /// The services whose reads are never stale.
+    pub consistent: Vec<String>,
 }
 
 /// `life` is empty where end states are not compared.
@@ -44,6 +47,7 @@ pub(crate) fn cases(
 ) -> Vec<Case> {
     let mut cases = stale_reads(calls, life, baseline);
     cases.extend(missed_events(calls, life, baseline));
+    cases.extend(services::cases(calls, life, choice));
     let sample = sample(calls, choice);
     for (index, call) in
         calls.iter().enumerate().filter(|(_, call)| !is_surplus(call, calls, choice))
@@ -84,7 +88,12 @@ fn sample<'a>(calls: &'a [KnownCall], choice: &Choice) -> Vec<&'a Signature> {
         .collect();
     ranked.sort_by_key(|(rank, call)| (*rank, !call.is_write));
     let most = if choice.samples && ranked.len() > 2 * SAMPLE { SAMPLE } else { usize::MAX };
-    ranked.into_iter().take(most).map(|(_, call)| &call.signature).collect()
+    // No one library stands behind the calls to services.
+    let taken = ranked
+        .into_iter()
+        .enumerate()
+        .filter(|(place, (_, call))| *place < most || call.effect.is_some());
+    taken.map(|(_, (_, call))| &call.signature).collect()
 }
 
 /// What `cases` leaves out of the calls that could be tried.
@@ -174,7 +183,7 @@ fn case_on(call: &KnownCall, occurrence: usize, fault: Fault, has_stages: bool) 
 /// Those whose effect depends on what the subject was in the middle of.
 fn faults_tried_everywhere(call: &KnownCall) -> Vec<Fault> {
     let mut faults = match call.signature.protocol {
-        Protocol::Kubernetes | Protocol::Http => vec![status(500)],
+        Protocol::Kubernetes | Protocol::Http | Protocol::Grpc => vec![status(500)],
         Protocol::Etcd => vec![Family::Status.into()],
         Protocol::Dns => vec![Family::Servfail.into()],
         _ => Vec::new(),
@@ -192,7 +201,8 @@ fn faults_tried_once(call: &KnownCall) -> Vec<Fault> {
         (Family::Nxdomain.into(), protocol == Protocol::Dns),
         (Family::Refuse.into(), protocol != Protocol::Dns),
         (Family::Hang.into(), true),
-        (THROTTLED, matches!(protocol, Protocol::Kubernetes | Protocol::Http)),
+        (THROTTLED, protocol == Protocol::Kubernetes || protocol.is_any_api()),
+        (Family::Errors.into(), protocol.is_any_api()),
         (status(409), call.could_conflict),
         (Family::Restart.into(), call.is_write),
         (Family::WatchExpire.into(), call.signature.verb == "watch"),
@@ -271,7 +281,10 @@ fn stale_reads(calls: &[KnownCall], life: &[Stage], baseline: &Baseline) -> Vec<
     let groups = Vec::from_iter(custom.map(|(_, group)| group.to_owned()).collect::<BTreeSet<_>>());
     let mut cases = Vec::new();
     for (index, stage) in life.iter().enumerate() {
-        let writes = || calls.iter().filter(|call| call.is_write && call.stage == stage.name);
+        let writes = || {
+            let of_cluster = calls.iter().filter(|call| call.signature.target == *target);
+            of_cluster.filter(|call| call.is_write && call.stage == stage.name)
+        };
         let deletions = writes().filter(|call| call.signature.verb.starts_with("delete"));
         let mut moments: Vec<_> = deletions.take(MAX_OCCURRENCES).collect();
         let first = writes().next();

@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brownout_profiles::{Expectation, Profile, Stage, StageAction, TimeSpan};
+use brownout_report::exploration::Vocabulary;
 use serde_json::{Value, json};
 
+use super::life::DELETE;
 use super::rules::{self, STALE_STAGE, verbatim, without_empty_keys};
 use super::{Aim, Case, Family};
 
@@ -37,6 +39,7 @@ pub(crate) struct Profiles {
     pub within: Duration,
     /// The longest that a stage keeps a clean run busy.
     pub busy: Duration,
+    pub vocabulary: Vocabulary,
 }
 
 fn span(duration: Duration) -> TimeSpan {
@@ -119,6 +122,8 @@ impl Profiles {
         let must_go_on =
             self.base.expect.is_none() && must_go_on(case, !stages.is_empty() && !self.only_reads);
         expect.extend(must_go_on.then(|| json!({"recovers": {"within": within}})));
+        let lasts = case.fault.family == Family::Errors;
+        expect.extend(lasts.then(|| json!({"backsOff": {"target": case.target()}})));
         if !stages.is_empty() {
             let idle = (manner == Manner::Brief).then_some(span(IDLE));
             let options = json!({"file": path(&self.end_states), "within": within, "idle": idle});
@@ -151,7 +156,17 @@ impl Profiles {
         };
         let caught_up = Stage::new("caught-up", None);
         match &case.aim {
-            Aim::Call { stage, .. } => through(Some(stage), 1),
+            Aim::Call { stage, .. } | Aim::AfterWrite { stage, .. } => through(Some(stage), 1),
+            Aim::Abandoned { .. } => {
+                let ends = self
+                    .life
+                    .iter()
+                    .enumerate()
+                    .filter(|(index, it)| *index == 0 || it.name == DELETE);
+                ends.map(|(_, it)| Stage { compare: false, ..it.clone() })
+                    .chain([caught_up])
+                    .collect()
+            }
             Aim::Watches { stages: silent, .. } => {
                 let passed_over =
                     |stage: Stage| Stage { compare: !silent.contains(&stage.name), ..stage };

@@ -7,6 +7,9 @@ use super::{Aim, Case, Family, Fault};
 use crate::learn::Signature;
 
 const RULE: &str = "fault";
+const REPLICA_LAG: &str = "3s";
+/// Long enough for `backsOff` to take a rate.
+const ERRORS_LAST: &str = "6s";
 /// The stage in which a subject is served the past.
 pub(super) const STALE_STAGE: &str = "stale";
 
@@ -25,6 +28,20 @@ pub(super) fn rules(case: &Case, stages: &[Stage]) -> Vec<Value> {
             if matches!(case.fault.family, Family::Hang | Family::Crash | Family::Restart) {
                 rule["release"] = "never".into();
             }
+        }
+        Aim::AfterWrite { call, stage } => {
+            rule["match"] = json!({"effect": "read"});
+            rule["inject"] = "staleRead".into();
+            rule["trigger"] = call.matcher();
+            if has_stages {
+                rule["trigger"]["stage"] = json!(stage);
+            }
+            rule["for"] = REPLICA_LAG.into();
+        }
+        Aim::Abandoned { call } => {
+            rule["match"] = call.matcher();
+            rule["inject"] = injection(case.fault, call);
+            rule["during"] = stages.iter().filter(|it| !it.compare).map(|it| &*it.name).collect();
         }
         Aim::Field { group, plural, pointer, .. } => {
             rule["match"] = json!({"group": group, "resource": plural});
@@ -56,7 +73,13 @@ pub(super) fn rules(case: &Case, stages: &[Stage]) -> Vec<Value> {
             "trigger": {"rule": RULE}, "for": "2s", "optional": true,
         })
     });
-    [without_empty_keys(rule)].into_iter().chain(outage).collect()
+    let errors = (case.fault.family == Family::Errors).then(|| {
+        without_empty_keys(json!({
+            "name": "errors", "target": case.target(), "match": rule["match"], "except": rule["except"],
+            "inject": rule["inject"], "trigger": {"rule": RULE}, "for": ERRORS_LAST, "optional": true,
+        }))
+    });
+    [without_empty_keys(rule)].into_iter().chain(outage).chain(errors).collect()
 }
 
 /// The write is committed by then, and the subject has been kept from going on.
@@ -73,9 +96,18 @@ fn injection(fault: Fault, call: &Signature) -> Value {
     let names_version = call.resource.as_ref().is_some_and(|resource| !resource.from_scratch);
     let timeout = match call.protocol {
         Protocol::Etcd => json!({"etcdError": "timeout"}),
+        Protocol::Grpc => json!({"grpcStatus": {"code": "DeadlineExceeded"}}),
+        Protocol::Http => json!({"status": {"code": 504}}),
         _ => json!({"status": {"code": 500, "message": "etcdserver: request timed out"}}),
     };
+    let is_rpc = call.protocol == Protocol::Grpc;
+    let rpc_error =
+        |code| json!({"grpcStatus": {"code": code, "message": "request {requestId} failed"}});
     match (fault.family, fault.code) {
+        (_, Some(429)) if is_rpc => rpc_error("ResourceExhausted"),
+        (_, Some(_)) if is_rpc => rpc_error("Internal"),
+        (Family::Errors, _) if is_rpc => rpc_error("Unavailable"),
+        (Family::Errors, _) => json!({"status": {"code": 503}}),
         (_, Some(429)) => json!({"status": {"code": 429, "retryAfter": "1s"}}),
         (_, Some(code)) => json!({"status": {"code": code}}),
         (Family::Status, None) => json!({"etcdError": "noLeader"}),

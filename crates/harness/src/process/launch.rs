@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use brownout_base::Error;
-use brownout_cluster::stand_in::Probed;
+use brownout_cluster::stand_in::{Mount, Probed};
 use brownout_conductor::set_environment;
 use brownout_host::files::unwritten;
 use brownout_host::process::{Environment, Scratch, find_program};
@@ -14,6 +14,7 @@ use brownout_profiles::{Protocol, TargetShape, suggest};
 use brownout_project::access::APISERVER;
 use brownout_project::targets::address_variables;
 use brownout_server::TargetInfo;
+use brownout_services::Services;
 use brownout_spec::Setting;
 use tokio::process::Command;
 
@@ -35,6 +36,15 @@ pub(crate) struct Launch {
     network: Network,
     pub pod: Option<Pod>,
     _files: Scratch,
+}
+
+/// How the subject reaches what it depends on.
+pub(crate) struct Ways<'a> {
+    pub targets: &'a [TargetInfo],
+    pub isolation: Option<&'a Isolation>,
+    pub services: &'a Services,
+    /// Those of services, and where the subject dials them.
+    pub sockets: &'a [Mount],
 }
 
 impl Launch {
@@ -68,11 +78,11 @@ impl Launch {
     /// `files` has the pod's volumes, if there is a pod.
     pub fn new(
         setting: &Setting,
-        targets: &[TargetInfo],
-        isolation: Option<&Isolation>,
+        ways: &Ways<'_>,
         mut pod: Option<Pod>,
         files: Scratch,
     ) -> Result<Self, Error> {
+        let Ways { targets, isolation, services, sockets } = *ways;
         if let (Some(pod), None) = (&mut pod, isolation) {
             pod.do_without_mounts(files.path()).map_err(|error| unwritten(files.path(), error))?;
         }
@@ -86,6 +96,7 @@ impl Launch {
             _ if pod.is_some() => Inheritance::InterpreterOnly,
             (true, Some(_)) => Inheritance::NoWebProxy,
             (true, None) => Inheritance::NoCredentials,
+            (false, _) if services.claims().is_some() => Inheritance::NoWebProxy,
             (false, _) => Inheritance::Everything,
         };
         if inheritance.has_own_home() {
@@ -120,6 +131,14 @@ impl Launch {
         // Python holds back what it writes to a pipe, so its lines would come late or out of order.
         environment.push(("PYTHONUNBUFFERED".into(), "1".into()));
         environment.extend(setting.variables()?);
+        let inherited = inheritance.variables(&setting.allow);
+        let earlier = |name: &str| {
+            let own = environment.iter().rfind(|(it, _)| it == name).map(|(_, value)| value);
+            let value = own.or(inherited.iter().find(|(it, _)| it == name).map(|(_, value)| value));
+            value.map(|value| value.to_string_lossy().into_owned())
+        };
+        let trust = services.trust(&earlier, &files)?;
+        environment.extend(trust);
         let fill = |word: &OsString| match word.to_str() {
             Some(text) => values
                 .iter()
@@ -141,14 +160,15 @@ impl Launch {
                 words.extend(pod.arguments.iter().map(Into::into));
             }
         }
-        let prefix = isolation.map(|isolation| {
-            isolation
-                .command_prefix(pod.as_ref().map(|pod| (&*pod.hostname, &*pod.mounts)), &needed)
-        });
+        let mounts = Vec::from_iter(pod.iter().flat_map(|pod| &pod.mounts).chain(sockets).cloned());
+        let own_name = || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let hostname = pod.as_ref().map_or_else(own_name, |pod| pod.hostname.clone());
+        let root = (!mounts.is_empty()).then(|| (hostname.trim_end(), &*mounts));
+        let prefix = isolation.map(|isolation| isolation.command_prefix(root, &needed));
         Ok(Self {
             prefix: prefix.unwrap_or_default(),
             words,
-            inherited: inheritance.variables(&setting.allow),
+            inherited,
             environment,
             folder,
             network: isolation.map(Isolation::network).cloned().unwrap_or_default(),

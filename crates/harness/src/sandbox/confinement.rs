@@ -55,7 +55,7 @@ impl Confinement {
         lock(&self.lookups).egress()
     }
 
-    fn note_barred(&self) {
+    pub fn note_barred(&self) {
         let dials = self.bridge.take_barred();
         let mut lookups = lock(&self.lookups);
         dials.into_iter().for_each(|dial| lookups.note_barred(dial));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
+use std::time::Instant;
 
 use brownout_journal::Egress;
 
@@ -16,6 +17,9 @@ pub(super) struct Lookups {
     /// In this run: whether each name ever had an address.
     asked: BTreeMap<String, bool>,
     barred: BTreeSet<String>,
+    /// In this run: when each name was first and last asked for, and each barred host dialed.
+    tries: BTreeMap<String, [Instant; 2]>,
+    began: Option<Instant>,
 }
 
 impl Lookups {
@@ -26,17 +30,35 @@ impl Lookups {
         self.names.extend(addresses.iter().map(|ip| (*ip, name.into())));
         if self.asked.len() < MAX_KEPT || self.asked.contains_key(name) {
             *self.asked.entry(name.into()).or_default() |= !addresses.is_empty();
+            self.note_try(name);
         }
     }
 
     pub fn note_barred(&mut self, dial: SocketAddr) {
         if self.barred.len() < MAX_LISTED {
             let named = self.names.get(&dial.ip()).map(|name| format!("{name}:{}", dial.port()));
-            self.barred.insert(named.unwrap_or_else(|| dial.to_string()));
+            let host = named.unwrap_or_else(|| dial.to_string());
+            self.note_try(&host);
+            self.barred.insert(host);
         }
     }
 
+    fn note_try(&mut self, host: &str) {
+        let now = Instant::now();
+        self.tries.entry(host.into()).or_insert([now; 2])[1] = now;
+    }
+
+    /// A back-off that doubles still has a try in the second half.
+    fn is_tried_throughout(&self, host: &str) -> bool {
+        self.began.zip(self.tries.get(host)).is_some_and(|(began, [first, last])| {
+            let half = began.elapsed() / 2;
+            *first < began + half && *last > began + half && *last - *first > half / 2
+        })
+    }
+
     pub fn begin_run(&mut self) {
+        self.began = Some(Instant::now());
+        self.tries.clear();
         self.asked.clear();
         self.barred.clear();
     }
@@ -53,12 +75,12 @@ impl Lookups {
         };
         let unresolved =
             self.asked.iter().filter(|(name, resolved)| !**resolved && !is_search(name));
-        let unresolved =
-            unresolved.take(MAX_LISTED).map(|(name, _)| Egress::Unresolved { host: name.clone() });
-        self.barred
-            .iter()
-            .map(|host| Egress::Barred { host: host.clone() })
-            .chain(unresolved)
+        let unresolved = Vec::from_iter(unresolved.take(MAX_LISTED).map(|(name, _)| name));
+        let lasting = self.barred.iter().chain(unresolved.iter().copied());
+        let lasting = lasting.filter(|host| self.is_tried_throughout(host));
+        (self.barred.iter().map(|host| Egress::Barred { host: host.clone() }))
+            .chain(unresolved.iter().map(|name| Egress::Unresolved { host: (*name).clone() }))
+            .chain(lasting.map(|host| Egress::Throughout { host: host.clone() }))
             .collect()
     }
 }

@@ -15,9 +15,11 @@ use brownout_cluster::stand_in::{APISERVER_SERVICE, Mount, is_cluster_address};
 use brownout_host::process::Scratch;
 use brownout_journal::Egress;
 use brownout_net::Network;
-use brownout_net::sandbox::{Bridge, Reach, Sandbox};
+use brownout_net::sandbox::{Bridge, Gate, Reach, Sandbox};
+use brownout_project::access::APISERVER;
 use brownout_project::resolver::ResolvConf;
 use brownout_server::TargetPlan;
+use brownout_services::{Alias, Aliases};
 use brownout_spec::{Isolate, Publish, Setting};
 use confinement::Confinement;
 use tokio::runtime::Handle;
@@ -103,7 +105,22 @@ impl Isolation {
 
     /// Leads the Service `kubernetes` to a loopback port inside.
     pub(crate) fn serve_apiserver_at(&self, port: u16) -> Result<(), Error> {
-        self.bridge.alias(APISERVER_SERVICE, port).map_err(unwired)
+        let service =
+            Gate { ip: Some(APISERVER_SERVICE.ip()), port: Some(APISERVER_SERVICE.port()) };
+        self.bridge.alias(APISERVER, vec![(service, port)]).map_err(unwired)
+    }
+
+    pub(crate) fn aliases(&self) -> Aliases {
+        let bridge = self.bridge.clone();
+        let gated = |Alias { ip, port, to }| (Gate { ip: Some(ip.into()), port }, to);
+        Arc::new(move |owner, aliases| {
+            bridge.alias(owner, aliases.into_iter().map(gated).collect()).map_err(unwired)
+        })
+    }
+
+    /// The kernel does not say when a dial was barred, so this must be called often.
+    pub(crate) fn note_barred(&self) {
+        self.confinement.iter().for_each(|confinement| confinement.note_barred());
     }
 
     pub(crate) fn network(&self) -> &Network {

@@ -123,6 +123,7 @@ async fn rehearse_and_repair(
 ) -> Result<(Tryout, Symptoms), Error> {
     loop {
         let (tryout, symptoms) = bench.rehearse(draft).await?;
+        symptoms.suggest_services(draft);
         let works = matches!(&tryout, Tryout::Fit(it) if !done(&draft.work, it).is_empty());
         if works || bench.is_spent() || !symptoms.repair(draft) {
             return Ok((tryout, symptoms));

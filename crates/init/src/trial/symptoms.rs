@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use brownout_cluster::Fields;
 use brownout_journal::{Egress, Event};
+use brownout_report::service_entries;
 use brownout_server::Server;
 use regex::Regex;
 
 use crate::Need;
-use crate::draft::Draft;
+use crate::draft::{Draft, SERVICES};
 
 const LINES_SHOWN: usize = 6;
 const LINE_CHARACTERS: usize = 300;
@@ -71,6 +72,12 @@ impl Symptoms {
         names.find(|name| !is_given(name)).map(String::from)
     }
 
+    /// An entry to fill in for each host that nobody served.
+    pub fn suggest_services(&self, draft: &mut Draft) {
+        let hosts = Vec::from_iter(self.hosts.iter().map(String::as_str));
+        service_entries(&hosts).into_iter().for_each(|entry| draft.remark(SERVICES, entry));
+    }
+
     /// Returns whether it has changed the draft.
     pub fn repair(&self, draft: &mut Draft) -> bool {
         self.supply_crds(draft) || self.supply_variable(draft)
@@ -107,7 +114,7 @@ impl Symptoms {
             Some(name) => format!("a value for {name}: give it under `env`."),
             None if hosts.is_empty() => otherwise.into(),
             None => format!(
-                "a server for {hosts}: run one on this machine and point the operator at it, or name the host under `allow`."
+                "a server for {hosts}: fill in its entry under `services`, or name the host under `allow`."
             ),
         };
         let said = self.complaints().into_iter().map(|line| format!("| {line}"));

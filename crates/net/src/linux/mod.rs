@@ -13,7 +13,7 @@ use socket2::SockRef;
 use tokio::net::TcpStream;
 
 /// The address that the client of a redirected connection dialed.
-fn original_destination(stream: &TcpStream) -> io::Result<SocketAddr> {
+pub(crate) fn original_destination(stream: &TcpStream) -> io::Result<SocketAddr> {
     let socket = SockRef::from(stream);
     let original = match stream.local_addr()?.ip().to_canonical().is_ipv4() {
         true => socket.original_dst_v4(),

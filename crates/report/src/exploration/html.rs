@@ -1,9 +1,7 @@
 //! An exploration as one page: the findings first, and then every case.
 
 use askama::Template;
-use brownout_journal::{Difference, DifferenceKind};
 use brownout_verdict::Verdict;
-use serde_json::Value;
 
 use super::matrix::Matrix;
 use super::sequence::{Pair, side_by_side};
@@ -22,7 +20,6 @@ struct FindingView<'a> {
     finding: &'a Finding,
     other_cases: Vec<String>,
     stages: Vec<(&'a str, Vec<Pair<'a>>)>,
-    /// Where, what clean runs leave there, and what this one did.
     differences: Vec<[String; 3]>,
     run: Section<'a>,
 }
@@ -42,23 +39,8 @@ pub(super) fn page(report: &ExplorationReport) -> String {
         finding,
         other_cases: report.cases_of(finding).skip(1).map(|case| case.title()).collect(),
         stages: side_by_side(&finding.clean, &finding.faulted),
-        differences: finding.differences.iter().map(columns).collect(),
+        differences: finding.differences.iter().map(super::columns).collect(),
         run: Section { index, run: &finding.run, level: 3 },
     });
     Page { report, findings: views.collect(), matrix: Matrix::new(&report.cases) }.to_string()
-}
-
-fn columns(Difference { resource, object, path, kind }: &Difference) -> [String; 3] {
-    let shown = |value: &Value| if value.is_null() { "present".into() } else { value.to_string() };
-    let (clean, faulted) = match kind {
-        DifferenceKind::Destroyed => ("kept".into(), "deleted".into()),
-        DifferenceKind::Missing { expected } => (shown(expected), "absent".into()),
-        DifferenceKind::Extra { actual } => ("absent".into(), shown(actual)),
-        DifferenceKind::Doubled { actual } => (format!("{actual} once"), "twice".into()),
-        DifferenceKind::Changed { expected, actual } => (expected.to_string(), actual.to_string()),
-        DifferenceKind::Count { expected, actual } => {
-            (format!("{expected} of them"), format!("{actual} of them"))
-        }
-    };
-    [format!("{resource} {object} {path}"), clean, faulted]
 }

@@ -1,4 +1,4 @@
-//! Why a subject deleted what it should have kept, as far as the fault tells.
+//! What a subject did wrong, as far as the fault and its outcome tell.
 
 use crate::stored::RunReport;
 
@@ -8,6 +8,10 @@ pub enum Mistake {
     DeletesAfterFailedWrite,
     TrustsCache,
     DeletesAfterRestart,
+    CreatesTwice,
+    TrustsStaleRead,
+    ForgetsCleanUp,
+    LoopsOnError,
 }
 
 impl Mistake {
@@ -25,6 +29,18 @@ impl Mistake {
             }
             Self::DeletesAfterRestart => {
                 "After a restart, it deleted what it no longer remembered. Tell what is its own from the cluster, and wait for its caches to fill first."
+            }
+            Self::CreatesTwice => {
+                "It created the same thing again. Send an idempotency token, or tag the thing with the object's UID and look for it before each create."
+            }
+            Self::TrustsStaleRead => {
+                "It believed a read that did not yet show its own write. Keep the id that the create returned, and wait for it to appear."
+            }
+            Self::ForgetsCleanUp => {
+                "It forgot something that it had made, or may have. Add a finalizer before the create, and remove it only once the service confirms that the thing is gone."
+            }
+            Self::LoopsOnError => {
+                "Each failure starts the next try at once. If the error goes into the status, take its request id out, or do not reconcile on a change of the status alone."
             }
         };
         run.expectations.iter_mut().for_each(|expectation| expectation.hint = None);

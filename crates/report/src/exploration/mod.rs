@@ -1,22 +1,28 @@
 //! The results of an exploration, in every format.
 
 mod html;
+mod issue;
 mod matrix;
 mod mistake;
 mod sequence;
+mod story;
 mod text;
+mod vocabulary;
 
 use std::fmt;
 use std::str::FromStr;
 
 use brownout_base::count;
-use brownout_journal::Difference;
+use brownout_journal::{Difference, DifferenceKind};
 use brownout_verdict::Verdict;
 pub use mistake::Mistake;
 pub use sequence::{Deed, DeedKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+pub use story::{Harm, Mishap, Story};
+pub use vocabulary::{Detail, Vocabulary};
 
+use crate::sarif::{self, Alert};
 use crate::stored::{Report, RunReport};
 use crate::{Format, junit, markdown};
 
@@ -34,6 +40,12 @@ pub struct Finding {
     pub id: String,
     pub severity: Severity,
     pub title: String,
+    /// The case and its outcome, exactly.
+    pub summary: String,
+    /// Explorations of earlier releases lack it, and the log.
+    pub mishap: Option<Mishap>,
+    /// The subject's, from the moment of the fault.
+    pub log: Vec<String>,
     /// The file that replays it.
     pub profile: Option<String>,
     /// By their index. The first stands for them all, in what follows.
@@ -200,8 +212,13 @@ impl ExplorationReport {
             Format::Html => html::page(self),
             Format::Junit => self.junit(),
             Format::Markdown => {
-                format!("# Brownout: {}\n\n{}", self.verdict, markdown::fenced(&self.to_text()))
+                format!(
+                    "# Brownout: {}\n\n{}",
+                    self.verdict,
+                    markdown::fenced(&self.to_text(false))
+                )
             }
+            Format::Sarif => sarif::log(self.ranked().into_iter().map(Finding::alert).collect()),
         }
     }
 
@@ -259,7 +276,7 @@ impl ExplorationReport {
             run
         };
         let finding = |finding: &Finding| {
-            json!({
+            let mut fields = json!({
                 "id": finding.id,
                 "severity": finding.severity,
                 "title": finding.title,
@@ -267,7 +284,12 @@ impl ExplorationReport {
                 "cases": self.cases_of(finding).map(CaseReport::json).collect::<Vec<_>>(),
                 "differences": finding.differences,
                 "excuse": finding.excuse,
-            })
+            });
+            if finding.mishap.is_some() {
+                (fields["summary"], fields["log"]) = (json!(finding.summary), json!(finding.log));
+                fields["steps"] = json!(finding.steps());
+            }
+            fields
         };
         let not_tried = |it: &NotTried| json!({"call": it.call, "reason": it.reason.to_string()});
         let runs = self.findings.iter().map(run).collect();
@@ -299,7 +321,38 @@ impl ExplorationReport {
     }
 }
 
+/// Where, what clean runs leave there, and what this one did.
+fn columns(Difference { resource, object, path, kind }: &Difference) -> [String; 3] {
+    let shown = |value: &Value| if value.is_null() { "present".into() } else { value.to_string() };
+    let (clean, faulted) = match kind {
+        DifferenceKind::Destroyed => ("kept".into(), "deleted".into()),
+        DifferenceKind::Missing { expected } => (shown(expected), "absent".into()),
+        DifferenceKind::Extra { actual } => ("absent".into(), shown(actual)),
+        DifferenceKind::Doubled { actual } => (format!("{actual} once"), "twice".into()),
+        DifferenceKind::Changed { expected, actual } => (expected.to_string(), actual.to_string()),
+        DifferenceKind::Count { expected, actual } => {
+            (format!("{expected} of them"), format!("{actual} of them"))
+        }
+    };
+    [format!("{resource} {object} {path}").trim_end().into(), clean, faulted]
+}
+
 impl Finding {
+    fn alert(&self) -> Alert {
+        Alert {
+            rule: self.severity.name().into(),
+            id: self.id.clone(),
+            level: match (self.excuse, self.severity) {
+                (_, Severity::Advice) => "note",
+                (Some(_), _) => "warning",
+                (None, _) => "error",
+            },
+            text: self.title.clone(),
+            markdown: Some(self.issue()),
+            is_accepted: self.excuse == Some(Excuse::Known),
+        }
+    }
+
     /// Its severity and id, and why it is excused.
     fn tags(&self) -> String {
         let excuse = match self.excuse {

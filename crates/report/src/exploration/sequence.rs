@@ -10,6 +10,19 @@ pub struct Deed {
     /// None came to a call that hung.
     pub answer: Option<String>,
     pub kind: DeedKind,
+    /// The call in words that follow "it", with what it changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub words: Option<String>,
+}
+
+impl Deed {
+    pub(super) fn sentence(&self) -> String {
+        self.words.as_ref().map_or(self.call.clone(), |words| format!("It {words}"))
+    }
+
+    pub(super) fn answer(&self) -> &str {
+        self.answer.as_deref().unwrap_or("no answer")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +91,7 @@ fn paired<'a>(left: &[&'a Deed], right: &[&'a Deed]) -> Vec<Pair<'a>> {
 fn a_repeat_and_an_omission_stand_alone() {
     let deeds = |calls: &str| -> Vec<_> {
         let deed = |call: char| Deed {
+            words: None,
             stage: "start".into(),
             call: call.into(),
             answer: None,

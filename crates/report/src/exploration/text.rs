@@ -7,19 +7,27 @@ use super::{CaseResult, ExplorationReport, Finding};
 
 const CALL_CHARS: usize = 80;
 /// The other reports have them all.
-const SHOWN_CASES: usize = 5;
+const SHOWN_CASES: usize = 2;
+const SHOWN_CALLS: usize = 2;
+const SHOWN_LINES: usize = 3;
 
 impl ExplorationReport {
-    pub fn to_text(&self) -> String {
-        let left_out = self
-            .left_out()
-            .into_iter()
-            .map(|(reason, calls)| paragraph(&format!("Not tried, since {reason}:"), calls));
+    /// The table of cases is there only if it `is_verbose`.
+    pub fn to_text(&self, is_verbose: bool) -> String {
+        let most = if is_verbose { usize::MAX } else { SHOWN_CALLS };
+        let left_out = self.left_out().into_iter().map(|(reason, calls)| {
+            paragraph(&format!("Not tried, since {reason}:"), first_of(calls.into_iter(), most))
+        });
         let findings =
             (1..).zip(self.ranked()).map(|(number, finding)| self.finding_text(number, finding));
         let doubts: Vec<_> = self.doubts().iter().map(|doubt| printable(doubt)).collect();
         let last = [doubts.join("\n"), format!("{}  {}", self.verdict, self.tally())];
-        let parts = [self.matrix_text()].into_iter().chain(left_out).chain(findings).chain(last);
+        let parts = is_verbose
+            .then(|| self.matrix_text())
+            .into_iter()
+            .chain(left_out)
+            .chain(findings)
+            .chain(last);
         parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
 
@@ -53,14 +61,12 @@ impl ExplorationReport {
     }
 
     fn finding_text(&self, number: usize, finding: &Finding) -> String {
-        let mut titles = self.cases_of(finding).map(|case| case.title());
-        let heading = format!("{number}. {}", titles.next().unwrap_or_default());
+        let heading = format!("{number}. {}", finding.title);
         let mut lines =
-            vec![finding.run.summary.clone(), format!("{}: {}", finding.tags(), finding.title)];
-        lines.extend(titles.by_ref().take(SHOWN_CASES).map(|title| format!("also: {title}")));
-        lines.extend(
-            Some(titles.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")),
-        );
+            vec![format!("{}: {}", finding.tags(), finding.summary), finding.run.summary.clone()];
+        lines.extend(finding.log.iter().take(SHOWN_LINES).map(|line| format!("| {line}")));
+        let others = self.cases_of(finding).skip(1).map(|case| format!("also: {}", case.title()));
+        lines.extend(first_of(others, SHOWN_CASES));
         lines.extend(finding.run.hints().first().map(|hint| format!("fix: {hint}")));
         lines.extend(finding.run.command.clone());
         paragraph(&heading, lines)
@@ -72,6 +78,14 @@ impl Finding {
     pub fn announcement(&self) -> String {
         printable(&format!("found, {}: {}", self.tags(), self.title))
     }
+}
+
+fn first_of(mut lines: impl Iterator<Item = String>, most: usize) -> Vec<String> {
+    let mut shown = Vec::from_iter(lines.by_ref().take(most));
+    shown.extend(
+        Some(lines.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")),
+    );
+    shown
 }
 
 fn paragraph(heading: &str, lines: impl IntoIterator<Item = String>) -> String {

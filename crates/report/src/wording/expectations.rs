@@ -249,9 +249,13 @@ fn backs_off(reason: &checks::backs_off::Reason) -> String {
         WithinLimit { rate, limit } => {
             format!("at most {rate:.1} repeats a second, and the limit is {limit}")
         }
-        TooFast { call, at, rate, limit, dialers } => {
-            let each =
-                led_by(" for each of ", (*dialers > 1).then(|| format!("{dialers} watches")));
+        TooFast { call, at, rate, limit, watches, objects } => {
+            let dialers = match (watches, objects) {
+                (0 | 1, 0) | (0, 1) => None,
+                (_, 0) => Some(format!("{watches} watches")),
+                _ => Some(format!("{} watches and objects of work", watches + objects)),
+            };
+            let each = led_by(" for each of ", dialers);
             format!(
                 "{call} was repeated {rate:.1} times a second at {at}, and the limit is {limit}{each}"
             )

@@ -10,7 +10,7 @@ mod run;
 mod work;
 
 use brownout_verdict::{Progress, Wait};
-pub use notes::egress_notes;
+pub use notes::{egress_notes, service_entries};
 pub use record::record_summary;
 
 /// What keeps a run going, to follow "waiting for". `None` once it is over.

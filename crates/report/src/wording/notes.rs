@@ -1,7 +1,10 @@
 //! What a report says beside its verdict.
 
+use std::collections::BTreeMap;
+
 use brownout_base::{count, shell_words};
 use brownout_journal::Egress;
+use brownout_profiles::is_valid_name;
 use brownout_verdict::Outcome;
 use brownout_verdict::checks::{Common, Reason, Standing, State, reconciles, recovers};
 use brownout_verdict::observations::{Observations, Refusal};
@@ -81,7 +84,8 @@ pub fn egress_notes(all: &[Egress]) -> Vec<String> {
         match egress {
                 Egress::Barred { host } => barred.push(host.as_str()),
                 Egress::Unresolved { host } => unresolved.push(host.as_str()),
-                Egress::Unconfined => notes.push(
+                Egress::Throughout { .. } => {}
+            Egress::Unconfined => notes.push(
                     "The subject's dials were not confined, since it had no private network. It got an empty HOME \
                      and no cloud credentials; --env NAME passes one, and `--allow '*'` all."
                         .into(),
@@ -103,7 +107,47 @@ pub fn egress_notes(all: &[Egress]) -> Vec<String> {
             allow_line(&unresolved),
         ));
     }
+    notes.extend(
+        service_entries(&[barred, unresolved].concat())
+            .iter()
+            .map(|entry| format!("To serve and fault it, add this under `services`: {entry}")),
+    );
     notes
+}
+
+/// An entry of the project file's `services` for each group of hosts that nobody served, on one line.
+pub fn service_entries(hosts: &[&str]) -> Vec<String> {
+    let mut by_name = BTreeMap::<&str, Vec<String>>::new();
+    for host in hosts.iter().filter(|host| !host.starts_with('[')) {
+        let labels = Vec::from_iter(host.split(':').next().unwrap_or_default().split('.'));
+        let name = match labels[..] {
+            [.., "amazonaws", "com"] => "aws",
+            [first, ..] if first.starts_with(char::is_alphabetic) && is_valid_name(first) => first,
+            _ => "api",
+        };
+        by_name.entry(name).or_default().push(serde_json::json!(host).to_string());
+    }
+    let entry = |(name, hosts): (&str, Vec<String>)| {
+        format!(
+            r#"- {{name: {name}, hosts: [{}], command: [SERVER, "--port={{port}}"]}}"#,
+            hosts.join(", ")
+        )
+    };
+    by_name.into_iter().map(entry).collect()
+}
+
+/// A PASS says so, since the subject may have been idle for want of them.
+pub(super) fn unserved(all: &[Egress]) -> Option<String> {
+    let hosts = Vec::from_iter(all.iter().filter_map(|egress| match egress {
+        Egress::Throughout { host } => Some(host.as_str()),
+        _ => None,
+    }));
+    (!hosts.is_empty()).then(|| {
+        format!(
+            "its calls to {} kept failing throughout, since nobody serves them",
+            hosts.join(", ")
+        )
+    })
 }
 
 /// YAML would read an IPv6 address in brackets as a list.

@@ -51,6 +51,7 @@ pub fn record_summary(event: &Event, call: Option<&Call>) -> String {
         Event::Unfit { reason, .. } => format!("the subject cannot work: {reason}"),
         Event::Egress { what, .. } => match what {
             Egress::Barred { host } => format!("a dial to {host} was not let out"),
+            Egress::Throughout { host } => format!("its calls to {host} kept failing"),
             Egress::Unresolved { host } => format!("{host} had no address"),
             Egress::Unconfined => "dials were not confined".into(),
         },
@@ -62,6 +63,10 @@ pub fn record_summary(event: &Event, call: Option<&Call>) -> String {
         Event::Control { exit: None, .. } => "with no faults, the subject kept running".into(),
         Event::StageStarted { stage, .. } => format!("stage `{stage}` started"),
         Event::StageEnded { stage, .. } => format!("stage `{stage}` ended"),
+        Event::Stored { version, .. } => format!("a write was stored as version {version}"),
+        Event::Revised { revision, .. } => {
+            format!("a {} changed at version {}", revision.kind, revision.version)
+        }
         Event::Gap { reason, .. } => format!("gap: {reason}"),
     })
 }

@@ -21,7 +21,9 @@ impl RunReport {
         let summary = match (&outcome.doubt, decisive) {
             (Some(doubt), _) => doubts::doubt(doubt),
             (_, Some(it)) if it.verdict != Verdict::Pass => format!("{}: {}", it.name, it.detail),
-            _ => "every expectation held".into(),
+            _ => {
+                format!("every expectation held{}", led_by(", but ", notes::unserved(&seen.egress)))
+            }
         };
         let faults = judge.rules().enumerate().map(|(index, (rule, _, hits))| FaultReport {
             name: rule.name.clone(),

@@ -67,7 +67,9 @@ pub(super) fn record(stage: &WorkStage) -> String {
         WorkStage::Comparing => "the work is compared with the rehearsal's".into(),
         WorkStage::Placing { obstacle: None } => "the work is in the cluster".into(),
         WorkStage::Weak { weakness: it } => format!("a PASS is possible, {}", weakness(it)),
-        WorkStage::GivenEarly { what } | WorkStage::Given { what, .. } => format!("work: {what}"),
+        WorkStage::GivenEarly { what, .. } | WorkStage::Given { what, .. } => {
+            format!("work: {what}")
+        }
         WorkStage::Differs { differences, .. } => Difference::summary(differences),
         WorkStage::Done { compared: it, .. } => format!("the work is done: {}", compared(it)),
         WorkStage::ActedOn { call, .. } => format!("the subject acted on it: {call}"),

@@ -123,11 +123,18 @@ fn an_exit_that_is_reported_late_is_judged_at_its_own_time_and_only_once() {
 
 #[test]
 fn many_watches_that_each_back_off_are_no_hot_loop() {
-    for (watches, verdict) in [(1, Verdict::Fail), (50, Verdict::Pass)] {
+    for (watches, objects, verdict) in [
+        (1, 0, Verdict::Fail),
+        (50, 0, Verdict::Pass),
+        (1, 2, Verdict::Fail),
+        (2, 4, Verdict::Pass),
+    ] {
         let mut rig = Rig::new(
             "faults: [{target: api, inject: refuse, after: 1s, for: 6s}]\nexpect: [backsOff]",
         );
         let _open: Vec<_> = (0..watches).map(|_| rig.watch("pods")).collect();
+        let stage = brownout_journal::WorkStage::GivenEarly { what: "copies".into(), objects };
+        rig.engine.record(brownout_journal::Event::Work { run: rig.run, stage });
         for step in 0..=300 {
             rig.at(1.0 + f64::from(step) / 51.0).progress();
             rig.dial();

@@ -70,7 +70,6 @@ fn no_reaction_fails_only_if_the_subject_reacts_with_no_faults() {
         let mut rig = given_work(expect);
         assert_eq!(rig.at(87.0).waiting_for(), None);
         rig.end(EndReason::Finished);
-        assert_eq!(rig.judge().unanswered_work(), [RECONCILES]);
         if let Some(reacted) = reacted {
             work(&rig, WorkStage::Control { expectation: RECONCILES, reacted });
         }

@@ -44,6 +44,7 @@ pub(super) fn protocol(protocol: Protocol) -> v1::Protocol {
         Protocol::Kubernetes => v1::Protocol::Kubernetes,
         Protocol::Etcd => v1::Protocol::Etcd,
         Protocol::Dns => v1::Protocol::Dns,
+        Protocol::Grpc => v1::Protocol::Grpc,
     }
 }
 
@@ -166,6 +167,8 @@ pub(super) fn kind(event: &Event) -> EventKind {
         | Event::Command { .. }
         | Event::StageStarted { .. }
         | Event::StageEnded { .. }
+        | Event::Stored { .. }
+        | Event::Revised { .. }
         | Event::Late { .. }
         | Event::Control { .. } => EventKind::Subject,
         Event::Gap { .. } => EventKind::Gap,

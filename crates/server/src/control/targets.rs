@@ -1,7 +1,7 @@
 //! `AddTarget`. Everything comes inline: no request makes the server read a file or run a program.
 
 use brownout_base::Error;
-use brownout_profiles::Protocol;
+use brownout_profiles::{Host, Protocol};
 use brownout_proto::v1;
 
 use crate::settings::{at, listen_address};
@@ -37,7 +37,16 @@ pub(super) async fn plan(request: v1::AddTargetRequest) -> Result<TargetPlan, Er
     let tls = tls_settings(request.tls.unwrap_or_default());
     for (index, endpoint) in request.endpoints.iter().enumerate() {
         let place = format!("endpoints[{index}]");
-        plan.add_endpoint(filled(&endpoint.listen), &endpoint.upstream, &tls, &place)?;
+        let added =
+            plan.add_endpoint(filled(&endpoint.listen), &endpoint.upstream, &tls, &place)?;
+        // It would lend the caller this server's access to sockets such as a container engine's.
+        if let Host::Socket(_) = added.address.host {
+            let cause = format!("{place}: a caller cannot name a unix socket");
+            return Err(Error::invalid(
+                cause,
+                "give that target to `brownout serve` with --target",
+            ));
+        }
     }
     Ok(plan)
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use brownout_base::Error;
 use brownout_dns::Records;
 use brownout_net::Upstream;
-use brownout_profiles::{Address, Protocol};
+use brownout_profiles::{Address, Host, Protocol};
 use brownout_proxy::HttpRoute;
+use http::uri::Authority;
 
 use super::tls::TlsSettings;
 use crate::settings::{at, listen_address};
@@ -35,6 +36,10 @@ impl EndpointPlan {
         let of_upstream = format!("{place}: upstream");
         let mut address: Address =
             upstream.parse().map_err(|text| Error::in_setting(&of_upstream, &text))?;
+        if protocol == Protocol::Dns && matches!(address.host, Host::Socket(_)) {
+            let cause = format!("{of_upstream}: a nameserver has no unix socket");
+            return Err(Error::invalid(cause, "write HOST:PORT"));
+        }
         address.port = address.port.or((protocol == Protocol::Dns).then_some(53));
         let mut plan = Self::plain(listen, address).map_err(at(of_upstream))?;
         plan.route.termination = tls.termination(protocol, place)?;
@@ -42,7 +47,8 @@ impl EndpointPlan {
         if matches!(protocol, Protocol::Tcp | Protocol::Dns)
             && (plan.route.termination.is_some() || plan.route.origination.is_some())
         {
-            let hint = "remove the TLS settings, or set `protocol` to http, kubernetes or etcd";
+            let hint =
+                "remove the TLS settings, or set `protocol` to http, grpc, kubernetes or etcd";
             return Err(Error::invalid(
                 format!(
                     "{place}: a `{protocol}` target passes bytes through, and takes no TLS settings"
@@ -56,6 +62,10 @@ impl EndpointPlan {
     /// With no TLS on either leg.
     pub fn plain(listen: Option<SocketAddr>, address: Address) -> Result<Self, Error> {
         let listen = listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        if let Host::Socket(path) = &address.host {
+            let upstream = Upstream::Socket(path.into());
+            return Ok(Self::to(upstream, listen, address, Authority::from_static("localhost")));
+        }
         let port = address
             .port
             .filter(|port| *port != 0)
@@ -75,15 +85,20 @@ impl EndpointPlan {
             .to_string()
             .parse()
             .map_err(|_| Error::invalid(format!("`{address}` is not a host"), "check it"))?;
+        Ok(Self::to(upstream, listen, address, authority))
+    }
+
+    fn to(upstream: Upstream, listen: SocketAddr, address: Address, authority: Authority) -> Self {
         let route = HttpRoute {
             listen,
             termination: None,
+            issuer: None,
             upstream,
             authority,
             origination: None,
             path_prefix: String::new(),
             memory: Arc::default(),
         };
-        Ok(Self { address: Arc::new(address), route, records: None, nameserver: None })
+        Self { address: Arc::new(address), route, records: None, nameserver: None }
     }
 }

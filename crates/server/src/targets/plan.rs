@@ -3,13 +3,14 @@
 use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 use std::path::Path;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_base::{Blame, Error};
-use brownout_dns::AnswerListener;
-use brownout_net::Network;
+use brownout_dns::{AnswerListener, Claims};
+use brownout_net::{Network, Upstream};
 use brownout_profiles::{Address, Certificates as Serving, Protocol, TargetShape};
-use brownout_proxy::tls::{Authority, Termination};
+use brownout_proxy::tls::{Authority, Issuer, Termination};
 use brownout_proxy::{HttpRoute, fetch, is_distrust};
 
 use super::endpoint::EndpointPlan;
@@ -90,6 +91,42 @@ impl TargetPlan {
         Ok(plan)
     }
 
+    /// A service's one endpoint. `tls` says that its server speaks TLS, and with `Some(file)` whom to trust.
+    pub fn of_service(
+        name: &str,
+        protocol: Protocol,
+        upstream: &Address,
+        tls: Option<Option<&Path>>,
+        issuer: &Arc<Issuer>,
+    ) -> Result<Self, Error> {
+        let place = format!("the service `{name}`");
+        let trusted = tls.flatten().map(|file| Pem::read(place.clone(), file)).transpose()?;
+        let tls = TlsSettings {
+            upstream_tls: tls.is_some(),
+            upstream_ca: trusted,
+            ..TlsSettings::default()
+        };
+        let mut plan = Self::new(name, protocol, &place)?;
+        let endpoint = plan.add_endpoint(None, &upstream.to_string(), &tls, &place)?;
+        endpoint.route.issuer = protocol.is_any_api().then(|| issuer.clone());
+        Ok(plan)
+    }
+
+    /// Has it dial something other than the address that it is known by.
+    pub fn lead_to(&mut self, upstream: Upstream) {
+        self.endpoints.iter_mut().for_each(|endpoint| endpoint.route.upstream = upstream.clone());
+    }
+
+    /// For a `dns` target: has it answer for the names that services claim, and pass the rest on as before.
+    pub fn answer_for(&mut self, claims: &Claims) {
+        for EndpointPlan { records, route, .. } in &mut self.endpoints {
+            let passes_on = records.is_none();
+            let records = records.get_or_insert_default();
+            records.upstream = passes_on.then(|| route.upstream.clone());
+            records.claims = Some(claims.clone());
+        }
+    }
+
     pub(crate) fn add_endpoint(
         &mut self,
         listen: Option<&str>,
@@ -113,6 +150,7 @@ impl TargetPlan {
         let terminations =
             || self.endpoints.iter().map(|endpoint| endpoint.route.termination.as_ref());
         let certificates = match terminations().collect::<Option<Vec<_>>>() {
+            None if self.route().is_some_and(|route| route.issuer.is_some()) => Serving::Given,
             None => Serving::None,
             Some(all) if all.iter().all(|termination| termination.has_authority()) => {
                 Serving::Issued

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_journal::{Call, Event, Kind};
+use brownout_journal::{Call, Event, Kind, WorkStage};
 use brownout_profiles::expectations;
 
 use super::State::{Fail, Open, Pass, Unknown};
@@ -13,6 +13,9 @@ use crate::flows::{Moment, Turn};
 use crate::hint::Hint;
 use crate::observations::{Observations, RunState};
 use crate::seconds::Seconds;
+
+/// A journal may hold any number.
+const MOST_OBJECTS: usize = 1000;
 
 /// Rates are in repeats a second.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,13 +27,14 @@ pub enum Reason {
         rate: f64,
         limit: f64,
     },
-    /// The limit is for each of `dialers`.
+    /// The limit is for each of the `watches`, and of the `objects` of work.
     TooFast {
         call: Arc<Call>,
         at: Seconds,
         rate: f64,
         limit: f64,
-        dialers: usize,
+        watches: usize,
+        objects: usize,
     },
 }
 
@@ -48,6 +52,8 @@ struct BacksOff {
     /// The most watches that each target had when a fault started. Each of them dials for itself,
     /// and their dials look alike, so only a rate that all together could not reach shows a hot loop.
     dialers: BTreeMap<Arc<str>, usize>,
+    /// The most objects that were given as work at once. The retries of each dial too.
+    objects: usize,
 }
 
 struct Streak {
@@ -95,7 +101,11 @@ impl BacksOff {
 
     fn repeat(&mut self, key: u64, call: &Arc<Call>, run: &RunState) -> Option<Standing> {
         let (gaps, least) = self.sample(run);
-        let dialers = *self.dialers.get(&call.target).filter(|_| call.is_route()).unwrap_or(&1);
+        let (watches, objects) = match call.is_route() {
+            true => (self.dialers.get(&call.target).copied().unwrap_or_default(), self.objects),
+            false => (0, 0),
+        };
+        let dialers = (watches + objects).max(1);
         let gaps = gaps * dialers;
         let streak =
             self.streaks.get_mut(&key).filter(|it| it.failing && run.now >= it.grace_ends)?;
@@ -108,7 +118,8 @@ impl BacksOff {
         self.highest_rate = self.highest_rate.max(rate_of_each);
         let span = run.now - *repeats.front().filter(|_| repeats.len() > gaps)?;
         let (rate, limit) = (gaps as f64 / span.as_secs_f64().max(1e-6), self.limit(run));
-        let reason = Reason::TooFast { call: call.clone(), at: run.clock(), rate, limit, dialers };
+        let (call, at) = (call.clone(), run.clock());
+        let reason = Reason::TooFast { call, at, rate, limit, watches, objects };
         Some(Fail.because(reason).with_hint(Hint::BackOff))
     }
 }
@@ -123,6 +134,9 @@ impl Check for BacksOff {
                 self.streaks.clear();
             }
             Event::FaultStarted { .. } => self.count_dialers(moment),
+            Event::Work { stage: WorkStage::GivenEarly { objects, .. }, .. } => {
+                self.objects = self.objects.max(*objects).min(MOST_OBJECTS);
+            }
             _ => {}
         }
         let (attempt, turn) = moment.traffic.filter(|_| run.any_fault_active())?;

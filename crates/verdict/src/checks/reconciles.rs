@@ -74,7 +74,8 @@ impl Check for Reconciles {
                 let is_first = work.given.len() == 1;
                 let usual = if is_first { Hint::ReconcileAgain } else { Hint::KeepWorkerAlive };
                 let usual = seen.run.last_hitter().map(|_| usual);
-                let known = Hint::for_loss(&work.differences).or(Hint::for_fault(seen));
+                let known = (Hint::for_loss(&work.differences).or(Hint::for_fault(seen)))
+                    .or(Hint::for_surplus(&work.differences, seen));
                 Fail.because(reason).with_hint(known.or(usual))
             }
             (Some(work), Phase::Overdue) => {

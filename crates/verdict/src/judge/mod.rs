@@ -85,13 +85,6 @@ impl Judge {
         self.observations().run.rules().map(|(rule, state)| (rule, state.active, state.hits()))
     }
 
-    /// Each `reconciles` whose work got no reaction, and that has had no control run.
-    pub fn unanswered_work(&self) -> Vec<usize> {
-        let is_unanswered =
-            |score: &&Score| self.standing(score).doubt.as_deref() == Some(&Doubt::NoControlRun);
-        self.whole.scores.iter().filter(is_unanswered).map(|score| score.index).collect()
-    }
-
     /// How long the subject lived, if only a start with no faults can show whether they killed it.
     pub fn suspicious_death(&self) -> Option<Duration> {
         let seen = self.observations();

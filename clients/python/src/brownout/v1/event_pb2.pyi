@@ -40,6 +40,7 @@ class Protocol(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PROTOCOL_KUBERNETES: _ClassVar[Protocol]
     PROTOCOL_ETCD: _ClassVar[Protocol]
     PROTOCOL_DNS: _ClassVar[Protocol]
+    PROTOCOL_GRPC: _ClassVar[Protocol]
 
 class CallKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -80,6 +81,7 @@ PROTOCOL_HTTP: Protocol
 PROTOCOL_KUBERNETES: Protocol
 PROTOCOL_ETCD: Protocol
 PROTOCOL_DNS: Protocol
+PROTOCOL_GRPC: Protocol
 CALL_KIND_UNSPECIFIED: CallKind
 CALL_KIND_DIAL: CallKind
 CALL_KIND_CONNECTION: CallKind

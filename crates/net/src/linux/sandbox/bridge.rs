@@ -1,6 +1,6 @@
 //! Carries the TCP that is none of Brownout's business across the private network's edge.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
@@ -38,6 +38,8 @@ struct State {
     firewall: Firewall,
     barred: Option<DialLog>,
     opened: BTreeSet<Gate>,
+    /// By their owner.
+    aliases: BTreeMap<String, Vec<(Gate, u16)>>,
     /// The host's sockets, and those inside.
     tables: [SocketTable; 2],
     /// Addresses inside that are Brownout's own, also while they refuse.
@@ -66,6 +68,7 @@ impl Bridge {
             firewall: Firewall::new(inside, own, exit_port)?,
             barred: None,
             opened: BTreeSet::new(),
+            aliases: BTreeMap::new(),
             tables: [SocketTable::of(&Network::default())?, SocketTable::of(inside)?],
             reserved: HashSet::new(),
             exit_port,
@@ -130,10 +133,15 @@ impl Bridge {
         self.follow_listeners()
     }
 
-    /// Leads dials of `address` to a loopback port inside, and replaces the earlier alias.
+    /// Leads the dials of each gate to a loopback port inside, in place of the earlier aliases of `owner`.
     /// No listener is between, so a refusal there reaches the client, and the subject may listen on the same port.
-    pub fn alias(&self, address: SocketAddr, port: u16) -> io::Result<()> {
-        lock(&self.state).firewall.set_alias(address, port)
+    pub fn alias(&self, owner: &str, aliases: Vec<(Gate, u16)>) -> io::Result<()> {
+        let state = &mut *lock(&self.state);
+        if state.aliases.get(owner) == Some(&aliases) {
+            return Ok(());
+        }
+        state.aliases.insert(owner.into(), aliases);
+        state.firewall.set_aliases(&Vec::from_iter(state.aliases.values().flatten().copied()))
     }
 
     /// Lets the host reach a port inside.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr};
 
 use super::routes::OWN_ADDRESSES;
 use crate::Network;
@@ -71,10 +71,12 @@ impl Firewall {
         Ok(())
     }
 
-    pub fn set_alias(&self, address: SocketAddr, to: u16) -> io::Result<()> {
-        let gate = Gate { ip: Some(address.ip()), port: Some(address.port()) };
-        let flush = vec![(libc::NFT_MSG_DELRULE, attribute(2, ALIAS))];
-        self.commit(&[flush, self.rules_of(gate, ALIAS, to)].concat())
+    /// Leads each gate to a loopback port. The first that fits a dial counts.
+    pub fn set_aliases(&self, aliases: &[(Gate, u16)]) -> io::Result<()> {
+        let flush = (libc::NFT_MSG_DELRULE, attribute(2, ALIAS));
+        let rules = aliases.iter().flat_map(|(gate, to)| self.rules_of(*gate, ALIAS, *to));
+        let commands = Vec::from_iter([flush].into_iter().chain(rules));
+        commands.chunks(RULES_AT_ONCE).try_for_each(|batch| self.commit(batch))
     }
 
     fn tcp_to_other_hosts(&self, is_ipv4: bool) -> Vec<u8> {
