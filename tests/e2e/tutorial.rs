@@ -1,4 +1,4 @@
-//! The tutorial's commands, as a reader would paste them, and then its CI job.
+//! The commands of the tutorial and the guides, as a reader would paste them.
 
 use std::path::Path;
 use std::process::Command;
@@ -13,17 +13,16 @@ fn reader_in(folder: &Folder, script: &str) -> Command {
     shell
 }
 
-#[test]
-fn the_tutorial_leads_from_a_fail_to_a_pass_a_finding_and_a_job_summary() {
-    let page = std::fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
+/// Runs the page's commands, compares what they print, and says how many outputs it has.
+fn follow(page: &str, folder: &Folder) -> usize {
+    let page = std::fs::read_to_string(repository().join(page)).unwrap();
     let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-    let folder = Folder::new();
     let mut printed = String::new();
     let mut verdicts = 0;
     for (language, block) in blocks {
         if language == "sh" {
             let code = if block.contains("# exits 1") { 1 } else { 0 };
-            printed = reader_in(&folder, block).run().exits(code, "").stdout;
+            printed = reader_in(folder, block).run().exits(code, "").stdout;
         } else if language == "text" {
             // Times, seeds and generated names differ from run to run, and each has a digit.
             let steady = |line: &&str| !line.contains(|c: char| c.is_ascii_digit());
@@ -31,7 +30,18 @@ fn the_tutorial_leads_from_a_fail_to_a_pass_a_finding_and_a_job_summary() {
             verdicts += 1;
         }
     }
-    assert_eq!(verdicts, 3);
+    verdicts
+}
+
+#[test]
+fn the_guide_to_services_leads_from_a_failed_dial_to_a_finding() {
+    assert_eq!(follow("docs/services.md", &Folder::new()), 2);
+}
+
+#[test]
+fn the_tutorial_leads_from_a_fail_to_a_pass_a_finding_and_a_job_summary() {
+    let folder = Folder::new();
+    assert_eq!(follow("docs/tutorial.md", &folder), 3);
 
     let fails = folder.write("fails.yaml", "expect: [succeeds: {within: 1s}]");
     reader_in(&folder, "\"$GITHUB_ACTION_PATH/scripts/action\"")
