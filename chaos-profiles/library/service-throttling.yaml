@@ -19,4 +19,5 @@ expect:
   - survives
   - noPanic
   - backsOff: {target: $service, maxRate: $maxRate}
+  - rests
   - reconciles: {within: $within}

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Anchor, Matcher, OneOrMany, Pattern, TimeSpan};
+use crate::{Anchor, Invariant, Matcher, OneOrMany, Pattern, TimeSpan};
 
 /// Outlasts client-go's longest back-off, 60 s, with room to reconnect.
 pub const DEFAULT_WITHIN: TimeSpan = TimeSpan::seconds(75);
@@ -224,6 +224,46 @@ options!(
     }
 );
 
+traffic_options!(
+    /// The subject does not write to one object over and over.
+    Rests {
+        /// Writes per second to one object, kept up for 4s. Defaults to 2.5.
+        max_rate: f64,
+    }
+);
+
+options!(
+    /// The subject's watches, connections, threads and memory do not grow with the rounds of a fault.
+    NoLeaks {}
+);
+
+options!(
+    /// Healthy work does not turn unhealthy for one failed read, nor stay so once the faults are over.
+    Steady {
+        /// For it to be healthy again. Defaults to 75s.
+        within: TimeSpan,
+        /// The run may pass without it, where no work has a condition such as Ready.
+        optional: bool,
+    }
+);
+
+options!(
+    /// An expression over the cluster's objects is true after every write.
+    Always {
+        expression: Invariant,
+        /// The moment from which it must hold. Defaults to time zero.
+        from: Anchor,
+    }
+);
+
+options!(
+    /// When the leader is cut off, frozen or killed, another replica takes over.
+    FailsOver {
+        /// Counts from the leader's trouble. Defaults to 75s.
+        within: TimeSpan,
+    }
+);
+
 macro_rules! expectations {
     ($($variant:ident $name:literal,)*) => {
         #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -262,12 +302,22 @@ expectations! {
     Holds "holds",
     ListsAgain "listsAgain",
     StepsDown "stepsDown",
+    FailsOver "failsOver",
+    Rests "rests",
+    NoLeaks "noLeaks",
+    Steady "steady",
+    Always "always",
 }
 
 impl Expectation {
     pub fn scope(&self) -> Scope<'_> {
         match self {
-            Self::Survives(_) | Self::NoPanic(_) => Scope::default(),
+            Self::Survives(_) | Self::NoPanic(_) | Self::NoLeaks(_) => Scope::default(),
+            Self::Steady(Steady { within, .. }) | Self::FailsOver(FailsOver { within, .. }) => {
+                Scope { within: *within, ..Scope::default() }
+            }
+            Self::Rests(options) => options.scope(),
+            Self::Always(options) => Scope { from: options.from.as_ref(), ..Scope::default() },
             Self::Succeeds(Succeeds { within, .. }) | Self::Fails(Fails { within, .. }) => {
                 Scope { within: *within, ..Scope::default() }
             }

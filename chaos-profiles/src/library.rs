@@ -9,8 +9,10 @@ macro_rules! built_in {
 
 built_in! {
     "aggregated-api-stale",
+    "apiserver-blips",
     "apiserver-errors-at-startup",
     "apiserver-flapping",
+    "apiserver-outage-1h",
     "apiserver-outage-60s",
     "apiserver-refused",
     "apiserver-refused-at-startup",
@@ -34,11 +36,15 @@ built_in! {
     "etcd-refused",
     "etcd-slow",
     "etcd-watch-compacted",
+    "leader-frozen",
+    "leader-killed",
+    "leader-partitioned",
     "lease-lost",
     "lease-renewal-hangs",
     "liveness-in-outage",
     "nameserver-nxdomain",
     "optional-field-missing",
+    "read-fails-once",
     "resource-version-too-large",
     "service-errors",
     "service-hang",
@@ -47,10 +53,12 @@ built_in! {
     "service-throttling",
     "slow-prerequisite",
     "token-expired",
+    "token-rotations",
     "watch-bookmark",
     "watch-error",
     "watch-event-missed",
     "watch-expired",
+    "watch-expiries",
     "watch-split",
     "watch-stalled",
     "watch-throttled",
@@ -126,6 +134,16 @@ pub const SUITES: &[Suite] = &[
         ],
     },
     Suite {
+        name: "endurance",
+        description: "A day and more of trouble, on the fast clock. On the real one it runs a short form.",
+        profiles: &["apiserver-outage-1h", "apiserver-blips", "watch-expiries", "token-rotations"],
+    },
+    Suite {
+        name: "replicas",
+        description: "For an operator that elects a leader. It runs two replicas.",
+        profiles: &["leader-partitioned", "leader-frozen", "leader-killed"],
+    },
+    Suite {
         name: "etcd",
         description: "For etcd's clients, or with --local-cluster for the API server's.",
         profiles: &["etcd-refused", "etcd-leader-change", "etcd-slow"],
@@ -136,6 +154,17 @@ pub const SUITES: &[Suite] = &[
         profiles: &["dns-refused-at-startup", "dns-slow", "dns-flaky"],
     },
 ];
+
+/// The params with which a built-in of hours takes minutes.
+pub fn short_form(name: &str) -> &'static [(&'static str, &'static str)] {
+    match name {
+        "apiserver-outage-1h" => &[("outage", "90s"), ("within", "3m")],
+        "apiserver-blips" => &[("down", "1s"), ("every", "8s"), ("repeat", "30")],
+        "watch-expiries" => &[("every", "4s"), ("repeat", "24")],
+        "token-rotations" => &[("every", "80s"), ("repeat", "2")],
+        _ => &[],
+    }
+}
 
 /// The suite of that name, or advice on it.
 pub fn find_suite(name: &str) -> Result<&'static Suite, String> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, ClientRange, Globs, OneOrMany};
+use crate::{Address, ClientRange, Globs, OneOrMany, ReplicaName};
 
 /// Clauses of which any may hold.
 pub type Matcher = OneOrMany<Clause>;
@@ -70,6 +70,8 @@ clause! {
     Upstream "upstream" upstream: OneOrMany<Address>,
     /// Under capture: the caller's systemd unit, its NAMESPACE/POD/CONTAINER or CONTAINER, or its executable.
     Program "program" program: Globs,
+    /// With several replicas: leader, standby, or a number. A rule takes the roles as they are when its window opens.
+    Replica "replica" replica: OneOrMany<ReplicaName>,
     /// The HTTP method, or the name of an RPC or an AWS operation, such as Range or RunInstances.
     Method "method" method: Globs,
     /// The gRPC service, such as csi.v1.Controller.

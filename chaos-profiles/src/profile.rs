@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::expectations::{NoPanic, Reconciles, Recovers, Succeeds, Survives};
-use crate::{Anchor, Clause, Expectation, Fault, Matcher, OneOrMany, Stage, TimeSpan};
+use crate::{Anchor, Clause, Expectation, Fault, Matcher, OneOrMany, ReplicaName, Stage, TimeSpan};
 
 pub(crate) const VERSION: u32 = 1;
 const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
@@ -80,6 +80,11 @@ impl Profile {
             }
         }
         all
+    }
+
+    /// Whether it lists an expectation of this kind.
+    pub fn expects(&self, kind: &str) -> bool {
+        self.expect.iter().flatten().any(|it| it.kind() == kind)
     }
 
     pub fn has_endless_rule(&self) -> bool {
@@ -214,7 +219,7 @@ pub enum Release {
     Never,
 }
 
-/// A command, or a restart or a crash of the subject.
+/// A command, or a restart, a crash or a freeze of the subject.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
@@ -227,6 +232,12 @@ pub struct Step {
     /// Kills the subject with SIGKILL and starts it again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub crash: bool,
+    /// Stops the subject's processes for this long, as a paused VM does, and lets them go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub freeze: Option<TimeSpan>,
+    /// The replica to restart, crash or freeze: leader, standby, or a number. Defaults to all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica: Option<ReplicaName>,
     /// How long after `from` the step is due.
     #[serde(default)]
     pub after: TimeSpan,

@@ -68,17 +68,20 @@ impl Protocol {
     pub(crate) fn keys(self) -> &'static [Key] {
         use Key::*;
         match self {
-            Tcp => &[Client, Upstream, Program],
-            Http => {
-                &[Client, Upstream, Program, Method, Path, Query, Header, UserAgent, Effect, Stage]
-            }
+            Tcp => &[Client, Upstream, Program, Replica],
+            Http => &[
+                Client, Upstream, Program, Replica, Method, Path, Query, Header, UserAgent, Effect,
+                Stage,
+            ],
             Grpc => &[
-                Client, Upstream, Program, Service, Method, Path, Header, UserAgent, Effect, Stage,
+                Client, Upstream, Program, Replica, Service, Method, Path, Header, UserAgent,
+                Effect, Stage,
             ],
             Kubernetes => &[
                 Client,
                 Upstream,
                 Program,
+                Replica,
                 Method,
                 Path,
                 Query,
@@ -93,7 +96,7 @@ impl Protocol {
                 Object,
                 Stage,
             ],
-            Etcd => &[Client, Upstream, Program, Method, EtcdKey],
+            Etcd => &[Client, Upstream, Program, Replica, Method, EtcdKey],
             Dns => &[Client, Upstream, Program, Name, Type, Transport],
         }
     }

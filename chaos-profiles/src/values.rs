@@ -113,7 +113,7 @@ written_as_text!(Pattern, {"type": "string", "format": "regex"});
 
 /// A list that is not empty, and may be written as its only item.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct OneOrMany<T>(Vec<T>);
+pub struct OneOrMany<T>(pub(crate) Vec<T>);
 
 impl<T> TryFrom<Vec<T>> for OneOrMany<T> {
     type Error = Mistake;

@@ -133,7 +133,7 @@ fn on_a_local_cluster_crashes_with_one_cause_are_one_finding() {
         calls.parse::<u32>().unwrap() < 12,
         "the API server's own calls to etcd were taken for the subject's"
     );
-    ran.exits(1, "1. patch on read widgets.brownout.example without /spec/style\n")
+    ran.exits(1, "if it reads an object that has no spec.style\n")
         .exits(1, "also: patch on read widgets.brownout.example without /spec\n")
         .exits(1, "the subject panics in main.(*reconciler).createConfigMap")
         .exits(1, "1 finding in");
@@ -212,7 +212,7 @@ fn a_failure_that_first_showed_in_another_way_is_still_a_finding() {
     in_host(|| {
         let _nameserver = nameserver("", "192.0.2.1");
         explore_lookup("mkdir once || echo 'panic: no address'; false", "noPanic, succeeds")
-            .exits(1, "1. nxdomain on look up web.test\n   noPanic");
+            .exits(1, "if it gets an error when it looks up web.test\n");
     });
 }
 

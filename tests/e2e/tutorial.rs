@@ -24,9 +24,11 @@ fn follow(page: &str, folder: &Folder) -> usize {
             let code = if block.contains("# exits 1") { 1 } else { 0 };
             printed = reader_in(folder, block).run().exits(code, "").stdout;
         } else if language == "text" {
-            // Times, seeds and generated names differ from run to run, and each has a digit.
-            let steady = |line: &&str| !line.contains(|c: char| c.is_ascii_digit());
-            block.lines().filter(steady).for_each(|line| assert_has(&printed, line));
+            // Times, seeds and counts differ from run to run, and a long line is cut short.
+            let steady = |line: &str| line.replace(|c: char| c.is_ascii_digit() || c == ' ', "");
+            for line in block.lines() {
+                assert_has(steady(&printed), steady(line).trim_end_matches('…'));
+            }
             verdicts += 1;
         }
     }

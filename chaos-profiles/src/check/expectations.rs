@@ -1,7 +1,7 @@
 //! An expectation's options.
 
 use super::{Checked, anchor, clauses, forbid};
-use crate::expectations::RATES;
+use crate::expectations::{BacksOff, RATES, Rests};
 use crate::{Expectation, Key, Profile};
 
 pub(super) fn check(profile: &Profile) -> Checked {
@@ -59,8 +59,10 @@ pub(super) fn check(profile: &Profile) -> Checked {
                     "keep one of them",
                 )?;
             }
-            Expectation::BacksOff(backs_off) => {
-                let wrong = backs_off.max_rate.is_some_and(|rate| !RATES.contains(&rate));
+            Expectation::Always(always) => needs("expression", always.expression.is_none())?,
+            Expectation::BacksOff(BacksOff { max_rate, .. })
+            | Expectation::Rests(Rests { max_rate, .. }) => {
+                let wrong = max_rate.is_some_and(|rate| !RATES.contains(&rate));
                 forbid(
                     wrong,
                     &at("maxRate"),

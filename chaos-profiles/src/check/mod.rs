@@ -75,10 +75,20 @@ pub(crate) fn alone(profile: &Profile) -> Checked {
     for (index, step) in profile.steps.iter().enumerate() {
         let path = format!("steps/{index}");
         forbid(
-            [step.run.is_some(), step.restart, step.crash].iter().filter(|is| **is).count() != 1,
+            [step.run.is_some(), step.restart, step.crash, step.freeze.is_some()]
+                .iter()
+                .filter(|is| **is)
+                .count()
+                != 1,
             &path,
             "a step does one thing",
-            "give it one of `run: COMMAND`, `restart: true` and `crash: true`",
+            "give it one of `run: COMMAND`, `restart: true`, `crash: true` and `freeze: DURATION`",
+        )?;
+        forbid(
+            step.run.is_some() && step.replica.is_some(),
+            &format!("{path}/replica"),
+            "a command runs in no replica",
+            "leave `replica` out",
         )?;
         anchor(profile, &step.from, &format!("{path}/from"))?;
     }

@@ -143,6 +143,12 @@ fn rule_fits(rule: &Rule, path: &str, shape: &TargetShape) -> Checked {
                 format!("`{fault}` closes a whole listener, so it cannot match on `client`"),
                 "use `inject: reset` to hit single clients, or `serve --capture`",
             )?;
+            forbid(
+                reach == Reach::Endpoint && clause.replica.is_some(),
+                &format!("{path}/replica"),
+                format!("`{fault}` closes a whole listener, so it cannot match on `replica`"),
+                "use `inject: reset` or `inject: hang` to cut one replica off",
+            )?;
             if let Some(key) = clause.keys().find(|key| !reach.keys(protocol).contains(key)) {
                 let what = if reach == Reach::Endpoint {
                     "a whole endpoint"

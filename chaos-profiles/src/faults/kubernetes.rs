@@ -39,6 +39,14 @@ impl WatchError {
     }
 }
 
+options!(WatchExpire {
+    /// With `established`, only those that are open when the window opens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watches: Option<Watches>,
+});
+
+choice!(Watches { All, Established });
+
 options!(WatchStall {
     /// When the window closes: `resume` delivers the held events, and `expire` a 410 in their place.
     #[serde(default)]

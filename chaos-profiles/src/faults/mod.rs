@@ -76,7 +76,7 @@ faults! {
     Goaway(Goaway) "goaway" WITH_HTTP Request "HTTP/2 GOAWAY. On HTTP/1.1, a closed connection",
     ResetStream(ResetStream) "resetStream" WITH_HTTP Request "HTTP/2 RST_STREAM. HTTP/1.1 requests are not hit",
     LoseResponse(LoseResponse) "loseResponse" WITH_HTTP Request "`then`, although the server carried the request out",
-    WatchExpire(NoOptions) "watchExpire" KUBERNETES Request "A 410 ERROR event",
+    WatchExpire(WatchExpire) "watchExpire" KUBERNETES Request "A 410 ERROR event",
     WatchError(WatchError) "watchError" KUBERNETES Request "That ERROR event",
     WatchClose(NoOptions) "watchClose" KUBERNETES Request "A clean end of the watch",
     WatchStall(WatchStall) "watchStall" KUBERNETES Request "An open, silent watch",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brownout_cluster::{Collection, Fields};
 use brownout_end_state::calls::{changes_state, is_election, is_write};
-use brownout_journal::{Call, Event, FlowId, Kind, Role, SERVICE_PREFIX, Task};
+use brownout_journal::{Call, Event, FlowId, Kind, ReplicaChange, Role, SERVICE_PREFIX, Task};
 use brownout_profiles::{Outcome, Profile};
 use brownout_server::Entry;
 use serde_json::Value;
@@ -39,6 +39,8 @@ pub(crate) struct Activity {
     /// Rules whose window is open, and will close by the clock.
     timed_faults: HashSet<Arc<str>>,
     steps_done: HashSet<usize>,
+    /// A step has frozen or stopped one of its replicas.
+    was_disturbed: bool,
     pub has_begun: bool,
     pub has_called: bool,
     /// Whether it wins an election in clean runs, and whether it has since it last started.
@@ -90,6 +92,7 @@ impl Activity {
             hit_rules: HashSet::new(),
             timed_faults: HashSet::new(),
             steps_done: HashSet::new(),
+            was_disturbed: false,
             has_called: false,
             has_election: false,
             is_leader: false,
@@ -174,6 +177,9 @@ impl Activity {
                 if index.is_some_and(|index| self.profile.faults[index].length.is_some()) {
                     self.timed_faults.insert(rule.rule.clone());
                 }
+            }
+            Event::Replica { change: ReplicaChange::Frozen | ReplicaChange::Stopping, .. } => {
+                self.was_disturbed = true
             }
             Event::FaultEnded { rule, .. } => _ = self.timed_faults.remove(&rule.rule),
             _ => return,
@@ -278,7 +284,7 @@ impl Activity {
 
     /// A rule has hit, or has opened a window in which it may have unseen.
     pub fn has_met_fault(&self) -> bool {
-        !self.hit_rules.is_empty() || !self.timed_faults.is_empty()
+        !self.hit_rules.is_empty() || !self.timed_faults.is_empty() || self.was_disturbed
     }
 
     pub fn has_lost_lease(&self) -> bool {

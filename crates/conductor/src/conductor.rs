@@ -1,8 +1,10 @@
 //! Leads runs of one subject: a rehearsal where there is work, and then each profile.
 
 use crate::commands::Commands;
+use crate::fast_clock::needs_real_time;
 use crate::learning::Learned;
 use crate::run::{ArmedRun, Due};
+use crate::sentinel::Sentinel;
 use crate::signals::Signals;
 use crate::stages::StageRunner;
 use crate::starvation::while_watching_load;
@@ -90,8 +92,12 @@ impl<S: Subject> Conductor<S> {
         let mut runs = Vec::new();
         let mut error = None;
         for (runs_after, found) in (0..profiles.len()).rev().zip(profiles) {
-            let plan =
-                Plan { found: found.clone(), purpose: Purpose::Listed { runs_after }, timeout };
+            let plan = Plan {
+                found: found.clone(),
+                purpose: Purpose::Listed { runs_after },
+                timeout,
+                is_fast: false,
+            };
             let outcome = Box::pin(self.run(&plan)).await;
             let is_last = outcome.report.as_ref().is_none_or(|report| report.subject_broken);
             runs.extend(
@@ -106,6 +112,14 @@ impl<S: Subject> Conductor<S> {
     }
 
     pub async fn run(&mut self, plan: &Plan) -> Outcome {
+        let is_listed = matches!(plan.purpose, Purpose::Listed { .. });
+        match is_listed && self.subject.has_fast_clock_for(plan.found.loaded.profile()) {
+            true => Box::pin(self.run_fast(plan)).await,
+            false => Box::pin(self.run_as_planned(plan)).await,
+        }
+    }
+
+    pub(crate) async fn run_as_planned(&mut self, plan: &Plan) -> Outcome {
         let wanted = self.wanted_by(&plan.found);
         let mut repeats = 0;
         loop {
@@ -113,7 +127,10 @@ impl<S: Subject> Conductor<S> {
             let outcome =
                 self.run_once(plan, &wanted, &mut shortfall).await.unwrap_or_else(Outcome::from);
             let has_failed = outcome.error.is_none()
-                && outcome.report.as_ref().is_some_and(|it| fails_only_on_work(it, plan, &wanted));
+                && outcome.report.as_ref().is_some_and(|it| {
+                    fails_only_on_work(it, plan, &wanted) && !needs_real_time(it)
+                })
+                && plan.purpose != Purpose::Rehearsal;
             let Some(shortfall) = shortfall.filter(|_| has_failed && repeats < MOST_REPEATS) else {
                 return outcome;
             };
@@ -211,6 +228,8 @@ async fn play<T: Trial>(
         supplier.prepare(assignment.and_then(|it| Some(it.lesson?.0))).await?;
     }
 
+    let models = options.work.models(&[None]);
+    let sentinel = Sentinel::post(ground.ledger.as_ref(), profile, &models).await;
     let run = &*armed.insert(trial.arm().await?);
     let stages = stages.map(|stages| stages.begin(run.id()));
     let supplying: LocalBoxFuture<'_, Result<Ending, Error>> = match (supplier, work) {
@@ -233,11 +252,16 @@ async fn play<T: Trial>(
             .await
     };
     let timeout = plan.timeout.unwrap_or_else(|| longest_useful_run(profile));
+    let time_is_up = async {
+        match &ground.server {
+            Some(server) => drop(server.engine().sleep(timeout).await),
+            None => tokio::time::sleep(timeout).await,
+        }
+    };
     tokio::select! {
-        led = tokio::time::timeout(timeout, leading) => match led {
-            Ok(led) => led.map(|()| Ending::Ended(EndReason::Finished)),
-            Err(_) => Ok(Ending::Ended(EndReason::Timeout)),
-        },
+        led = leading => led.map(|()| Ending::Ended(EndReason::Finished)),
+        () = time_is_up => Ok(Ending::Ended(EndReason::Timeout)),
+        Err(error) = sentinel.report(run) => Err(error),
         supplied = supplying => supplied,
         Some(never) = OptionFuture::from(stages) => match never {},
         error = trial.watch(run) => Err(error),
@@ -263,7 +287,9 @@ async fn restart_if_due<T: Trial>(
         let Some(step) = profile.steps.get(index).filter(|step| step.run.is_none()) else {
             continue;
         };
-        trial.start(run, Some(if step.crash { Stop::Crash } else { Stop::Gracefully })).await?;
+        if !trial.disturb(run, step).await? {
+            continue;
+        }
         run.record(Event::Command {
             run: run.id(),
             task,

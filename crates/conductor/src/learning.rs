@@ -113,7 +113,7 @@ impl<S: Subject> Conductor<S> {
             }
         });
         let found = profiles::load_text("rehearsal", REHEARSAL, &BTreeMap::new())?;
-        let plan = Plan { found, purpose: Purpose::Rehearsal, timeout: None };
+        let plan = Plan { found, purpose: Purpose::Rehearsal, timeout: None, is_fast: false };
         let models = options.work.models(&wanted.origins);
         let rehearsal = Rehearsal { models: &models, patience: wanted.patience, round };
         let mut rehearsed = None;

@@ -8,8 +8,9 @@ use brownout_base::Error;
 use brownout_cluster::Ledger;
 use brownout_end_state::ServiceContents;
 use brownout_host::process::Environment;
-use brownout_journal::EndReason;
+use brownout_journal::{ClockUse, EndReason};
 use brownout_net::Network;
+use brownout_profiles::{Profile, Step};
 use brownout_project::profiles::Found;
 use brownout_report::RunReport;
 use brownout_server::Server;
@@ -32,6 +33,15 @@ pub trait Subject {
 
     /// Runs with no faults have turned out to fail these `reconciles` too. A journal that outlives its run must say so.
     fn retract_last_failure(&mut self, _expectations: &[usize]) {}
+
+    fn has_fast_clock_for(&self, _: &Profile) -> bool {
+        false
+    }
+
+    /// Adds to the journal of the last run that was no rehearsal, and gives its report anew.
+    fn amend_last(&mut self, _: ClockUse) -> Option<RunReport> {
+        None
+    }
 }
 
 /// One run of a subject. The conductor calls these in order, and always `end`.
@@ -46,6 +56,17 @@ pub trait Trial {
     /// Starts the subject. A later call starts it again, after `stop` if it still runs.
     async fn start(&self, run: &Self::Run, stop: Option<Stop>) -> Result<(), Error>;
 
+    /// Carries out a step that is no command. Returns false while there is no leader for it.
+    async fn disturb(&self, run: &Self::Run, step: &Step) -> Result<bool, Error> {
+        if step.freeze.is_some() || step.replica.is_some() {
+            return Err(Error::invalid(
+                "this subject has no replicas, and cannot be frozen",
+                "run it with `-- CMD`",
+            ));
+        }
+        self.start(run, Some(Stop::of(step))).await.map(|()| true)
+    }
+
     /// Looks after the run as it goes, and returns only if something other than the subject fails.
     async fn watch(&self, run: &Self::Run) -> Error;
 
@@ -57,11 +78,14 @@ pub trait Trial {
     ) -> (Option<RunReport>, Result<(), Error>);
 }
 
+#[derive(Clone)]
 pub struct Plan {
     pub found: Found,
     pub purpose: Purpose,
     /// By default, as long as the profile can need.
     pub timeout: Option<Duration>,
+    /// The time in which the subject is idle is skipped. Only the conductor sets it.
+    pub is_fast: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +103,12 @@ pub enum Stop {
     /// SIGTERM, and some time to heed it.
     Gracefully,
     Crash,
+}
+
+impl Stop {
+    pub fn of(step: &Step) -> Self {
+        if step.crash { Self::Crash } else { Self::Gracefully }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

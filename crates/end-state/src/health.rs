@@ -60,6 +60,19 @@ pub fn trouble_of(object: &Value) -> Option<Trouble> {
     conditions.iter().filter_map(of_condition).chain(phases).min_by_key(|it| !it.is_error)
 }
 
+/// The conditions that sum up an object's health: each one's type, and its words if it is bad.
+pub fn summaries_of(object: &Value) -> impl Iterator<Item = (&str, Option<String>)> {
+    object.items("/status/conditions").iter().filter_map(|it| {
+        let (name, status) = (it.text("/type"), it.text("/status"));
+        let is_bad = match (name, status) {
+            ("Ready" | "Available", "True") | ("Degraded", "False") => false,
+            ("Ready" | "Available", "False") | ("Degraded", "True") => true,
+            _ => return None,
+        };
+        Some((name, is_bad.then(|| quote(format!("{name}={status}"), it))))
+    })
+}
+
 fn speaks_of_error(text: &str) -> bool {
     let text = text.to_lowercase();
     let words = ["fail", "error", "degraded", "invalid", "unable", "could not", "cannot"];

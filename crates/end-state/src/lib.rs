@@ -17,7 +17,7 @@ mod steady;
 pub mod version1;
 
 pub use baseline::{Baseline, Place, StageState};
-pub use health::{Trouble, trouble_of};
+pub use health::{Trouble, summaries_of, trouble_of};
 pub use ignore::IgnoredPath;
 pub use mirror::Mirror;
 pub use revisions::version_of;

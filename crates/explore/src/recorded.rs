@@ -56,6 +56,7 @@ fn profiles() -> Profiles {
         within: Duration::from_secs(75),
         busy: Duration::ZERO,
         vocabulary: Default::default(),
+        habits: Vec::new(),
     }
 }
 

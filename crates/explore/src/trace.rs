@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brownout_end_state::calls::changes_state;
 use brownout_journal::{
-    Call, Edit, Event, Exit, FlowId, Record, Reply, Revision, Role, StageResult,
+    Call, Edit, Event, Exit, FlowId, Record, Reply, Revision, Role, Sighting, StageResult,
 };
 use brownout_profiles::{Outcome, Protocol};
 use brownout_report::exploration::{Deed, DeedKind, Detail, Vocabulary};
@@ -26,6 +26,8 @@ pub(crate) struct Trace {
     /// When the subject was started again, and in which stage.
     restarts: Vec<(Duration, String)>,
     pub log: Log,
+    /// A condition of healthy work has turned bad.
+    pub has_flipped: bool,
     revisions: Vec<Revision>,
     phase: Phase,
     /// The latest to begin.
@@ -97,6 +99,7 @@ impl Trace {
                 self.revisions.push(revision.clone())
             }
             Event::SubjectOutput { line, .. } if self.first_hit.is_some() => self.log.add(line),
+            Event::Seen { what: Sighting::Unhealthy { .. }, .. } => self.has_flipped = true,
             Event::SubjectStarted { .. } => {
                 self.restarts.extend(self.has_started.then(|| (at, self.stage.clone())));
                 self.has_started = true;

@@ -96,6 +96,7 @@ fn is_a_turn(event: &Event) -> bool {
             | Event::SubjectStarted { .. }
             | Event::SubjectStopping { .. }
             | Event::SubjectExited { .. }
+            | Event::Replica { .. }
             | Event::LivenessFailed { .. }
             | Event::Work {
                 stage: WorkStage::GivenEarly { .. }

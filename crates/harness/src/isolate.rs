@@ -25,6 +25,8 @@ pub(crate) struct IsolationNeed {
     for_confinement: bool,
     /// Without it, the subject would dial the real servers.
     for_services: bool,
+    /// Each needs its own ports, and an address that tells its calls apart.
+    for_replicas: bool,
     /// The target that the subject's resolver asks.
     pub nameserver: &'static str,
     /// That target is there only so that names resolve inside.
@@ -57,6 +59,7 @@ impl IsolationNeed {
             for_pod: setting.stand_in.is_some(),
             for_confinement: setting.is_confined(),
             for_services: setting.services.iter().any(|service| service.is_transparent()),
+            for_replicas: profiles.iter().any(|it| setting.replicas_for(it.profile()) > 1),
             nameserver: DNS,
             is_nameserver_incidental: !names_dns && given.is_none(),
         };
@@ -69,13 +72,25 @@ impl IsolationNeed {
                     "leave one of them out",
                 ));
             }
+            Isolate::Never if need.for_replicas => {
+                return Err(Error::invalid(
+                    "each replica needs a private network",
+                    "leave out --isolate never",
+                ));
+            }
             Isolate::Never => {
                 for loss in need.losses_of_a_cluster() {
                     updates.note(format!("with --isolate never, {loss}"));
                 }
                 return Ok(None);
             }
-            _ if !is_wanted && !need.for_confinement && !need.for_services => return Ok(None),
+            _ if !is_wanted
+                && !need.for_confinement
+                && !need.for_services
+                && !need.for_replicas =>
+            {
+                return Ok(None);
+            }
             _ => {}
         }
         if given.is_some_and(|plan| {
@@ -115,7 +130,9 @@ impl IsolationNeed {
             [self.for_dns.then_some(dns), self.for_dials.then_some(dials)].into_iter().flatten()
         };
         let isolation = match Isolation::start(&nameservers, setting, traffic) {
-            Err(error) if setting.isolate == Isolate::Auto && !self.for_services => {
+            Err(error)
+                if setting.isolate == Isolate::Auto && !self.for_services && !self.for_replicas =>
+            {
                 let losses = said(
                     "DNS faults reach only a subject that asks $BROWNOUT_TARGET_DNS",
                     "refused dials are not counted",

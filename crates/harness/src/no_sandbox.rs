@@ -13,6 +13,14 @@ use tokio::runtime::Handle;
 
 pub enum Isolation {}
 
+pub(crate) enum Annex {}
+
+impl Annex {
+    pub fn network(&self) -> &Network {
+        match *self {}
+    }
+}
+
 impl Isolation {
     pub fn start(_: &[std::net::IpAddr], _: &Setting, _: &Handle) -> Result<Self, Error> {
         Err(Error::environment(
@@ -30,6 +38,10 @@ impl Isolation {
     }
 
     pub(crate) fn learn_from(&self, _: &mut TargetPlan) {
+        match *self {}
+    }
+
+    pub(crate) fn annex(&self, _: u8, _: &[std::net::SocketAddr]) -> Result<Annex, Error> {
         match *self {}
     }
 
@@ -59,6 +71,7 @@ impl Isolation {
 
     pub(crate) fn command_prefix(
         &self,
+        _: Option<&Annex>,
         _: Option<(&str, &[Mount])>,
         _: &[PathBuf],
     ) -> Vec<OsString> {

@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use brownout_base::Error;
 use brownout_cluster::LocalCluster;
-use brownout_conductor::{Conductor, Options, Plan, Purpose, Subject, Update, Updates};
-use brownout_journal::{EndReason, Event, RunId, WorkStage};
+use brownout_conductor::{Conductor, LocalRun, Options, Plan, Purpose, Subject, Update, Updates};
+use brownout_journal::{ClockUse, EndReason, Event, RunId, WorkStage};
+use brownout_profiles::Profile;
 use brownout_project::profiles::Found;
 use brownout_report::RunReport;
 use brownout_server::Server;
 use brownout_services::Running;
-use brownout_spec::RunSpec;
+use brownout_spec::{Clock, RunSpec};
 use futures_util::future::OptionFuture;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::preparation;
 use crate::testbed::Testbed;
 use crate::trial::ProcessTrial;
+use crate::{clock, preparation};
 
 const LAST_LINES_SHOWN: usize = 12;
 
@@ -133,6 +134,21 @@ impl Subject for Session {
             let stage = WorkStage::Control { expectation, reacted: false };
             self.server().engine().record(Event::Work { run, stage });
         }
+    }
+
+    fn has_fast_clock_for(&self, profile: &Profile) -> bool {
+        let Testbed { spec, updates, .. } = &self.testbed;
+        let Some(obstacle) = clock::obstacle(&spec.setting, profile) else { return true };
+        if spec.setting.clock == Some(Clock::Fast) {
+            updates.note(format_args!("{} runs in real time, since {obstacle}", profile.name));
+        }
+        false
+    }
+
+    fn amend_last(&mut self, what: ClockUse) -> Option<RunReport> {
+        let run = LocalRun { server: self.server().clone(), id: self.last_run.get() };
+        run.server.engine().record(Event::Clock { run: run.id, what });
+        run.report().ok()
     }
 
     fn declare_unfit(&mut self, plan: &Plan, reason: &str) -> Result<RunReport, Error> {

@@ -8,13 +8,14 @@ use brownout_cluster::local::ETCD;
 use brownout_conductor::{SuiteOutcome, Updates};
 use brownout_host::process::cannot_start;
 use brownout_host::signals;
+use brownout_profiles::library;
 use brownout_project::profiles::{self, Found};
 use brownout_spec::{RunSpec, Setting};
 use tokio::process::Command;
 use tokio::runtime::Handle;
 
-use crate::parallel;
 use crate::session::open_session;
+use crate::{clock, parallel};
 
 const SERVICE: &str = "service";
 
@@ -26,11 +27,15 @@ pub async fn run(
 ) -> Result<SuiteOutcome, Error> {
     // A mistake in a profile should not have to wait for the build.
     let found = profiles::load_sources(&spec.profiles, &spec.params)?;
-    let found = for_each_service(found, &spec.setting, updates)?;
+    let mut found = for_each_service(found, &spec.setting, updates)?;
+    drop_token_rotations(&mut found, &spec.setting, updates);
     let jobs = parallel::jobs(&spec, found.len())?;
     let breaks_etcd = found.iter().any(|it| it.loaded.profile().target_names().contains(&ETCD));
     spec.rewinds |= !breaks_etcd;
     build_subject(&spec.setting, updates).await?;
+    for found in &mut found {
+        shorten(found, &spec.setting, updates)?;
+    }
     let stop = signals::stop_requests()?;
     let open = |updates| open_session(spec.clone(), &found, traffic.clone(), stop.clone(), updates);
     let mut first = open(updates.clone()).await?;
@@ -79,6 +84,50 @@ fn for_each_service(
         }
     }
     Ok(runs)
+}
+
+fn is_built_in(found: &Found) -> bool {
+    library::find(&found.loaded.profile().name).is_ok_and(|text| text == found.source.text)
+}
+
+/// A local cluster gives its subject a token only under `--as`. The rest of a suite can do without.
+fn drop_token_rotations(all: &mut Vec<Found>, setting: &Setting, updates: &Updates) {
+    const NAME: &str = "token-rotations";
+    let lacks_token = setting.local_cluster && setting.stand_in.is_none() && all.len() > 1;
+    if all
+        .extract_if(.., |it| lacks_token && it.loaded.profile().name == NAME && is_built_in(it))
+        .count()
+        > 0
+    {
+        updates
+            .note(format_args!("{NAME} is not run, since the subject has a token only under --as"));
+    }
+}
+
+/// In real time, a built-in of hours gets the params of its short form, but for those that the user has set.
+fn shorten(found: &mut Found, setting: &Setting, updates: &Updates) -> Result<(), Error> {
+    let profile = found.loaded.profile();
+    let short = library::short_form(&profile.name)
+        .iter()
+        .filter(|(name, _)| !found.params.contains_key(*name));
+    let short = Vec::from_iter(short.filter(|_| is_built_in(found)));
+    let Some(obstacle) = (!short.is_empty()).then(|| clock::obstacle(setting, profile)).flatten()
+    else {
+        return Ok(());
+    };
+    let shown =
+        Vec::from_iter(short.iter().map(|(name, value)| format!("{name}={value}"))).join(", ");
+    updates.note(format_args!(
+        "{} runs its short form in real time ({shown}), since {obstacle}",
+        profile.name
+    ));
+    let mut params = found.params.clone();
+    params.extend(short.iter().map(|(name, value)| ((*name).into(), (*value).into())));
+    *found = Found {
+        source: found.source.clone(),
+        ..profiles::load_text(&found.source.name, &found.source.text, &params)?
+    };
+    Ok(())
 }
 
 /// Runs the project's `build`, if it has one.

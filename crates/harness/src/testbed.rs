@@ -132,6 +132,7 @@ impl Testbed {
         &self,
         cluster: Option<&LocalCluster>,
         services: Option<&Running>,
+        replica: u8,
     ) -> Result<Arc<Launch>, Error> {
         let files = Scratch::new()?;
         let targets = self.server.targets();
@@ -142,7 +143,9 @@ impl Testbed {
             let command = &self.spec.setting.command;
             let program = command.first().map_or(Path::new(""), Path::new);
             let admin = cluster.admin().await?;
-            let made = Pod::new(stand_in, program, &admin, apiserver, &self.server, &files).await?;
+            let made =
+                Pod::new(stand_in, program, &admin, apiserver, &self.server, replica, &files)
+                    .await?;
             if made.skips_script && command.len() == 1 {
                 self.updates.note_once(format!(
                     "its container's script is not run, and the subject gets the arguments `{}`; give others after CMD",
@@ -170,6 +173,8 @@ impl Testbed {
             isolation: self.prepared.isolation.as_ref(),
             services: &self.prepared.services,
             sockets: services.map_or(&[], |it| &it.sockets),
+            engine: self.server.engine(),
+            replica,
         };
         Launch::new(&self.spec.setting, &ways, pod, files).map(Arc::new)
     }

@@ -2,16 +2,16 @@
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::pin::pin;
+use std::time::{Duration, Instant};
 
 use brownout_base::Error;
 use brownout_cluster::local::ETCD;
 use brownout_cluster::{LocalCluster, Patience};
 use brownout_conductor::{Ending, Ground, LocalRun, Plan, Purpose, Stop, Trial, Update, Updates};
 use brownout_host::process::Scratch;
-use brownout_journal::{EndReason, Event, RunId};
+use brownout_journal::{ClockUse, EndReason, Event, RunId};
+use brownout_profiles::Step;
 use brownout_report::{RunReport, egress_notes};
 use brownout_services::Running;
 use brownout_verdict::{Judge, Verdict};
@@ -19,10 +19,13 @@ use futures_util::future::OptionFuture;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
+use crate::clock::{self, Skipper};
 use crate::feed::Feed;
-use crate::process::{Launch, Process, Sign};
+use crate::process::{Process, Sign};
+use crate::replicas::Replicas;
 use crate::sandbox::Isolation;
 use crate::testbed::Testbed;
+use crate::vitals;
 
 const FEED_EVERY: Duration = Duration::from_millis(20);
 /// Between starts of a subject that is needed for its finalizers.
@@ -38,9 +41,10 @@ pub struct ProcessTrial<'a> {
     plan: &'a Plan,
     last_run: &'a Cell<RunId>,
     ground: Ground,
-    launch: Arc<Launch>,
-    process: RefCell<Option<Process>>,
-    has_time_zero: Arc<AtomicBool>,
+    replicas: Replicas,
+    /// The cluster's processes that follow the fast clock.
+    date_keepers: Vec<u32>,
+    began: Cell<Instant>,
     feed: RefCell<Feed>,
     /// It has the kubeconfig of the profile's commands.
     _files: Scratch,
@@ -60,8 +64,18 @@ impl<'a> ProcessTrial<'a> {
         } else {
             testbed.updates.clone()
         };
+        let setting = &testbed.spec.setting;
+        let is_listed = matches!(plan.purpose, Purpose::Listed { .. });
+        let count = if is_listed { setting.replicas_for(plan.found.loaded.profile()) } else { 1 };
+        let mut launches = Vec::new();
+        // The token file that faults replace is that of the last to be launched.
+        for replica in (1..=count).rev() {
+            launches.insert(0, testbed.launch(cluster.as_ref(), services, replica).await?);
+        }
         Ok(Self {
-            launch: testbed.launch(cluster.as_ref(), services).await?,
+            replicas: Replicas::new(launches, setting.start_when.clone()),
+            date_keepers: cluster.iter().flat_map(LocalCluster::date_keepers).collect(),
+            began: Instant::now().into(),
             ground: testbed
                 .ground(cluster.as_ref(), services, plan.found.loaded.profile(), &files)
                 .await?,
@@ -71,10 +85,25 @@ impl<'a> ProcessTrial<'a> {
             services,
             plan,
             last_run,
-            process: RefCell::default(),
-            has_time_zero: Arc::default(),
             _files: files,
         })
+    }
+
+    fn tell_clock(&self, run: &LocalRun) {
+        let what = match (self.plan.is_fast, self.plan.purpose) {
+            (true, _) => ClockUse::Fast {
+                real_seconds: self.began.get().elapsed().as_millis() as f64 / 1000.0,
+            },
+            (false, Purpose::Listed { .. }) => {
+                let obstacle =
+                    clock::obstacle(&self.testbed.spec.setting, self.plan.found.loaded.profile());
+                ClockUse::Real {
+                    reason: obstacle.unwrap_or("it did not pass on the fast clock").into(),
+                }
+            }
+            _ => return,
+        };
+        run.server.engine().record(Event::Clock { run: run.id, what });
     }
 
     /// From a user's own cluster. If some of it stays, no run follows, since it would meet that.
@@ -92,9 +121,7 @@ impl<'a> ProcessTrial<'a> {
         sleep(RESTART_PAUSE).await;
         let mut is_suspect = run.report().is_ok_and(|report| report.verdict == Verdict::Fail);
         loop {
-            if std::mem::take(&mut is_suspect)
-                || self.process.borrow().as_ref().is_none_or(Process::has_exited)
-            {
+            if std::mem::take(&mut is_suspect) || self.replicas.any_is_gone() {
                 // If it does not start, the work that is left says so.
                 let _ = self.start(run, Some(Stop::Gracefully)).await;
             }
@@ -125,7 +152,7 @@ impl<'a> ProcessTrial<'a> {
             Sign::Unhealthy(_) => {}
             Sign::Exit(exit) => signs.send_modify(|(seen, _)| *seen = Some(exit)),
         };
-        let launch = testbed.launch(cluster.as_ref(), self.services).await?;
+        let launch = testbed.launch(cluster.as_ref(), self.services, 1).await?;
         let process = Process::start(&launch, run.server.clone(), report).await?;
         let exit = timeout(
             lifetime + lifetime / 2 + CONTROL_MARGIN,
@@ -150,6 +177,7 @@ impl Trial for ProcessTrial<'_> {
     async fn arm(&self) -> Result<LocalRun, Error> {
         self.testbed.prepared.isolation.iter().for_each(|isolation| isolation.begin_run());
         let (run, seed) = self.testbed.arm(self.plan)?;
+        self.began.set(Instant::now());
         if self.plan.purpose != Purpose::Rehearsal {
             self.last_run.set(run.id);
         }
@@ -158,45 +186,42 @@ impl Trial for ProcessTrial<'_> {
     }
 
     async fn start(&self, run: &LocalRun, stop: Option<Stop>) -> Result<(), Error> {
-        let (engine, run_id) = (run.server.engine().clone(), run.id);
-        if let Some(how) = stop {
-            engine.record(Event::SubjectStopping { run: run_id });
-            OptionFuture::from(self.process.take().map(|process| process.stop(how))).await;
-        }
-        let has_time_zero = self.has_time_zero.clone();
-        let cue = self.testbed.spec.setting.start_when.clone();
-        if cue.is_none() && !has_time_zero.swap(true, Ordering::SeqCst) {
-            engine.start(run_id, Duration::ZERO, None);
-        }
-        engine.record(Event::SubjectStarted { run: run_id, output: true });
-        let report = move |sign| match sign {
-            Sign::Exit(exit) => engine.record(Event::SubjectExited { run: run_id, exit }),
-            Sign::Unhealthy(detail) => engine.record(Event::LivenessFailed { run: run_id, detail }),
-            Sign::Line(line) => {
-                let is_cue = cue.as_ref().is_some_and(|cue| cue.0.is_match(&line))
-                    && !has_time_zero.swap(true, Ordering::SeqCst);
-                engine.record(Event::SubjectOutput { run: run_id, line });
-                if is_cue {
-                    engine.start(run_id, Duration::ZERO, None);
-                }
-            }
-        };
-        let process = Process::start(&self.launch, run.server.clone(), report).await?;
-        self.process.replace(Some(process));
-        Ok(())
+        self.replicas.start(run, stop).await
+    }
+
+    async fn disturb(&self, run: &LocalRun, step: &Step) -> Result<bool, Error> {
+        self.replicas.disturb(run, step).await
     }
 
     async fn watch(&self, run: &LocalRun) -> Error {
         let mut cluster = self.cluster.lock().await;
-        let mut death =
-            std::pin::pin!(OptionFuture::from(cluster.as_mut().map(LocalCluster::death)));
-        let mut failure = std::pin::pin!(OptionFuture::from(self.services.map(Running::failure)));
+        let mut death = pin!(OptionFuture::from(cluster.as_mut().map(LocalCluster::death)));
+        let mut failure = pin!(OptionFuture::from(self.services.map(Running::failure)));
+        let Testbed { prepared, updates, .. } = self.testbed;
+        let skipper = self
+            .plan
+            .is_fast
+            .then(|| Skipper::new(run, &prepared.indirect, self.date_keepers.clone()));
+        let mut skipping = pin!(OptionFuture::from(
+            skipper.map(|it| it.run(|| self.replicas.pids().next(), updates))
+        ));
+        let looks_for_leaks = self.plan.found.loaded.profile().expects("noLeaks");
+        let has_vitals = looks_for_leaks || matches!(self.plan.purpose, Purpose::Listed { .. });
+        let mut reading = pin!(OptionFuture::from(has_vitals.then(|| vitals::record(
+            run,
+            &self.replicas,
+            looks_for_leaks
+        ))));
+        let mut restarting = pin!(self.replicas.keep_up(run));
         loop {
             self.feed.borrow_mut().update(run);
             self.testbed.prepared.isolation.iter().for_each(Isolation::note_barred);
             tokio::select! {
                 Some(error) = &mut death => return error,
                 Some(error) = &mut failure => return error,
+                Err(error) = &mut restarting => return error,
+                Some(never) = &mut skipping => match never {},
+                Some(never) = &mut reading => match never {},
                 () = sleep(FEED_EVERY) => {}
             }
         }
@@ -210,6 +235,7 @@ impl Trial for ProcessTrial<'_> {
         let Some(run) = run else { return (None, self.remove_work().await) };
         let reason =
             if let Ending::Ended(reason) = ending { reason } else { EndReason::Interrupted };
+        self.tell_clock(&run);
         self.testbed.end(&run, reason);
         self.feed.borrow_mut().finish();
         if let Some(report) = run.report().ok().filter(|_| self.plan.purpose == Purpose::Rehearsal)
@@ -224,9 +250,10 @@ impl Trial for ProcessTrial<'_> {
             // A job is meant to run once.
             never = self.keep_running(&run), if !self.testbed.spec.setting.job => match never {},
         };
-        OptionFuture::from(self.process.take().map(|process| process.stop(Stop::Gracefully))).await;
+        self.replicas.stop(Stop::Gracefully).await;
         let is_judged = self.plan.purpose != Purpose::Rehearsal && reason != EndReason::Interrupted;
-        if is_judged && result.is_ok() && !self.testbed.spec.no_control {
+        // The run in real time that follows gets one.
+        if is_judged && !self.plan.is_fast && result.is_ok() && !self.testbed.spec.no_control {
             result = self.run_control(&run).await;
             // Without its control run, a FAIL may be the subject's own doing.
             if result.is_err() {

@@ -68,6 +68,9 @@ pub struct Call {
     /// A server's call to itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub to_itself: bool,
+    /// Another replica held the Lease when it began.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_standby: bool,
     /// A connection that is older than the capture, and goes straight to its server.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uncaptured: bool,
@@ -164,6 +167,7 @@ impl Call {
             connection: None,
             program: None,
             to_itself: false,
+            by_standby: false,
             uncaptured: false,
             method: None,
             path: None,

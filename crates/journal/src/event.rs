@@ -9,7 +9,8 @@ use brownout_profiles::{Address, Protocol, Release};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Call, Egress, FlowId, Reply, Revision, RuleRef, RunId, RunSetup, StageResult, Task, WorkStage,
+    Call, ClockUse, Egress, FlowId, ReplicaChange, Reply, Revision, RuleRef, RunId, RunSetup,
+    Sighting, StageResult, Task, Vitals, WorkStage,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -127,6 +128,29 @@ pub enum Event {
         #[serde(flatten)]
         exit: Exit,
     },
+    /// One of several, or the only one when it is frozen. `SubjectStarted` is for all together.
+    Replica {
+        run: RunId,
+        replica: u8,
+        #[serde(flatten)]
+        change: ReplicaChange,
+    },
+    Vitals {
+        run: RunId,
+        #[serde(flatten)]
+        vitals: Vitals,
+    },
+    Seen {
+        run: RunId,
+        #[serde(flatten)]
+        what: Sighting,
+    },
+    /// It may come after the run's end.
+    Clock {
+        run: RunId,
+        #[serde(flatten)]
+        what: ClockUse,
+    },
     /// The end of a [`crate::Program`] that has made a call.
     ProgramExited {
         pid: u32,
@@ -234,6 +258,10 @@ impl Event {
             | Self::StageStarted { run, .. }
             | Self::StageEnded { run, .. }
             | Self::Revised { run, .. }
+            | Self::Replica { run, .. }
+            | Self::Vitals { run, .. }
+            | Self::Seen { run, .. }
+            | Self::Clock { run, .. }
             | Self::Control { run, .. } => Some(*run),
             _ => None,
         }

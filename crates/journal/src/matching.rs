@@ -108,6 +108,9 @@ impl<'a> Traffic<'a> {
                     || folded(&clause.method, call.operation.as_deref())
                     || (call.gateway && folded(&clause.method, Some("POST")))
             }
+            Key::Replica => {
+                clause.replica.iter().flatten().any(|it| it.means(call.replica(), !call.by_standby))
+            }
             Key::Service => exact(&clause.service, call.service.as_deref()),
             Key::Effect => clause.effect.iter().flatten().any(|it| Some(*it) == call.effect()),
             Key::Path => exact(&clause.path, call.path.as_deref()),

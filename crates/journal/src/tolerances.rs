@@ -59,6 +59,18 @@ pub struct Tolerances {
     pub settled_in: TimeSpan,
     /// A fatal Python traceback may be followed by a long message, and warnings at exit.
     pub lines_after_traceback: usize,
+    /// For a `rests` that sets none, in writes a second to one object. It is half of the rate to which client-go holds a loop.
+    pub max_write_rate: f64,
+    /// A loop is hot once it has kept that rate for this long.
+    pub hot_loop: TimeSpan,
+    /// A condition that turns bad this soon after a failed read does so for that read.
+    pub flip: TimeSpan,
+    /// Fewer show no trend.
+    pub least_rounds: usize,
+    /// client-go forgets its back-off after two minutes with no error.
+    pub back_off_memory: TimeSpan,
+    /// What a late recovery may take beyond three times an early one.
+    pub slowdown: TimeSpan,
 }
 
 /// What a new run records. This is the place to change one.
@@ -98,6 +110,12 @@ impl Tolerances {
             second_look: secs(12),
             settled_in: TimeSpan(Duration::from_millis(500)),
             lines_after_traceback: 12,
+            max_write_rate: 2.5,
+            hot_loop: secs(4),
+            flip: secs(3),
+            least_rounds: 8,
+            back_off_memory: secs(150),
+            slowdown: secs(10),
         }
     }
 }

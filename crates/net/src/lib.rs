@@ -9,6 +9,7 @@ mod linux;
 mod listener;
 mod mode;
 mod network;
+pub mod process;
 mod reads;
 mod relay;
 mod socket;

@@ -1,7 +1,7 @@
 //! The network namespace that a socket is made in, and the mark on Brownout's own dials.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -17,11 +17,15 @@ const INWARD_MARK: u32 = 1;
 
 /// By default, the one that this process is in.
 #[derive(Clone, Default)]
-pub struct Network(pub(crate) Option<Arc<Maker>>);
+pub struct Network {
+    pub(crate) maker: Option<Arc<Maker>>,
+    /// Dials come from this address, and meet the rules that the program's own do.
+    pub(crate) guest: Option<Ipv4Addr>,
+}
 
 impl Network {
     pub fn is_private(&self) -> bool {
-        self.0.is_some()
+        self.maker.is_some()
     }
 
     pub async fn dial(&self, address: SocketAddr) -> io::Result<TcpStream> {
@@ -42,7 +46,7 @@ impl Network {
         kind: Type,
         protocol: Option<Protocol>,
     ) -> io::Result<Socket> {
-        let socket = match &self.0 {
+        let socket = match &self.maker {
             Some(make) => make(domain, kind, protocol),
             #[cfg(target_os = "linux")]
             None => return Socket::new(domain, kind.nonblocking(), protocol),
@@ -56,6 +60,12 @@ impl Network {
     /// A socket that can dial `address`, past a capture.
     pub(crate) fn dialer(&self, address: SocketAddr, kind: Type) -> io::Result<Socket> {
         let socket = self.socket(Domain::for_address(address), kind, None)?;
+        if let Some(source) = self.guest {
+            if address.is_ipv4() {
+                socket.bind(&SocketAddr::from((source, 0)).into())?;
+            }
+            return Ok(socket);
+        }
         match if self.is_private() { INWARD_MARK } else { DIAL_MARK.load(Ordering::Relaxed) } {
             0 => {}
             #[cfg(target_os = "linux")]

@@ -57,6 +57,11 @@ pub struct Project {
     pub job: bool,
     /// Time zero is when the subject prints a matching line.
     pub start_when: Option<Pattern>,
+    /// Whether `run` skips the time in which the subject is idle.
+    pub clock: Option<Clock>,
+    /// How many copies of the subject `run` starts. {replica} in `command` is each one's number.
+    #[schemars(range(min = 1, max = 8))]
+    pub replicas: Option<u8>,
     /// When the subject gets a private network.
     pub isolate: Option<Isolate>,
     /// TCP ports of an isolated subject for the host to reach: PORT, HOST_PORT:PORT or IP:HOST_PORT:PORT.
@@ -98,6 +103,14 @@ pub enum Isolate {
     Auto,
     Always,
     Never,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    Auto,
+    Real,
+    Fast,
 }
 
 /// A command that is one line is split as a shell would.

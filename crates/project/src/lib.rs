@@ -7,4 +7,4 @@ pub mod resolver;
 pub mod services;
 pub mod targets;
 
-pub use file::{FILE_NAME, Isolate, Project, command_words};
+pub use file::{Clock, FILE_NAME, Isolate, Project, command_words};

@@ -1,7 +1,7 @@
-//! The page's two pictures, in SVG. They share one axis of time. Each outcome has a labelled row, so they need no colour.
+//! The page's pictures, in SVG. They share one axis of time. Each outcome has a labelled row, so they need no colour.
 
 use askama::Template;
-use brownout_verdict::observations::{Lane, Life, ProgramLane, Span, Tally, Timeline};
+use brownout_verdict::observations::{Lane, Level, Life, ProgramLane, Span, Tally, Timeline};
 
 use crate::stored::RunReport;
 
@@ -215,6 +215,54 @@ pub(super) fn lanes(run: &RunReport, timeline: &Timeline) -> Chart {
         canvas.y += 2.0 * ROW;
     }
     canvas.finish(run, "Faults, calls by outcome, and the subject's lives, over time")
+}
+
+/// Each has a scale of its own, from zero to the peak that its label names.
+pub(super) fn levels(run: &RunReport, timeline: &Timeline) -> Option<Chart> {
+    const HEIGHT: f64 = 40.0;
+    let width = timeline.bin_seconds;
+    // A rate over less than a second would only count single writes.
+    let second = (1.0 / width).ceil().max(1.0) as usize;
+    let each = |value: fn(&Level) -> f64| Vec::from_iter(timeline.levels.iter().map(value));
+    let rates = timeline.levels.chunks(second).flat_map(|bins| {
+        let writes: f64 = bins.iter().map(|it| it.writes as f64).sum();
+        vec![writes / (second as f64 * width); bins.len()]
+    });
+    let mut canvas = Canvas::new(run);
+    for (name, values, lasts) in [
+        ("watches", each(|it| it.watches as f64), true),
+        ("memory, MiB", each(|it| it.memory_bytes as f64 / f64::from(1 << 20)), true),
+        ("writes a second", rates.collect(), false),
+    ] {
+        let peak = values.iter().copied().fold(0.0, f64::max);
+        if peak == 0.0 {
+            continue;
+        }
+        canvas.heading(name);
+        canvas.label(
+            "",
+            (12.0, canvas.y + 34.0),
+            "start",
+            &format!("at most {}", (peak * 100.0).round() / 100.0),
+        );
+        let mut index = 0;
+        for same in values.chunk_by(|one, other| one == other) {
+            let from = index as f64 * width;
+            index += same.len();
+            let to =
+                if lasts && index == values.len() { run.seconds } else { index as f64 * width };
+            let height = (HEIGHT * same[0] / peak).round();
+            canvas.bar(
+                "level",
+                Span { from, to },
+                (canvas.y + 6.0 + HEIGHT - height, height),
+                &format!("{:.1}", same[0]),
+            );
+        }
+        canvas.y += HEIGHT + 6.0;
+    }
+    (canvas.y > TOP)
+        .then(|| canvas.finish(run, "The subject's watches, memory and writes, over time"))
 }
 
 /// The gaps run from a millisecond to minutes, so their scale is logarithmic.

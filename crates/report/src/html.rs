@@ -3,6 +3,7 @@
 use askama::Template;
 use askama::filters::Escaper;
 use brownout_base::printable;
+use brownout_journal::ClockUse;
 use brownout_verdict::Verdict;
 
 use crate::chart::{self, Chart};
@@ -35,6 +36,19 @@ pub struct Section<'a> {
 impl Section<'_> {
     fn lanes(&self) -> Option<Chart> {
         Some(chart::lanes(self.run, self.run.timeline.as_ref()?))
+    }
+
+    fn levels(&self) -> Option<Chart> {
+        chart::levels(self.run, self.run.timeline.as_ref()?)
+    }
+
+    /// The notes tell of the fast one.
+    fn real_clock(&self) -> Option<String> {
+        self.run
+            .clock
+            .as_ref()
+            .filter(|it| matches!(it, ClockUse::Real { .. }))
+            .map(crate::wording::clock)
     }
 
     fn gaps(&self) -> Option<Chart> {

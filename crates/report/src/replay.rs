@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use brownout_base::Error;
-use brownout_journal::read_journal;
+use brownout_journal::{ClockUse, read_journal};
 use brownout_verdict::{Judge, Verdicts};
 
 use crate::stored::{Report, RunReport};
@@ -13,7 +13,10 @@ pub fn replay(path: &Path) -> Result<Report, Error> {
     let mut verdicts = Verdicts::default();
     read_journal(path, |record| _ = verdicts.observe(&record))?;
     let judges = verdicts.judges().map(|(_, judge)| judge);
-    let judges: Vec<_> = judges.filter(|judge| !judge.setup().is_control).collect();
+    let is_listed = |it: &&Judge| {
+        !it.setup().is_control && !it.observations().clock.contains(&ClockUse::Superseded)
+    };
+    let judges: Vec<_> = judges.filter(is_listed).collect();
     let report = |judge: &&Judge| match judge.has_ended() {
         true => RunReport::of(judge),
         false => RunReport::of(judge).cut_off(),

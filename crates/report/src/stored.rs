@@ -1,6 +1,6 @@
 //! The JSON report. It is a stored format: add to it, never rename.
 
-use brownout_journal::Egress;
+use brownout_journal::{ClockUse, Egress};
 use brownout_verdict::observations::Timeline;
 use brownout_verdict::{JudgedOn, Verdict};
 use serde::{Deserialize, Serialize};
@@ -58,7 +58,11 @@ pub struct RunReport {
     /// Why a PASS on this work is worth little.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub weakness: Option<String>,
+    /// On the subject's clock.
     pub seconds: f64,
+    /// Under `brownout run`: the fast one, or why it was the real one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock: Option<ClockUse>,
     pub faults: Vec<FaultReport>,
     pub expectations: Vec<ExpectationReport>,
     /// Under capture: each that a fault hit.

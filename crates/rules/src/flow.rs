@@ -64,6 +64,7 @@ impl TargetHandle {
     ) -> Flow {
         let rules = self.rules();
         call.stage = rules.stage.clone();
+        call.by_standby = rules.leader.is_some_and(|leader| leader != call.replica());
         let awaits_moments = head.is_some() && rules.awaits_moments;
         if let Some(head) = &head {
             call.query =
@@ -249,6 +250,9 @@ impl Flow {
             return;
         }
         progress.ended = Some(reply.clone());
+        if self.call.claims_lease() && reply.is_accepted() {
+            self.target.engine().state().follow_leader(self.call.replica());
+        }
         self.fire_triggers(Some(&reply));
         let event = match progress.open_since.is_some() || self.call.is_route() {
             true => Event::Closed { id: self.id, reply },

@@ -15,7 +15,7 @@ mod state;
 mod window;
 
 pub use dials::{DialFilter, DialMode, DialSwitch};
-pub use engine::{Clock, Engine, RunPlan, TargetHandle};
+pub use engine::{Clock, ClockHold, Engine, RunPlan, TargetHandle};
 pub use flow::{Flow, Offer};
 pub use published::RuleChanges;
 pub use window::{Hit, Past, delay, finish_delays_with};

@@ -27,6 +27,7 @@ pub(crate) struct State {
     pub runs: BTreeMap<RunId, Run>,
     pub next_due: Option<Duration>,
     pub last_run: RunId,
+    pub leader: Option<u8>,
     last_id: u64,
 }
 
@@ -86,7 +87,7 @@ impl Run {
         self.setup.targets.iter().any(|watched| &*watched.name == target)
     }
 
-    fn next_due(&self) -> Option<Duration> {
+    pub fn next_due(&self) -> Option<Duration> {
         let transitions =
             self.rules.iter().filter_map(|live| live.schedule.next_transition(&live.rule));
         transitions.chain(self.start_at).chain(self.clear_at).min()
@@ -125,6 +126,12 @@ impl State {
         self.last_id
     }
 
+    pub fn follow_leader(&mut self, replica: u8) {
+        if self.leader.replace(replica) != Some(replica) {
+            self.publish();
+        }
+    }
+
     /// Starts the primed runs that `cue` accepts.
     pub fn start_primed(&mut self, cue: impl Fn(RunId, &Run) -> bool) {
         let mut any = false;
@@ -148,7 +155,7 @@ impl State {
         let mut events = Vec::new();
         let mut closed = Vec::new();
         let now = self.now;
-        let last_id = &mut self.last_id;
+        let (last_id, leader) = (&mut self.last_id, self.leader.unwrap_or(1));
         self.runs.retain(|&id, run| {
             if run.clear_at.is_some_and(|at| at <= now) {
                 let open = run.rules.iter().filter(|live| live.window.is_some());
@@ -188,7 +195,7 @@ impl State {
                     }
                     *last_id += 1;
                     events.push(Event::FaultStarted { rule: name.clone() });
-                    let rule = live.rule.clone();
+                    let rule = live.rule.pinned(leader).map_or_else(|| live.rule.clone(), Arc::new);
                     let closed = run.cleared.child_token();
                     let cleared = run.cleared.clone();
                     live.passed = None;
@@ -225,8 +232,10 @@ impl State {
     fn publish(&mut self) {
         let version = self.next_id();
         for (name, target) in &mut self.targets {
-            let snapshot =
-                snapshot_of(name, self.runs.values().filter(|run| run.watches(name)), version);
+            let snapshot = Snapshot {
+                leader: self.leader,
+                ..snapshot_of(name, self.runs.values().filter(|run| run.watches(name)), version)
+            };
             for control in &mut target.dial_controls {
                 if let Err(error) = control.follow(&snapshot) {
                     let reason = format!("`{name}` could not follow its rules: {error}");
@@ -351,6 +360,8 @@ fn snapshot_of<'a>(target: &str, runs: impl Iterator<Item = &'a Run>, version: u
             snapshot.has_triggers |= live.rule.trigger.is_some() && !live.schedule.is_started();
             if live.rule.target == target {
                 snapshot.armed.push(live.rule.clone());
+                let pinned = live.window.iter().filter(|it| !Arc::ptr_eq(&it.rule, &live.rule));
+                snapshot.armed.extend(pinned.map(|window| window.rule.clone()));
                 snapshot.windows.extend(live.window.clone());
             }
         }

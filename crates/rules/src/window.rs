@@ -63,6 +63,7 @@ pub(crate) struct Snapshot {
     pub has_triggers: bool,
     pub awaits_moments: bool,
     pub stage: Option<Arc<str>>,
+    pub leader: Option<u8>,
     pub journaled_query: BTreeSet<String>,
     pub journaled_headers: BTreeSet<String>,
 }

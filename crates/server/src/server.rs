@@ -71,7 +71,7 @@ impl Server {
         let engine = Engine::new(Box::new(move || origin.elapsed()));
         let redactor = Arc::<Mutex<Redactor>>::default();
         let journal = Journal::start(engine.clone(), journal_file, redactor.clone())?;
-        let timer = AbortOnDropHandle::new(tokio::spawn(keep_time(engine.clone(), origin)));
+        let timer = AbortOnDropHandle::new(tokio::spawn(keep_time(engine.clone())));
         Ok(Arc::new(Self {
             engine,
             journal,
@@ -289,10 +289,13 @@ fn unknown_target(name: &str, targets: &BTreeMap<String, Target>) -> Error {
         .with_help(suggest(name, &targets.keys().collect::<Vec<_>>()))
 }
 
-async fn keep_time(engine: Engine, origin: Instant) {
+async fn keep_time(engine: Engine) {
     loop {
         match engine.tick() {
-            Some(due) => _ = tokio::time::timeout_at(origin + due, engine.rescheduled()).await,
+            Some(due) => {
+                _ = tokio::time::timeout(due.saturating_sub(engine.now()), engine.rescheduled())
+                    .await
+            }
             None => engine.rescheduled().await,
         }
     }

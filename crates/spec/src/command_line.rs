@@ -108,6 +108,8 @@ fn options(setting: &Setting) -> Vec<Vec<String>> {
         empty().flag("--work", &setting.work),
         empty().switch("--job", setting.job),
         empty().flag("--start-when", setting.start_when.iter().map(ToString::to_string)),
+        empty().flag("--clock", setting.clock.map(|clock| format!("{clock:?}").to_lowercase())),
+        empty().flag("--replicas", setting.replicas.map(|count| count.to_string())),
         empty().flag("--isolate", isolate),
         empty().flag("--publish", setting.publish.iter().map(ToString::to_string)),
         empty().flag("--allow", setting.allow.iter().map(ToString::to_string)),

@@ -17,11 +17,11 @@ pub use allow::Allowed;
 use brownout_cluster::Rendering;
 use brownout_cluster::stand_in::WorkloadName;
 use brownout_end_state::IgnoredPath;
-use brownout_profiles::Pattern;
-pub use brownout_project::Isolate;
+use brownout_profiles::{Pattern, Profile};
 use brownout_project::profiles::Source;
 use brownout_project::services::Service;
 use brownout_project::targets::Targets;
+pub use brownout_project::{Clock, Isolate};
 pub use command_line::CommandLine;
 
 /// An operator's finalizer may wait for a cloud.
@@ -70,6 +70,8 @@ pub struct Setting {
     /// The subject is one-shot.
     pub job: bool,
     pub start_when: Option<Pattern>,
+    pub clock: Option<Clock>,
+    pub replicas: Option<u8>,
     pub isolate: Isolate,
     pub publish: Vec<Publish>,
     pub allow: Vec<Allowed>,
@@ -84,6 +86,12 @@ impl Setting {
     /// Whether the subject's dials are to be kept from other hosts.
     pub fn is_confined(&self) -> bool {
         self.local_cluster && !self.allow.iter().any(Allowed::is_everything)
+    }
+
+    /// Stages follow the lives of one process.
+    pub fn replicas_for(&self, profile: &Profile) -> u8 {
+        let usual = if profile.expects("failsOver") { 2 } else { 1 };
+        if profile.stages.is_empty() { self.replicas.unwrap_or(usual) } else { 1 }
     }
 
     pub fn cleanup_timeout(&self) -> Duration {

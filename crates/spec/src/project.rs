@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use brownout_base::Error;
 use brownout_cluster::{Packaging, Rendering};
 use brownout_host::process::Environment;
+use brownout_profiles::MAX_REPLICAS;
 use brownout_project::services::Backend;
 use brownout_project::targets::Targets;
 use brownout_project::{Project, command_words};
@@ -51,12 +52,21 @@ impl Setting {
             })?,
             job: project.job,
             start_when: project.start_when.clone(),
+            clock: project.clock,
+            replicas: project.replicas,
             isolate: project.isolate.unwrap_or_default(),
             publish: publish
                 .collect::<Result<_, _>>()
                 .map_err(|hint| project.error("publish", "this is no port", hint))?,
             of_project: None,
         };
+        if setting.replicas.is_some_and(|count| !(1..=MAX_REPLICAS).contains(&count)) {
+            return Err(project.error(
+                "replicas",
+                "there cannot be so many replicas",
+                &format!("give 1 to {MAX_REPLICAS}"),
+            ));
+        }
         if setting.local_cluster && setting.targets.cluster.is_named() {
             return Err(project.error(
                 "local-cluster",
@@ -89,6 +99,9 @@ impl Setting {
                 format!("{flag} needs --local-cluster"),
                 "add it, or `local-cluster: true` to the project file",
             ));
+        }
+        if self.job && self.replicas > Some(1) {
+            return Err(Error::invalid("a --job has no replicas", "leave one of them out"));
         }
         self.variables()?;
         self.check_services()?;

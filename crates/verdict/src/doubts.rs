@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brownout_journal::{EndReason, Exit};
+use brownout_journal::{ClockUse, EndReason, Exit};
 use brownout_profiles::Expectation;
 
 use crate::observations::{Hindrance, Observations, Obstacle, Outage, Refusal};
@@ -13,6 +13,8 @@ pub enum Doubt {
     Hindered(Hindrance),
     /// Why the work that the run was to start with never got into the cluster.
     WorkNotPlaced(String),
+    /// How a run with no faults has failed on the fast clock.
+    ClockUnconfirmed(String),
     NotEnded,
     Interrupted,
     NoTimeZero,
@@ -60,8 +62,14 @@ pub struct Death {
 }
 
 /// What keeps a run from passing, whatever its expectations say. The first that applies is given.
-const OF_A_RUN: [fn(&Observations) -> Option<Doubt>; 10] = [
+const OF_A_RUN: [fn(&Observations) -> Option<Doubt>; 11] = [
     |seen| broken(seen).map(Doubt::Broken),
+    |seen| {
+        seen.clock.iter().find_map(|it| match it {
+            ClockUse::Unconfirmed { reason } => Some(Doubt::ClockUnconfirmed(reason.clone())),
+            _ => None,
+        })
+    },
     |seen| hindrance(seen).map(Doubt::Hindered),
     |seen| seen.work.obstacle.clone().map(Doubt::WorkNotPlaced),
     |seen| match seen.run.ended {
@@ -181,7 +189,7 @@ pub(crate) fn suits_a_second_start(Observations { subject, fitness, .. }: &Obser
 /// Whether nothing that the run was meant to do to the subject had been done by `at`.
 fn was_left_alone_until(at: Duration, seen: &Observations) -> bool {
     let run = &seen.run;
-    let has_faults = !run.rules.is_empty() || run.setup.is_control;
+    let has_faults = !run.rules.is_empty() || run.setup.is_control || seen.replicas.are_several();
     has_faults
         && run.rules.iter().all(|rule| rule.hits() == Some(0))
         && run.gap.is_none()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_journal::{Call, Event, FlowId, Kind, Record, Role, RuleRef};
-use brownout_profiles::{Address, Release};
+use brownout_profiles::{Address, Protocol, Release};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Attempt {
@@ -156,6 +156,13 @@ impl OpenFlows {
 
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.open.values()
+    }
+
+    /// Whether its client waits for the real server. On `tcp`, that cannot be known.
+    pub fn is_in_flight(&self, attempt: &Attempt) -> bool {
+        let mut carriers = std::iter::once(attempt.id).chain(attempt.call.connection);
+        (!attempt.established || attempt.call.protocol == Protocol::Tcp)
+            && !carriers.any(|id| self.held.contains_key(&id))
     }
 
     /// Whether it is a watch that is open and can deliver events.

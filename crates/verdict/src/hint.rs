@@ -33,6 +33,11 @@ pub enum Hint {
     ReturnError,
     KeepTrying,
     ReopenWatches,
+    ResetBackOff,
+    KeepStatusStill,
+    ReleaseOnRetry,
+    KeepLastKnown,
+    KeepCampaigning,
 }
 
 impl Hint {

@@ -53,6 +53,11 @@ impl Verdicts {
         self.judges.get_mut(&run).map(|judge| judge.progress(patience))
     }
 
+    /// Each with whether its client waits for the real server.
+    pub fn open_calls(&self) -> impl Iterator<Item = (&Call, bool)> {
+        self.flows.attempts().map(|attempt| (&*attempt.call, self.flows.is_in_flight(attempt)))
+    }
+
     pub fn judge(&self, run: RunId) -> Option<&Judge> {
         self.judges.get(&run)
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_profiles::Fault;
-use brownout_profiles::faults::{AfterStall, WatchStall};
+use brownout_profiles::faults::{AfterStall, WatchStall, Watches};
 use brownout_rules::{Hit, Offer, RuleChanges};
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::{BoxFuture, FutureExt, OptionFuture};
 use http_body::Frame;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -53,6 +53,8 @@ pub(super) struct Watch {
     hidden_groups: Vec<String>,
     added_crds: Option<BoxFuture<'static, Result<Vec<String>, BoxError>>>,
     opened: Instant,
+    /// Its `timeoutSeconds`, on the fast clock.
+    timeout: Option<BoxFuture<'static, ()>>,
     last_heard: Instant,
     reported_unreadable: bool,
 }
@@ -81,6 +83,7 @@ impl Filter for Box<Watch> {
                 Some(bookmark) = OptionFuture::from(this.bookmark.as_mut()) => Turn::Prepared(bookmark),
                 Some(events) = OptionFuture::from(this.added_crds.as_mut()) => Turn::Installed(events),
                 Some(()) = OptionFuture::from(alarm) => Turn::Alarm,
+                Some(()) = OptionFuture::from(this.timeout.as_mut()) => Turn::TimedOut,
             };
             match turn {
                 Turn::Released(Err(error)) => return Some(Err(error)),
@@ -89,6 +92,7 @@ impl Filter for Box<Watch> {
                 Turn::Heard(Err(last)) => this.follow_server_end(last),
                 Turn::Prepared(bookmark) => this.send_bookmark(bookmark),
                 Turn::Installed(events) => this.announce_crds(events),
+                Turn::TimedOut => this.close(),
                 Turn::Alarm if this.stall.is_some() => this.close(),
                 Turn::Alarm => this.is_synced = true,
             }
@@ -102,6 +106,7 @@ enum Turn {
     Prepared(Result<Bookmark, BoxError>),
     Installed(Result<Vec<String>, BoxError>),
     Alarm,
+    TimedOut,
 }
 
 impl Watch {
@@ -114,6 +119,8 @@ impl Watch {
         refusal: Option<Hit>,
     ) -> Box<Self> {
         let call = exchange.flow.call();
+        let timeout = call.timeout_seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+        let timeout = timeout.and_then(|length| exchange.flow.target().fast_timer(length));
         let mut watch = Box::new(Self {
             source: Some(Messages::new(source, framing)),
             framing,
@@ -131,6 +138,7 @@ impl Watch {
             hidden_groups: Vec::new(),
             added_crds: None,
             opened: Instant::now(),
+            timeout: timeout.map(FutureExt::boxed),
             last_heard: Instant::now(),
             reported_unreadable: false,
             exchange: exchange.clone(),
@@ -169,7 +177,10 @@ impl Watch {
             self.follow_hidden_groups();
         }
         let hits = flow.decide(|Offer { fault, was_open, .. }| match fault {
-            Fault::WatchExpire(_) | Fault::WatchError(_) => is_readable,
+            Fault::WatchExpire(expire) => {
+                is_readable && (was_open || expire.watches != Some(Watches::Established))
+            }
+            Fault::WatchError(_) => is_readable,
             Fault::WatchClose(_) => true,
             Fault::WatchStall(_) => self.stall.is_none() && (is_readable || !expires(fault)),
             Fault::WatchBookmark(_) => {

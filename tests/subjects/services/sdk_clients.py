@@ -20,6 +20,6 @@ for service, operation in [
 ]:
     client = session.client(service, config=Config(retries={"total_max_attempts": 1}))
     try:
-        print(f"{service}:", list(getattr(client, operation)())[0])
+        print(f"{service}:", next(iter(getattr(client, operation)())))
     except ClientError as error:
         print(f"{service}:", error.response["Error"]["Code"], len(error.response["ResponseMetadata"]["RequestId"]))

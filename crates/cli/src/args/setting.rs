@@ -7,7 +7,7 @@ use std::time::Duration;
 use brownout_base::Error;
 use brownout_cluster::stand_in::WorkloadName;
 use brownout_profiles::document::read_text;
-use brownout_profiles::{Pattern, parse_duration};
+use brownout_profiles::{MAX_REPLICAS, Pattern, parse_duration};
 use brownout_project::FILE_NAME;
 use brownout_spec::{self as spec, Allowed, Publish};
 use clap::{Args, ValueEnum};
@@ -52,6 +52,12 @@ pub struct Setting {
     /// Time zero is when the subject prints a matching line
     #[arg(long, value_name = "REGEX")]
     pub start_when: Option<Pattern>,
+    /// For `run`: skip the time in which the subject is idle [default: auto, which does for a Go program on a local cluster]
+    #[arg(long, value_enum, value_name = "WHICH")]
+    pub clock: Option<Clock>,
+    /// For `run`: copies of the subject, each with its own address. {replica} in CMD is its number [default: 1, or 2 for `failsOver`]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(MAX_REPLICAS)))]
+    pub replicas: Option<u8>,
     /// Give the subject a private network [default: auto, which does for --local-cluster, the system's DNS and counted dials]
     #[arg(long, value_enum, value_name = "WHEN")]
     pub isolate: Option<Isolate>,
@@ -77,6 +83,13 @@ pub enum Isolate {
     Auto,
     Always,
     Never,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Clock {
+    Auto,
+    Real,
+    Fast,
 }
 
 impl Setting {
@@ -109,6 +122,13 @@ impl Setting {
         setting.rendering.namespace = self.namespace.clone().or(setting.rendering.namespace);
         setting.stand_in = self.stand_in.clone().or(setting.stand_in);
         setting.start_when = self.start_when.clone().or(setting.start_when);
+        setting.replicas = self.replicas.or(setting.replicas);
+        setting.clock = match self.clock {
+            None => setting.clock,
+            Some(Clock::Auto) => Some(spec::Clock::Auto),
+            Some(Clock::Real) => Some(spec::Clock::Real),
+            Some(Clock::Fast) => Some(spec::Clock::Fast),
+        };
         setting.isolate = match self.isolate {
             None => setting.isolate,
             Some(Isolate::Auto) => spec::Isolate::Auto,

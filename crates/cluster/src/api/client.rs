@@ -16,7 +16,7 @@ use kube::discovery::{self, Scope};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::collection::{Collection, escaped};
+use super::collection::{Collection, api_path, escaped};
 use crate::Fields;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -192,6 +192,21 @@ impl Client {
     pub async fn collection_of(&self, object: &Value) -> Result<Collection, ApiError> {
         let plural = self.discover(object).await?.plural;
         Ok(Collection::new(object.text("/apiVersion"), &plural, self.namespace_of(object).await?))
+    }
+
+    /// All objects of the first resource that has this plural name, in its group's preferred version.
+    pub async fn collection_named(&self, plural: &str) -> Result<Option<Collection>, ApiError> {
+        let groups = self.get("/apis").await?.unwrap_or_default();
+        let versions =
+            groups.items("/groups").iter().map(|it| it.text("/preferredVersion/groupVersion"));
+        for api_version in ["v1"].into_iter().chain(versions) {
+            // A broken aggregated API must not hide the others.
+            let served = self.get(&api_path(api_version)).await.ok().flatten().unwrap_or_default();
+            if !served.named("/resources", plural).is_null() {
+                return Ok(Some(Collection::new(api_version, plural, "")));
+            }
+        }
+        Ok(None)
     }
 
     pub async fn path_of(&self, object: &Value) -> Result<String, ApiError> {

@@ -202,6 +202,12 @@ impl LocalCluster {
         }
     }
 
+    /// Those of its processes that put dates into objects, or check them.
+    pub fn date_keepers(&self) -> Vec<u32> {
+        let servers = self.servers.pids.iter().filter(|(name, _)| *name != programs::ETCD);
+        servers.map(|(_, pid)| *pid).collect()
+    }
+
     /// Waits for a server to die.
     pub async fn death(&mut self) -> Error {
         let death = self.servers.death().await;

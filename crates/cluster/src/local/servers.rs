@@ -15,7 +15,10 @@ const LAST_LINES: usize = 5;
 
 /// Dropping it kills them.
 #[derive(Default)]
-pub(super) struct Servers(JoinSet<Death>);
+pub(super) struct Servers {
+    lives: JoinSet<Death>,
+    pub pids: Vec<(&'static str, u32)>,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("the local cluster's {server} {exit}:\n    {}", last_lines.join("\n    "))]
@@ -51,7 +54,8 @@ impl Servers {
         command.env("GOGC", "200");
         let (mut group, lines) =
             Group::spawn(command).await.map_err(|error| StartFailure::CannotRun(server, error))?;
-        self.0.spawn(async move {
+        self.pids.extend(group.id().map(|pid| (server, pid)));
+        self.lives.spawn(async move {
             let (exit, last_lines) = tokio::join!(group.wait(), lines.tail(LAST_LINES));
             // A Go server has no exit code for EADDRINUSE, and only prints it.
             let port_was_taken = last_lines.iter().any(|it| it.contains("address already in use"));
@@ -69,14 +73,14 @@ impl Servers {
     }
 
     pub async fn death(&mut self) -> Death {
-        match self.0.join_next().await {
+        match self.lives.join_next().await {
             Some(Ok(death)) => death,
             _ => std::future::pending().await,
         }
     }
 
     pub async fn stop(&mut self) {
-        self.0.shutdown().await;
+        self.lives.shutdown().await;
     }
 }
 

@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::{self as core, HTTPGetAction};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, timeout};
 use tonic::transport::Endpoint;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -61,6 +61,9 @@ enum Action {
 /// How to reach the subject.
 pub trait Probed {
     fn network(&self) -> &Network;
+
+    /// On the subject's clock, which then waits for as long as the result is kept.
+    fn sleep(&self, length: Duration) -> impl Future<Output = impl Send> + Send;
 
     /// Whether a command exits 0 in the subject's place.
     fn exec(&self, words: &[String]) -> impl Future<Output = std::io::Result<bool>> + Send;
@@ -113,12 +116,10 @@ impl Probe {
     }
 
     async fn repeat(&self, subject: &impl Probed, until_success: bool) -> Option<String> {
-        sleep(self.initial_delay).await;
-        let mut ticks = tokio::time::interval(self.period);
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut failures = 0;
+        let (mut pause, mut failures) = (self.initial_delay, 0);
         loop {
-            ticks.tick().await;
+            let _hold = subject.sleep(pause).await;
+            let began = Instant::now();
             let late = |_| Err(format!("no answer in {} s", self.timeout.as_secs()).into());
             match timeout(self.timeout, self.action.run(subject)).await.unwrap_or_else(late) {
                 Ok(()) if until_success => return None,
@@ -129,6 +130,7 @@ impl Probe {
                     return Some(format!("failed {times} in a row, last with: {last}"));
                 }
             }
+            pause = self.period.saturating_sub(began.elapsed());
         }
     }
 }
@@ -230,6 +232,10 @@ mod tests {
     struct Subject(Network);
 
     impl Probed for Subject {
+        async fn sleep(&self, length: Duration) -> impl Send {
+            tokio::time::sleep(length).await
+        }
+
         fn network(&self) -> &Network {
             &self.0
         }

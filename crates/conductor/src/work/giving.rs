@@ -6,7 +6,8 @@ use std::time::Duration;
 use brownout_base::Error;
 use brownout_cluster::ApiError;
 use brownout_journal::{Compared, Difference, Event, Task, Weakness, WorkStage};
-use brownout_profiles::{Expectation, Profile};
+use brownout_profiles::Profile;
+use brownout_rules::ClockHold;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -27,6 +28,9 @@ const AFTER_BOOKKEEPING: Duration = Duration::from_secs(5);
 /// For an API server to get over a fault on its etcd.
 const SERVER_PATIENCE: Duration = Duration::from_secs(60);
 
+/// Controllers answer a change in real time, and a difference must be told before its deadline.
+const STIR: Duration = Duration::from_millis(600);
+
 /// The work of one run.
 #[derive(Clone, Copy)]
 pub(crate) struct Assignment<'a> {
@@ -42,17 +46,16 @@ pub(crate) struct Giving<'a, R> {
     assignment: Assignment<'a>,
     /// As far as the judge knows, the server refuses the user's work.
     is_obstructed: bool,
+    /// The fast clock runs only in [`Giving::idle`].
+    clock: Option<ClockHold>,
+    /// When work was last given, or the cluster last changed.
+    last_stir: Instant,
 }
 
 impl Assignment<'_> {
-    fn expects(&self, is_it: impl Fn(&Expectation) -> bool) -> bool {
-        self.profile.expect.iter().flatten().any(is_it)
-    }
-
     /// Work that comes early would make calls that these could take for those that they are about.
     fn counts_calls(&self) -> bool {
-        use Expectation::{Never, Retries, Sees};
-        self.expects(|it| matches!(it, Sees(_) | Never(_) | Retries(_)))
+        ["sees", "never", "retries"].into_iter().any(|kind| self.profile.expects(kind))
     }
 
     fn is_steered(&self) -> bool {
@@ -67,7 +70,15 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
         run: &'a R,
         assignment: Assignment<'a>,
     ) -> Result<Self, Error> {
-        let mut giving = Self { supplier, run, assignment, is_obstructed: false };
+        let clock = supplier.server.map(|server| server.engine().hold_clock());
+        let mut giving = Self {
+            supplier,
+            run,
+            assignment,
+            is_obstructed: false,
+            clock,
+            last_stir: Instant::now(),
+        };
         giving.tell_obstacle().await?;
         let Some((lesson, _)) = assignment.lesson else { return Ok(giving) };
         let (reacted, weakness) = match lesson {
@@ -101,13 +112,13 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
             Some((Lesson::Assumed, _)) => self.give_unrehearsed().await?,
             // A copy would spoil the states of stages.
             None if !self.assignment.profile.stages.is_empty() => {}
-            None if self.assignment.expects(|it| matches!(it, Expectation::StepsDown(_))) => {
+            None if self.assignment.profile.expects("stepsDown") => {
                 self.tempt_former_leader().await?
             }
             None => {}
         }
         loop {
-            self.tick().await?;
+            self.idle(true).await?;
         }
     }
 
@@ -146,8 +157,9 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
     async fn give_early(&mut self, script: &Script) -> Result<(usize, Compared), Error> {
         let (mut step, mut compared) = (0, Compared::default());
         let (mut is_right, mut hold) = (None, Hold::default());
+        let mut may_skip = false;
         while !self.is_due().await? {
-            if self.tick().await? {
+            if self.idle(may_skip).await? {
                 is_right = None;
             }
             let is_done = *is_right
@@ -161,6 +173,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
             let may_go_on = !self.assignment.counts_calls()
                 && step + 2 < script.steps.len()
                 && (has_met_fault || !script.is_full(step + 1));
+            may_skip = if is_done { !may_go_on } else { self.last_stir.elapsed() > STIR };
             if may_go_on && has_held {
                 (step, is_right, hold) = (step + 1, None, Hold::default());
                 self.give_at_once(&script.steps[step].moves).await?;
@@ -238,7 +251,8 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
                 let _ = self.supplier.observer.mirror.refresh().await;
                 listed_at = Instant::now();
             }
-            if self.tick().await? || is_stale {
+            let may_skip = !differences.is_empty() && self.last_stir.elapsed() > STIR;
+            if self.idle(may_skip).await? || is_stale {
                 differences = self.differences(script, step);
             }
         }
@@ -308,6 +322,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
     /// Says what they are.
     async fn give(&mut self, moves: &[Move]) -> Result<String, Error> {
         self.supplier.give(moves).await?;
+        self.last_stir = Instant::now();
         let scope = self.supplier.observer.mirror.scope();
         Ok(Vec::from_iter(moves.iter().map(|it| it.describe(scope))).join("; "))
     }
@@ -319,13 +334,25 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
 
     async fn await_due(&mut self) -> Result<(), Error> {
         while !self.is_due().await? {
-            self.tick().await?;
+            self.idle(true).await?;
         }
         Ok(())
     }
 
+    /// A tick in which the subject's idle time may be skipped.
+    async fn idle(&mut self, may_skip: bool) -> Result<bool, Error> {
+        let server = self.supplier.server;
+        self.clock.take_if(|_| may_skip && self.supplier.is_all_given());
+        let has_changed = self.tick().await;
+        self.clock = server.map(|server| server.engine().hold_clock());
+        has_changed
+    }
+
     async fn tick(&mut self) -> Result<bool, Error> {
         let has_changed = self.supplier.tick().await?;
+        if has_changed {
+            self.last_stir = Instant::now();
+        }
         self.tell_obstacle().await.map(|()| has_changed)
     }
 

@@ -10,6 +10,7 @@ use brownout_cluster::{ApiError, Collection, Fields, Ledger};
 use brownout_end_state::{Mirror, Scope};
 use brownout_net::Network;
 use brownout_profiles::Profile;
+use brownout_server::Server;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -28,6 +29,8 @@ pub(crate) struct Supplier<'a> {
     /// The subject's.
     network: &'a Network,
     pub(super) ledger: &'a Ledger,
+    /// It has the subject's clock.
+    pub(super) server: Option<&'a Server>,
     pub(super) observer: Observer,
     /// The objects that Brownout has created, as they were then, by uid.
     pub(super) born: BTreeMap<String, Value>,
@@ -67,6 +70,7 @@ impl<'a> Supplier<'a> {
         let supplier = Self {
             updates,
             network: &ground.network,
+            server: ground.server.as_deref(),
             ledger,
             observer: Observer::new(
                 mirror,

@@ -11,6 +11,7 @@ use brownout_host::process::Scratch;
 use brownout_journal::Egress;
 use brownout_profiles::Stage;
 use brownout_report::exploration::Vocabulary;
+use brownout_spec::Clock;
 use brownout_verdict::Verdict;
 use futures_util::future::join_all;
 
@@ -21,6 +22,8 @@ use crate::plan::{self, Profiles, life};
 use crate::trace::Trace;
 use crate::{ExploreSpec, learn};
 
+/// So many of one write in one stage could be a hot loop.
+const LOOP: usize = 10;
 const CLEAN_RUNS: usize = 3;
 /// The first run only looks at the work's schema.
 const PROBE_QUIET: Duration = Duration::from_secs(1);
@@ -61,6 +64,22 @@ pub(super) async fn begin(
     } else {
         exploration.life.clone_from(&profiles.life);
         exploration.only_reads = !baseline.stages.iter().any(|stage| stage.has_writes);
+    }
+    let loops = calls.known.iter().any(|call| call.is_write && call.times >= LOOP);
+    for (kind, is_unmet) in
+        [("rests", loops), ("steady", traces.iter().any(|trace| trace.has_flipped))]
+    {
+        match is_unmet {
+            true => {
+                _ = exploration.notes.insert(format!(
+                    "`{kind}` is not checked, since runs with no fault do not meet it."
+                ))
+            }
+            false => exploration.habits.push(kind.into()),
+        }
+    }
+    if spec.setting.replicas > Some(1) || spec.setting.clock == Some(Clock::Fast) {
+        exploration.notes.insert("The cases have one replica, and run in real time.".into());
     }
     let busy = baseline.stages.iter().map(|stage| stage.busy_seconds).fold(0.0, f64::max);
     exploration.busy = Duration::try_from_secs_f64(busy).unwrap_or_default();

@@ -61,6 +61,7 @@ pub async fn explore(
         within: spec.within,
         busy: Duration::ZERO,
         vocabulary: Default::default(),
+        habits: Vec::new(),
     };
     let begun = match earlier {
         Earlier::Resumed(earlier) => std::fs::copy(folder.end_states(), &profiles.end_states)
@@ -82,6 +83,7 @@ pub async fn explore(
         profiles.life.clone_from(&exploration.life);
         profiles.only_reads = exploration.only_reads;
         profiles.busy = exploration.busy;
+        profiles.habits.clone_from(&exploration.habits);
         profiles.vocabulary.clone_from(&exploration.vocabulary);
         folder.save(&exploration, &profiles.end_states)?;
         let mut campaign = Campaign {

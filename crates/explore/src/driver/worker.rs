@@ -53,7 +53,12 @@ impl<'a> Worker<'a> {
 
     /// A run that fails while the machine is overloaded is made once more.
     pub async fn run(&mut self, profile: &Value, timeout: Option<Duration>) -> Result<Ran, Error> {
-        let plan = Plan { found: load(profile.to_string())?, purpose: Purpose::Generated, timeout };
+        let plan = Plan {
+            found: load(profile.to_string())?,
+            purpose: Purpose::Generated,
+            timeout,
+            is_fast: false,
+        };
         match self.run_once(&plan).await? {
             (ran, true) if ran.report.verdict == Verdict::Fail => Ok(self.run_once(&plan).await?.0),
             (ran, _) => Ok(ran),

@@ -175,7 +175,9 @@ pub(crate) fn cause(case: &Case, ran: &Ran) -> Cause {
             }
             _ => Cause::NoTimeout { target },
         },
-        _ if case.fault.family == Family::Errors && has_failed(&["backsOff"]) => {
+        _ if has_failed(&["rests"])
+            || (case.fault.family == Family::Errors && has_failed(&["backsOff"])) =>
+        {
             Cause::HotLoop { target }
         }
         Some(([first, ..], _)) if first.service().is_some() && first.is_surplus() => {

@@ -25,6 +25,9 @@ pub(crate) struct Exploration {
     pub clean_deeds: Vec<Deed>,
     #[serde(default)]
     pub vocabulary: Vocabulary,
+    /// Those of `rests` and `steady` that clean runs meet.
+    #[serde(default)]
+    pub habits: Vec<String>,
     pub not_tried: BTreeSet<NotTried>,
     pub notes: BTreeSet<String>,
     /// In the order that they are tried.

@@ -19,6 +19,7 @@ pub(super) fn title(
         Cause::HotLoop { .. } => Harm::Hammers,
         Cause::GivesUp { .. } => Harm::GivesUp,
         Cause::OutOfRetries(_) => Harm::OutOfRetries,
+        Cause::Expectation { name, .. } if name == "steady" => Harm::Flips,
         Cause::Expectation { name, .. } => Harm::Expectation(name),
         _ => Harm::State(failure.differences.first()?),
     };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brownout_profiles::{Expectation, Profile, Stage, StageAction, TimeSpan};
+use brownout_profiles::{Expectation, Profile, Protocol, Stage, StageAction, TimeSpan};
 use brownout_report::exploration::Vocabulary;
 use serde_json::{Value, json};
 
@@ -40,6 +40,8 @@ pub(crate) struct Profiles {
     /// The longest that a stage keeps a clean run busy.
     pub busy: Duration,
     pub vocabulary: Vocabulary,
+    /// Those of `rests` and `steady` that clean runs meet.
+    pub habits: Vec<String>,
 }
 
 fn span(duration: Duration) -> TimeSpan {
@@ -70,6 +72,11 @@ impl Profiles {
     pub fn recording(&self, file: &Path, quiet: Duration) -> Value {
         let mut profile =
             self.clean_run(json!({"file": path(file), "record": true, "idle": span(quiet)}));
+        // It cannot fail with no fault, and has each flip recorded.
+        profile["expect"]
+            .as_array_mut()
+            .into_iter()
+            .for_each(|all| all.push(json!({"steady": {"optional": true}})));
         if self.life.is_empty() {
             profile["settle"] = json!(span(quiet));
         }
@@ -122,6 +129,16 @@ impl Profiles {
         let must_go_on =
             self.base.expect.is_none() && must_go_on(case, !stages.is_empty() && !self.only_reads);
         expect.extend(must_go_on.then(|| json!({"recovers": {"within": within}})));
+        let has_habit =
+            |kind: &str| self.base.expect.is_none() && self.habits.iter().any(|it| it == kind);
+        expect.extend(has_habit("rests").then(|| "rests".into()));
+        // A service's error is news about the work, and work that lacks a field may rightly be unhealthy.
+        let is_on_cluster =
+            matches!(&case.aim, Aim::Call { call, .. } if call.protocol == Protocol::Kubernetes);
+        expect.extend(
+            (has_habit("steady") && is_on_cluster)
+                .then(|| json!({"steady": {"optional": true, "within": within}})),
+        );
         let lasts = case.fault.family == Family::Errors;
         expect.extend(lasts.then(|| json!({"backsOff": {"target": case.target()}})));
         if !stages.is_empty() {

@@ -13,6 +13,7 @@ use brownout_net::Network;
 use brownout_profiles::{Protocol, TargetShape, suggest};
 use brownout_project::access::APISERVER;
 use brownout_project::targets::address_variables;
+use brownout_rules::Engine;
 use brownout_server::TargetInfo;
 use brownout_services::Services;
 use brownout_spec::Setting;
@@ -20,10 +21,11 @@ use tokio::process::Command;
 
 use super::detours::{home_with, past_web_proxies};
 use super::inheritance::{Inheritance, empty_home};
-use super::pod::Pod;
-use crate::sandbox::Isolation;
+use super::pod::{Pod, name_of_replica};
+use crate::sandbox::{Annex, Isolation};
 
 const KUBECONFIG: &str = "{kubeconfig}";
+const REPLICA: &str = "{replica}";
 const TARGET: &str = "{target:";
 
 pub(crate) struct Launch {
@@ -34,6 +36,9 @@ pub(crate) struct Launch {
     environment: Environment,
     folder: PathBuf,
     network: Network,
+    /// It has the subject's clock.
+    engine: Engine,
+    _annex: Option<Annex>,
     pub pod: Option<Pod>,
     _files: Scratch,
 }
@@ -45,6 +50,9 @@ pub(crate) struct Ways<'a> {
     pub services: &'a Services,
     /// Those of services, and where the subject dials them.
     pub sockets: &'a [Mount],
+    pub engine: &'a Engine,
+    /// From 1.
+    pub replica: u8,
 }
 
 impl Launch {
@@ -82,7 +90,13 @@ impl Launch {
         mut pod: Option<Pod>,
         files: Scratch,
     ) -> Result<Self, Error> {
-        let Ways { targets, isolation, services, sockets } = *ways;
+        let Ways { targets, isolation, services, sockets, engine, replica } = *ways;
+        let listeners =
+            Vec::from_iter(targets.iter().flat_map(|it| &it.endpoints).map(|it| it.listen));
+        let annex = isolation
+            .filter(|_| replica > 1)
+            .map(|it| it.annex(replica, &listeners))
+            .transpose()?;
         if let (Some(pod), None) = (&mut pod, isolation) {
             pod.do_without_mounts(files.path()).map_err(|error| unwritten(files.path(), error))?;
         }
@@ -92,6 +106,8 @@ impl Launch {
         let mut values: Vec<_> = placeholders
             .zip(environment.iter().map(|(_, addresses)| addresses.to_string_lossy().into_owned()))
             .collect();
+        values.push((REPLICA.into(), replica.to_string()));
+        environment.push(("BROWNOUT_REPLICA".into(), replica.to_string().into()));
         let inheritance = match (setting.is_confined(), isolation) {
             _ if pod.is_some() => Inheritance::InterpreterOnly,
             (true, Some(_)) => Inheritance::NoWebProxy,
@@ -162,16 +178,27 @@ impl Launch {
         }
         let mounts = Vec::from_iter(pod.iter().flat_map(|pod| &pod.mounts).chain(sockets).cloned());
         let own_name = || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-        let hostname = pod.as_ref().map_or_else(own_name, |pod| pod.hostname.clone());
-        let root = (!mounts.is_empty()).then(|| (hostname.trim_end(), &*mounts));
-        let prefix = isolation.map(|isolation| isolation.command_prefix(root, &needed));
+        let hostname = pod.as_ref().map_or_else(
+            || name_of_replica(own_name().trim_end(), replica),
+            |pod| pod.hostname.clone(),
+        );
+        let root = (!mounts.is_empty() || replica > 1).then(|| (&*hostname, &*mounts));
+        let prefix =
+            isolation.map(|isolation| isolation.command_prefix(annex.as_ref(), root, &needed));
         Ok(Self {
             prefix: prefix.unwrap_or_default(),
             words,
             inherited,
             environment,
             folder,
-            network: isolation.map(Isolation::network).cloned().unwrap_or_default(),
+            network: annex
+                .as_ref()
+                .map(Annex::network)
+                .or(isolation.map(Isolation::network))
+                .cloned()
+                .unwrap_or_default(),
+            engine: engine.clone(),
+            _annex: annex,
             pod,
             _files: files,
         })
@@ -200,6 +227,10 @@ impl Probed for Launch {
         &self.network
     }
 
+    async fn sleep(&self, length: std::time::Duration) -> impl Send {
+        self.engine.sleep(length).await
+    }
+
     async fn exec(&self, words: &[String]) -> std::io::Result<bool> {
         let mut command = self.in_its_place(words);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
@@ -207,7 +238,7 @@ impl Probed for Launch {
     }
 }
 
-fn locate(program: &OsStr, folder: &Path) -> Option<PathBuf> {
+pub(crate) fn locate(program: &OsStr, folder: &Path) -> Option<PathBuf> {
     let is_path = program.as_encoded_bytes().contains(&b'/');
     find_program(if is_path { folder.join(program) } else { program.into() })
 }

@@ -17,8 +17,9 @@ use brownout_server::Server;
 pub(crate) use detours::{home_with, past_web_proxies};
 use futures_util::future::OptionFuture;
 use launch::cannot_start;
-pub(crate) use launch::{Launch, Ways};
+pub(crate) use launch::{Launch, Ways, locate};
 pub(crate) use pod::Pod;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -38,6 +39,8 @@ pub(crate) enum Sign {
 pub(crate) struct Process {
     stop: CancellationToken,
     kill: CancellationToken,
+    is_frozen: watch::Sender<bool>,
+    pid: Option<u32>,
     life: AbortOnDropHandle<()>,
 }
 
@@ -55,7 +58,8 @@ impl Process {
         let stopped = stop.clone();
         let kill = CancellationToken::new();
         let killed = kill.clone();
-        let launch = launch.clone();
+        let (launch, pid) = (launch.clone(), group.id());
+        let (is_frozen, mut freezing) = watch::channel(false);
         let life = tokio::spawn(async move {
             let exit = {
                 let mut relay = std::pin::pin!(futures_util::future::maybe_done(async {
@@ -65,12 +69,17 @@ impl Process {
                     }
                 }));
                 let mut ending = std::pin::pin!(async {
-                    let probing = launch.pod.as_ref().map(|pod| pod.liveness.failure(&*launch));
-                    tokio::select! {
-                        exit = group.wait() => return exit,
-                        Some(failure) = OptionFuture::from(probing) => report(Sign::Unhealthy(failure)),
-                        () = stopped.cancelled() => {}
-                        () = killed.cancelled() => return group.crash().await,
+                    loop {
+                        // A paused VM has no kubelet to probe it.
+                        let pod = launch.pod.as_ref().filter(|_| !*freezing.borrow());
+                        let probing = pod.map(|pod| pod.liveness.failure(&*launch));
+                        tokio::select! {
+                            exit = group.wait() => return exit,
+                            Some(failure) = OptionFuture::from(probing) => break report(Sign::Unhealthy(failure)),
+                            () = stopped.cancelled() => break group.freeze(false),
+                            () = killed.cancelled() => return group.crash().await,
+                            Ok(()) = freezing.changed() => group.freeze(*freezing.borrow()),
+                        }
                     }
                     group.stop(STOP_GRACE).await
                 });
@@ -83,7 +92,16 @@ impl Process {
             };
             report(Sign::Exit(exit));
         });
-        Ok(Self { stop, kill, life: AbortOnDropHandle::new(life) })
+        Ok(Self { stop, kill, is_frozen, pid, life: AbortOnDropHandle::new(life) })
+    }
+
+    /// Once it has exited, the id may be another's.
+    pub fn pid(&self) -> Option<u32> {
+        self.pid.filter(|_| !self.has_exited())
+    }
+
+    pub fn freeze(&self, is_frozen: bool) {
+        self.is_frozen.send_replace(is_frozen);
     }
 
     pub fn has_exited(&self) -> bool {

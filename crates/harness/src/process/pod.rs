@@ -37,6 +37,7 @@ impl Pod {
         client: &Admin,
         apiserver: &TargetInfo,
         server: &Server,
+        replica: u8,
         scratch: &Scratch,
     ) -> Result<Self, Error> {
         let mut kubeconfig: Value = apiserver
@@ -61,15 +62,17 @@ impl Pod {
         kubeconfig["users"][0]["user"] = json!({"tokenFile": token.display().to_string()});
         kubeconfig["contexts"][0]["context"]["namespace"] = container.namespace().into();
 
-        let mut environment = vec![("HOSTNAME".into(), container.hostname().into())];
-        environment.extend(given.variables.into_iter().map(|(name, value)| (name, value.into())));
+        // A replica's identity in the election is its host name, or its pod's name.
+        let hostname = name_of_replica(container.hostname(), replica);
+        let own =
+            |value: String| if value == container.hostname() { hostname.clone() } else { value };
+        let mut environment = vec![("HOSTNAME".into(), hostname.clone().into())];
+        environment
+            .extend(given.variables.into_iter().map(|(name, value)| (name, own(value).into())));
         let mut mounts = volumes.mounts();
-        mounts.push(Mount {
-            source: hosts_with(container.hostname(), scratch)?,
-            place: "/etc/hosts".into(),
-        });
+        mounts.push(Mount { source: hosts_with(&hostname, scratch)?, place: "/etc/hosts".into() });
         Ok(Self {
-            hostname: container.hostname().into(),
+            hostname,
             mounts,
             environment,
             arguments: given.arguments.words,
@@ -78,6 +81,14 @@ impl Pod {
             liveness: container.liveness(),
             _updates: AbortOnDropHandle::new(tokio::spawn(volumes.keep_fresh())),
         })
+    }
+}
+
+pub(super) fn name_of_replica(first: &str, replica: u8) -> String {
+    const ROOM: usize = 61;
+    match replica {
+        1 => first.into(),
+        _ => format!("{}-{replica}", String::from_iter(first.chars().take(ROOM))),
     }
 }
 

@@ -13,9 +13,9 @@ use std::sync::Arc;
 use brownout_base::Error;
 use brownout_cluster::stand_in::{APISERVER_SERVICE, Mount, is_cluster_address};
 use brownout_host::process::Scratch;
-use brownout_journal::Egress;
+use brownout_journal::{Egress, replica_address};
 use brownout_net::Network;
-use brownout_net::sandbox::{Bridge, Gate, Reach, Sandbox};
+use brownout_net::sandbox::{self, Bridge, Gate, Reach, Sandbox};
 use brownout_project::access::APISERVER;
 use brownout_project::resolver::ResolvConf;
 use brownout_server::TargetPlan;
@@ -30,7 +30,21 @@ pub struct Isolation {
     bridge: Arc<Bridge>,
     confinement: Option<Arc<Confinement>>,
     sandbox: Sandbox,
+    resolv_conf: String,
     files: Scratch,
+}
+
+/// The network of a further replica, from which it reaches what the first does.
+pub(crate) struct Annex {
+    _way_out: sandbox::Annex,
+    sandbox: Sandbox,
+    _files: Scratch,
+}
+
+impl Annex {
+    pub fn network(&self) -> &Network {
+        self.sandbox.network()
+    }
 }
 
 impl Isolation {
@@ -41,30 +55,8 @@ impl Isolation {
         traffic: &Handle,
     ) -> Result<Self, Error> {
         let files = Scratch::new()?;
-        let mut holder = Command::new("/proc/self/exe");
-        holder.arg0("brownout").args(["internal", "hold"]);
-        let nsswitch = std::fs::read_to_string("/etc/nsswitch.conf")
-            .ok()
-            .map(|text| ("nsswitch.conf", through_resolv_conf(&text)));
         let resolv_conf = ResolvConf::of_system().with_nameservers(nameservers);
-        for (name, text) in nsswitch.into_iter().chain([("resolv.conf", resolv_conf)]) {
-            let file = files.write(name, &text)?;
-            // The subject may drop to another user.
-            let _ = std::fs::set_permissions(
-                &file,
-                std::os::unix::fs::PermissionsExt::from_mode(0o644),
-            );
-            holder.arg(file).arg(Path::new("/etc").join(name));
-        }
-        // glibc would ask the host's cache daemon first.
-        holder.args(
-            ["/dev/null", "/var/run/nscd/socket"]
-                .iter()
-                .filter(|_| Path::new("/var/run/nscd/socket").exists()),
-        );
-        let sandbox = Sandbox::start(holder).map_err(|error| {
-            Error::environment(format!("there is no private network: {error}"), NEEDS_NAMESPACES)
-        })?;
+        let sandbox = start_sandbox(&resolv_conf, &files)?;
         let _on_traffic_runtime = traffic.enter();
         let is_pod = setting.stand_in.is_some();
         let reach = match setting.is_confined() {
@@ -79,7 +71,21 @@ impl Isolation {
         let confinement =
             setting.is_confined().then(|| Confinement::new(bridge.clone(), &setting.allow));
         let confinement = confinement.transpose().map_err(unwired)?.map(Arc::new);
-        Ok(Self { bridge, confinement, sandbox, files })
+        Ok(Self { bridge, confinement, sandbox, resolv_conf, files })
+    }
+
+    /// `targets` are Brownout's listeners. It must be called on the traffic's runtime.
+    pub(crate) fn annex(&self, replica: u8, targets: &[SocketAddr]) -> Result<Annex, Error> {
+        let files = Scratch::new()?;
+        // Only TCP is led on.
+        let sandbox = start_sandbox(&format!("{}\noptions use-vc\n", self.resolv_conf), &files)?;
+        let way_out = sandbox::Annex::start(
+            sandbox.network(),
+            self.network(),
+            replica_address(replica),
+            targets,
+        );
+        Ok(Annex { _way_out: way_out.map_err(unwired)?, sandbox, _files: files })
     }
 
     /// Has the answers of a nameserver open the way to the allowed hosts.
@@ -142,6 +148,7 @@ impl Isolation {
     /// `pod` is a host name and volumes, which hide neither `needed` nor the programs on PATH.
     pub(crate) fn command_prefix(
         &self,
+        annex: Option<&Annex>,
         pod: Option<(&str, &[Mount])>,
         needed: &[PathBuf],
     ) -> Vec<OsString> {
@@ -172,9 +179,34 @@ impl Isolation {
                     .flat_map(|path| ["--keep".into(), path.into()]),
             );
         }
-        words.extend([self.sandbox.holder().to_string().into(), "--".into()]);
+        let sandbox = annex.map_or(&self.sandbox, |annex| &annex.sandbox);
+        words.extend([sandbox.holder().to_string().into(), "--".into()]);
         words
     }
+}
+
+fn start_sandbox(resolv_conf: &str, files: &Scratch) -> Result<Sandbox, Error> {
+    let mut holder = Command::new("/proc/self/exe");
+    holder.arg0("brownout").args(["internal", "hold"]);
+    let nsswitch = std::fs::read_to_string("/etc/nsswitch.conf")
+        .ok()
+        .map(|text| ("nsswitch.conf", through_resolv_conf(&text)));
+    for (name, text) in nsswitch.into_iter().chain([("resolv.conf", resolv_conf.into())]) {
+        let file = files.write(name, &text)?;
+        // The subject may drop to another user.
+        let _ =
+            std::fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(0o644));
+        holder.arg(file).arg(Path::new("/etc").join(name));
+    }
+    // glibc would ask the host's cache daemon first.
+    holder.args(
+        ["/dev/null", "/var/run/nscd/socket"]
+            .iter()
+            .filter(|_| Path::new("/var/run/nscd/socket").exists()),
+    );
+    Sandbox::start(holder).map_err(|error| {
+        Error::environment(format!("there is no private network: {error}"), NEEDS_NAMESPACES)
+    })
 }
 
 fn unwired(error: std::io::Error) -> Error {

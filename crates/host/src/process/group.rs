@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use brownout_journal::Exit;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
@@ -46,6 +46,18 @@ impl Group {
             Self { child, groups: vec![own_group, leader], _watchdog: watchdog },
             Lines::new(reader)?,
         ))
+    }
+
+    /// The child's, until it has been waited for.
+    pub fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
+    /// Stops all but the watchdog, or lets them go on.
+    pub fn freeze(&self, is_frozen: bool) {
+        let signal = if is_frozen { Signal::STOP } else { Signal::CONT };
+        self.groups.iter().for_each(|group| _ = kill_process_group(*group, signal));
+        self.groups.last().inspect(|watchdog| _ = kill_process(**watchdog, Signal::CONT));
     }
 
     /// Waits for the child, and then kills what it left behind.

@@ -33,6 +33,7 @@ pub enum Harm<'a> {
     Exits,
     Waits,
     Hammers,
+    Flips,
     GivesUp,
     OutOfRetries,
     /// The name of one of the user's own.
@@ -63,6 +64,7 @@ impl Story<'_> {
             Harm::Exits => "exits".into(),
             Harm::Waits => "keeps waiting".into(),
             Harm::Hammers => "retries with no pause".into(),
+            Harm::Flips => "marks healthy work as unhealthy".into(),
             Harm::GivesUp => "never tries again".into(),
             Harm::OutOfRetries => "runs out of retries".into(),
             Harm::Expectation(name) => format!("fails `{name}`"),

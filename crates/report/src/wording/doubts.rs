@@ -13,6 +13,9 @@ pub(super) fn doubt(doubt: &Doubt) -> String {
             format!("the subject {what}: {}", obstacle(&it.obstacle))
         }
         Doubt::WorkNotPlaced(obstacle) => obstacle.clone(),
+        Doubt::ClockUnconfirmed(_) => {
+            "a run with no faults does not pass on the fast clock either; try --clock real".into()
+        }
         Doubt::NotEnded => "the run has not ended".into(),
         Doubt::Interrupted => "the run was interrupted".into(),
         Doubt::NoTimeZero => "time zero never came".into(),

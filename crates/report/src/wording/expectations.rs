@@ -12,7 +12,7 @@ use brownout_verdict::doubts::Doubt;
 use brownout_verdict::observations::CrashKind;
 
 use super::doubts::doubt;
-use super::{led_by, work};
+use super::{led_by, long_runs, work};
 
 const PROGRAMS_NAMED: usize = 5;
 const WATCHES_NAMED: usize = 3;
@@ -48,6 +48,11 @@ pub(super) fn reason(reason: &Reason) -> String {
         Reason::HonorsRetryAfter(it) => honors_retry_after(it),
         Reason::ListsAgain(it) => lists_again(it),
         Reason::StepsDown(it) => steps_down(it),
+        Reason::FailsOver(it) => long_runs::fails_over(it),
+        Reason::Rests(it) => long_runs::rests(it),
+        Reason::NoLeaks(it) => long_runs::no_leaks(it),
+        Reason::Steady(it) => long_runs::steady(it),
+        Reason::Always(it) => long_runs::always(it),
         Reason::Sees(it) => sees(it),
         Reason::Never(it) => never(it),
         Reason::Reconciles(it) => work::reconciles(it),
@@ -163,6 +168,9 @@ fn recovers(reason: &checks::recovers::Reason) -> String {
             let watches = count(*watches, "watch", "watches");
             format!("back at work {took} after the fault ended, with {watches} open again")
         }
+        Slower { first, latest } => format!(
+            "it got slower with each round: its first pause was {first}, and its latest {latest}"
+        ),
         OnlyListens => "nothing that failed was left undone, and its watches are open".into(),
         ProgramUnharmed => "everything that a fault made fail has succeeded since".into(),
         LookupsAnswered => "every lookup that a fault hit got its answer".into(),
@@ -297,6 +305,9 @@ fn steps_down(reason: &checks::steps_down::Reason) -> String {
     match reason {
         AwaitsLease => "the subject to win a Lease".into(),
         AwaitsExpiry => "its Lease to run out".into(),
+        WroteAsStandby { call, at } => {
+            format!("replica {} made {call} at {at}, while another held the Lease", call.replica())
+        }
         NoLease => "the subject held no Lease".into(),
         NoDuration => "no write of its Lease said how long it lasts".into(),
         NeverRanOut => "its Lease never ran out".into(),

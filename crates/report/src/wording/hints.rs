@@ -70,6 +70,19 @@ pub(super) fn hint(hint: Hint) -> &'static str {
         KeepTrying => {
             "It tried again, and then gave up. Limit the pause between tries, not their number."
         }
+        ResetBackOff => "Reset the back-off once a try has succeeded.",
+        KeepStatusStill => {
+            "Write only what has changed, keep request ids and times out of the status, and do not reconcile for your own status."
+        }
+        ReleaseOnRetry => {
+            "Before a new try, end what the last one has started: its watch, its connection, its threads and timers."
+        }
+        KeepLastKnown => {
+            "A failed read says nothing about the work. Return the error, and leave the condition as it was."
+        }
+        KeepCampaigning => {
+            "Have every replica keep asking for the Lease, and take it once its holder has not renewed it for its duration."
+        }
         ReopenWatches => "Open a watch again whenever it ends, for whatever reason.",
     }
 }

@@ -3,6 +3,7 @@
 mod doubts;
 mod expectations;
 mod hints;
+mod long_runs;
 mod nearest;
 mod notes;
 mod record;
@@ -10,6 +11,7 @@ mod run;
 mod work;
 
 use brownout_verdict::{Progress, Wait};
+pub(crate) use long_runs::clock;
 pub use notes::{egress_notes, service_entries};
 pub use record::record_summary;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use brownout_base::{count, shell_words};
-use brownout_journal::Egress;
+use brownout_journal::{ClockUse, Egress};
 use brownout_profiles::is_valid_name;
 use brownout_verdict::Outcome;
 use brownout_verdict::checks::{Common, Reason, Standing, State, reconciles, recovers};
@@ -22,6 +22,9 @@ pub(super) fn notes(seen: &Observations, outcome: &Outcome) -> Vec<String> {
             rule.name
         )
     }));
+    notes.extend(
+        seen.clock.iter().filter(|it| !matches!(it, ClockUse::Real { .. })).map(super::clock),
+    );
     if seen.has_estimated_dials {
         notes.push("The dials are an estimate, from the pod's count of all that failed.".into());
     }
@@ -144,7 +147,7 @@ pub(super) fn unserved(all: &[Egress]) -> Option<String> {
     }));
     (!hosts.is_empty()).then(|| {
         format!(
-            "its calls to {} kept failing throughout, since nobody serves them",
+            "but its calls to {} kept failing throughout, since nobody serves them",
             hosts.join(", ")
         )
     })

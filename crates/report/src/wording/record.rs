@@ -67,6 +67,14 @@ pub fn record_summary(event: &Event, call: Option<&Call>) -> String {
         Event::Revised { revision, .. } => {
             format!("a {} changed at version {}", revision.kind, revision.version)
         }
+        Event::Replica { replica, change, .. } => super::long_runs::replica(*replica, *change),
+        Event::Seen { what, .. } => super::long_runs::sighting(what),
+        Event::Clock { what, .. } => super::clock(what),
+        Event::Vitals { vitals, .. } => format!(
+            "the subject has {} threads and {} MiB",
+            vitals.threads,
+            vitals.memory_bytes >> 20
+        ),
         Event::Gap { reason, .. } => format!("gap: {reason}"),
     })
 }

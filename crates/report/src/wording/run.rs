@@ -4,7 +4,7 @@ use brownout_base::{count, shell_words};
 use brownout_journal::{Reply, RunSetup, ServerVersion};
 use brownout_verdict::checks::{Reason, Standing, State, no_panic, survives};
 use brownout_verdict::doubts::Doubt;
-use brownout_verdict::observations::{Crash, ProgramLane, Snapshot, Timeline, shortened};
+use brownout_verdict::observations::{Crash, ProgramLane, Snapshot, shortened};
 use brownout_verdict::{ExpectationOutcome, Judge, ProgramCounts, ProgramOutcome, Verdict};
 
 use super::{doubts, expectations, hints, led_by, nearest, notes};
@@ -21,9 +21,7 @@ impl RunReport {
         let summary = match (&outcome.doubt, decisive) {
             (Some(doubt), _) => doubts::doubt(doubt),
             (_, Some(it)) if it.verdict != Verdict::Pass => format!("{}: {}", it.name, it.detail),
-            _ => {
-                format!("every expectation held{}", led_by(", but ", notes::unserved(&seen.egress)))
-            }
+            _ => "every expectation held".into(),
         };
         let faults = judge.rules().enumerate().map(|(index, (rule, _, hits))| FaultReport {
             name: rule.name.clone(),
@@ -42,6 +40,8 @@ impl RunReport {
             .programs
             .iter()
             .map(|it| ProgramLane { name: expectations::program(&it.name), ..it.lane.clone() });
+        let mut timeline = seen.timeline();
+        timeline.programs.extend(lanes);
         Self {
             profile: judge.setup().profile.name.clone(),
             instance: None,
@@ -49,8 +49,14 @@ impl RunReport {
             verdict: outcome.verdict,
             summary,
             judged_on: Some(outcome.judged_on),
-            weakness: seen.work.weakness.as_ref().map(super::work::weakness),
+            weakness: seen
+                .work
+                .weakness
+                .as_ref()
+                .map(super::work::weakness)
+                .or(notes::unserved(&seen.egress)),
             seconds: seen.run.clock().0.as_secs_f64(),
+            clock: seen.clock.first().cloned(),
             faults: faults.collect(),
             expectations,
             programs,
@@ -59,7 +65,7 @@ impl RunReport {
             subject_broken: matches!(outcome.doubt, Some(Doubt::Broken(_))),
             panicked_in: crash.and_then(Crash::function).map(Into::into),
             command: command(judge.setup()),
-            timeline: Some(Timeline { programs: lanes.collect(), ..seen.timeline() }),
+            timeline: Some(timeline),
         }
     }
 }

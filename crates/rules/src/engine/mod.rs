@@ -1,5 +1,6 @@
 //! The shared handle through which profiles are armed and data planes reach the rules.
 
+mod skipping;
 mod target;
 
 use std::ops::{Deref, DerefMut};
@@ -11,6 +12,7 @@ use brownout_journal::{
     Attribution, Endpoint, Event, Record, RunId, RunSetup, Tolerances, WatchedTarget,
 };
 use brownout_profiles::{Profile, Protocol};
+pub use skipping::ClockHold;
 pub use target::TargetHandle;
 use tokio::sync::Notify;
 
@@ -27,6 +29,7 @@ pub struct Engine(Arc<Shared>);
 
 struct Shared {
     clock: Clock,
+    skipping: skipping::Skipping,
     state: Mutex<State>,
     rescheduled: Notify,
     recorded: Condvar,
@@ -52,6 +55,7 @@ impl Engine {
     pub fn new(clock: Clock) -> Self {
         Self(Arc::new(Shared {
             clock,
+            skipping: Default::default(),
             state: Mutex::default(),
             rescheduled: Notify::new(),
             recorded: Condvar::new(),
@@ -63,7 +67,7 @@ impl Engine {
         let mut state = lock(&self.0.state);
         let due = state.next_due;
         let was_empty = state.queue.len() == 0;
-        state.now = Duration::from_micros((self.0.clock)().as_micros() as u64);
+        state.now = Duration::from_micros(self.now().as_micros() as u64);
         if due.is_some_and(|due| due <= state.now) {
             state.advance();
         }
@@ -71,7 +75,7 @@ impl Engine {
     }
 
     pub fn now(&self) -> Duration {
-        (self.0.clock)()
+        (self.0.clock)() + self.0.skipping.skipped()
     }
 
     pub fn add_target(
@@ -170,6 +174,7 @@ impl Engine {
             targets,
         });
         state.last_run += 1;
+        state.leader = None;
         let run = state.last_run;
         state.runs.insert(run, Run::new(run, setup.clone()));
         state.record(Event::Armed { run, setup });
@@ -240,7 +245,13 @@ impl Engine {
 
     /// Catches up with the clock, and says when to call again, unless [`Engine::rescheduled`] comes first.
     pub fn tick(&self) -> Option<Duration> {
-        self.state().next_due
+        let due = self.state().next_due;
+        due.into_iter().chain(self.0.skipping.ring(self.now())).min()
+    }
+
+    /// The replica that last won or renewed a Lease.
+    pub fn leader(&self) -> Option<u8> {
+        self.state().leader
     }
 
     pub async fn rescheduled(&self) {

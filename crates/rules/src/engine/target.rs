@@ -68,6 +68,12 @@ impl TargetHandle {
         self.engine().now()
     }
 
+    /// On the fast clock, it ends when `length` has passed for the subject. A server's own timer would be late.
+    pub fn fast_timer(&self, length: Duration) -> Option<impl Future<Output = ()> + use<>> {
+        let engine = self.engine().clone();
+        engine.is_skipping().then_some(async move { drop(engine.sleep(length).await) })
+    }
+
     pub(crate) fn rules(&self) -> Arc<Snapshot> {
         self.0.rules.snapshot()
     }

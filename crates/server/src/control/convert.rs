@@ -169,6 +169,10 @@ pub(super) fn kind(event: &Event) -> EventKind {
         | Event::StageEnded { .. }
         | Event::Stored { .. }
         | Event::Revised { .. }
+        | Event::Replica { .. }
+        | Event::Vitals { .. }
+        | Event::Seen { .. }
+        | Event::Clock { .. }
         | Event::Late { .. }
         | Event::Control { .. } => EventKind::Subject,
         Event::Gap { .. } => EventKind::Gap,

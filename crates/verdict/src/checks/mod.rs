@@ -2,20 +2,25 @@
 //!
 //! docs/adding-an-expectation.md walks through one.
 
+pub mod always;
 pub mod backs_off;
 pub mod converges;
 pub mod end_state;
 pub mod fails;
+pub mod fails_over;
 mod focus;
 pub mod holds;
 pub mod honors_retry_after;
 pub mod lists_again;
 pub mod never;
+pub mod no_leaks;
 pub mod no_panic;
 pub mod reconciles;
 pub mod recovers;
+pub mod rests;
 pub mod retries;
 pub mod sees;
+pub mod steady;
 pub mod steps_down;
 pub mod succeeds;
 pub mod survives;
@@ -73,6 +78,11 @@ checks! {
     HonorsRetryAfter in honors_retry_after: [PerProgram],
     ListsAgain in lists_again: [PerProgram],
     StepsDown in steps_down: [PerProgram],
+    FailsOver in fails_over: [],
+    Rests in rests: [PerProgram],
+    NoLeaks in no_leaks: [],
+    Steady in steady: [ExcusedByOutage],
+    Always in always: [ExcusedByOutage],
     Sees in sees: [],
     Never in never: [],
     Reconciles in reconciles: [ShowsWork],

@@ -14,7 +14,7 @@ use super::State::{Fail, Open, Pass, Unknown};
 use super::{Check, Focus, Needs, Phase, Standing, State};
 use crate::flows::{Attempt, Moment, Turn};
 use crate::hint::Hint;
-use crate::observations::{Clients, FailedCalls, Observations, OwedWatches, RunState};
+use crate::observations::{Clients, FailedCalls, Observations, OwedWatches, RunState, Slowdown};
 use crate::seconds::Seconds;
 
 /// A run waits this long at most to see that a short watch is renewed.
@@ -42,6 +42,10 @@ pub enum Reason {
     /// Nothing is left undone, but it has been silent for this long.
     Silent(Seconds),
     Stuck(Lack, Option<Slowness>),
+    Slower {
+        first: Seconds,
+        latest: Seconds,
+    },
 }
 
 /// The success that is missing.
@@ -93,6 +97,7 @@ struct Recovers {
     unanswered: BTreeMap<FlowId, (Arc<Call>, Duration)>,
     faults_began: bool,
     recovery: Option<Recovery>,
+    slowdown: Slowdown,
 }
 
 #[derive(Default)]
@@ -249,6 +254,16 @@ impl Recovers {
         }
     }
 
+    fn follow_rounds(&mut self, moment: Moment<'_>, run: &RunState) -> Option<Standing> {
+        let (_, state) = run.rules().find(|(rule, _)| rule.every.is_some())?;
+        let has_failed = moment.traffic.is_some_and(|(_, turn)| turn == Turn::Failed)
+            || (state.blind && matches!(moment.event, Event::FaultEnded { .. }));
+        let pauses =
+            self.slowdown.observe(self.lacks_watches(run), has_failed, self.focus.within, run)?;
+        let [first, latest] = pauses.map(Seconds);
+        Some(Fail.because(Reason::Slower { first, latest }).with_hint(Hint::ResetBackOff))
+    }
+
     /// When the watches that it had again were lost, if they still are.
     fn lapse(&self, run: &RunState) -> Option<Duration> {
         Some(self.recovery.as_ref()?.lapsed).filter(|_| !self.has_steady_watches(run))
@@ -383,7 +398,7 @@ impl Check for Recovers {
             recovery.lapsed = run.now;
         }
         self.follow_recovery(run);
-        None
+        self.follow_rounds(moment, run)
     }
 
     fn standing(&self, seen: &Observations, phase: Phase) -> Standing {

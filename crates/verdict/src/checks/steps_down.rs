@@ -6,10 +6,10 @@ use brownout_journal::Call;
 use brownout_profiles::expectations;
 
 use super::State::{Fail, Open, Pass, Unknown};
-use super::{Check, Focus, Phase, Standing};
+use super::{Check, Focus, Needs, Phase, Standing};
 use crate::flows::{Attempt, Moment, Turn};
 use crate::hint::Hint;
-use crate::observations::Observations;
+use crate::observations::{Observations, Part};
 use crate::seconds::Seconds;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,8 +22,19 @@ pub enum Reason {
     SilentSince(Seconds),
     SilentUntilExit(Seconds),
     SilentUntilRegained,
+    WroteAsStandby { call: Arc<Call>, at: Seconds },
     Wrote { call: Arc<Call>, at: Seconds, late: Seconds },
 }
+
+/// What every replica of a sound operator may write, to serve its webhooks.
+const HOUSEKEEPING: [&str; 6] = [
+    "secrets",
+    "certificatesigningrequests",
+    "validatingwebhookconfigurations",
+    "mutatingwebhookconfigurations",
+    "customresourcedefinitions",
+    "apiservices",
+];
 
 struct StepsDown(Focus);
 
@@ -32,23 +43,56 @@ pub(super) fn check(_: &expectations::StepsDown, focus: Focus) -> Box<dyn Check>
 }
 
 impl Check for StepsDown {
+    fn needs(&self, seen: &Observations) -> Needs {
+        Needs { welcomes_work: seen.replicas.are_several(), ..Needs::default() }
+    }
+
     fn observe(&mut self, moment: Moment<'_>, seen: &Observations) -> Option<Standing> {
         let (Attempt { call, .. }, Turn::Began) = moment.traffic? else { return None };
         let (Self(focus), run) = (self, &seen.run);
+        if !(call.writes_work()
+            && run.is_direct(&call.target)
+            && focus.has_started(run)
+            && focus.includes(call, None))
+        {
+            return None;
+        }
+        let replica = seen.replicas.get(call.replica());
+        // One that was frozen cannot know it. It gets the time that any leader has to notice.
+        if replica
+            .and_then(|it| it.thawed_at)
+            .is_some_and(|at| run.now < at + seen.leases.longest())
+        {
+            return None;
+        }
+        let (at, call) = (run.clock(), call.clone());
+        if let Some(standby) =
+            replica.filter(|it| seen.replicas.are_several() && it.part != Part::HasLed)
+        {
+            let is_housekeeping =
+                call.resource.as_deref().is_some_and(|it| HOUSEKEEPING.contains(&it));
+            let is_banned = standby.part == Part::Candidate
+                && call.by_standby
+                && !standby.is_claiming
+                && !is_housekeeping;
+            return is_banned.then(|| {
+                Fail.because(Reason::WroteAsStandby { call, at }).with_hint(Hint::StopWithLease)
+            });
+        }
         let run_out = seen.leases.expiry().filter(|expiry| *expiry < run.now);
-        let expiry = seen.leases.deposed_since(call).or(run_out)?;
-        let is_banned = call.writes_work() && run.is_direct(&call.target);
-        (is_banned && focus.has_started(run) && focus.includes(call, None)).then(|| {
-            let reason =
-                Reason::Wrote { call: call.clone(), at: run.clock(), late: run.since(expiry) };
-            Fail.because(reason).with_hint(Hint::StopWithLease)
-        })
+        let late = run.since(seen.leases.deposed_since(&call).or(run_out)?);
+        Some(Fail.because(Reason::Wrote { call, at, late }).with_hint(Hint::StopWithLease))
     }
 
     fn standing(&self, seen: &Observations, _: Phase) -> Standing {
         let Observations { run, leases, .. } = seen;
         let faults_go_on = run.faults_over().is_none();
+        let noticed = seen
+            .replicas
+            .last_thaw()
+            .map(|at| at + leases.longest() + run.tolerances().after_lease.0);
         match (leases.first_deposal().or(leases.expiry()), leases.exited_at) {
+            _ if noticed.is_some_and(|at| run.now < at) => Open.because(Reason::AwaitsExpiry),
             (Some(expiry), _) if expiry + run.tolerances().after_lease.0 <= run.now => {
                 Pass.because(Reason::SilentSince(run.clock_at(expiry)))
             }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use brownout_journal::{Event, Exit};
+use brownout_journal::{Event, Exit, ReplicaChange};
 use brownout_profiles::{Fault, expectations};
 
 use super::State::{Fail, Open, Pass, Unknown};
 use super::{Check, Common, Focus, Needs, Phase, Standing};
 use crate::flows::Moment;
 use crate::hint::Hint;
-use crate::observations::Observations;
+use crate::observations::{Observations, Part};
 use crate::seconds::Seconds;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +49,24 @@ pub(super) fn check(options: &expectations::Survives, _: Focus) -> Box<dyn Check
 }
 
 impl Survives {
+    /// Whoever runs several starts each again by itself.
+    fn judge_replica(&mut self, replica: u8, exit: Exit, seen: &Observations) -> Option<Standing> {
+        let crash = seen.crashes.of_this_life();
+        let has_led = seen.replicas.get(replica).is_some_and(|it| it.part == Part::HasLed);
+        let was_deposed =
+            has_led && crash.is_none() && seen.leases.is_slipping_from(replica, seen.run.now);
+        if was_deposed && self.allows_lost_leadership {
+            self.excused_exits += 1;
+            return None;
+        }
+        let hint =
+            if was_deposed { Some(Hint::OutlastOutage) } else { Hint::for_death(seen, crash) };
+        Some(
+            Fail.because(Reason::Exited { at: seen.run.clock(), exit, crashed: crash.is_some() })
+                .with_hint(hint),
+        )
+    }
+
     fn judge_exit(&mut self, exit: Exit, seen: &Observations) -> Option<Standing> {
         let at = seen.run.clock();
         let (reason, hint) = match seen.lost_leadership() {
@@ -94,6 +112,9 @@ impl Check for Survives {
                 (!was_awaited).then(|| Fail.because(Reason::StartedAgain(at)))
             }
             Event::SubjectExited { exit, .. } => self.judge_exit(*exit, seen),
+            &Event::Replica { replica, change: ReplicaChange::Exited { exit }, .. } => {
+                self.judge_replica(replica, exit, seen)
+            }
             _ => None,
         }
     }

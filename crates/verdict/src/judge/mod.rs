@@ -152,7 +152,10 @@ impl Judge {
         let is_broken = matches!(doubt, Some(Doubt::Broken(_)));
         let never_worked = matches!(doubt, Some(Doubt::Hindered(hindrance)) if hindrance.is_total);
         let lacks_input = matches!(doubt, Some(Doubt::WorkNotPlaced(_))) && self.setup().job;
-        let is_excused = lacks_input || (never_worked && settled.is_some_and(|it| it.by_absence));
+        let may_be_clock = matches!(doubt, Some(Doubt::ClockUnconfirmed(_)));
+        let is_excused = lacks_input
+            || may_be_clock
+            || (never_worked && settled.is_some_and(|it| it.by_absence));
         let standing = (self.standing(score))
             .doubted(State::Fail, || doubt.filter(|_| is_broken || is_excused).cloned())
             .doubted(State::Pass, || doubt.filter(|_| is_broken).cloned())

@@ -54,6 +54,8 @@ pub struct Progress {
     pub due: Vec<Task>,
     /// The subject exited in a way that the profile allows, and should be started again.
     pub restart_subject: bool,
+    /// The time until the next step is due, if that is known.
+    pub next_step: Option<Duration>,
 }
 
 /// A timeout that no run of this profile needs unless it is stuck.
@@ -63,7 +65,11 @@ pub fn longest_useful_run(profile: &Profile) -> Duration {
         profile.faults.iter().partition(|rule| rule.trigger.is_some());
     let longest = timed.into_iter().map(span).max().unwrap_or_default();
     let rules = triggered.into_iter().map(span).fold(longest, Duration::saturating_add);
-    let steps: Duration = profile.steps.iter().map(|step| step.after.0 + SLACK).sum();
+    let steps: Duration = profile
+        .steps
+        .iter()
+        .map(|step| step.after.0 + step.freeze.unwrap_or_default().0 + SLACK)
+        .sum();
     let expectations = profile.expectations(false);
     let within = expectations
         .iter()
@@ -138,6 +144,7 @@ impl Judge {
         due.retain(|task| !(work_waits && matches!(task, Task::Reconciles(_))));
         due.extend(self.due_steps());
         let run = &self.observations().run;
+        let steps = run.setup.profile.steps.iter().skip(run.steps.done);
         Progress {
             elapsed: run.zero.map_or(Duration::ZERO, |zero| run.now - zero),
             waiting_for: self.waiting_for(
@@ -148,6 +155,9 @@ impl Judge {
             ),
             due,
             restart_subject,
+            next_step: steps
+                .filter_map(|it| (run.anchor(&it.from)? + it.after.0).checked_sub(run.now))
+                .min(),
         }
     }
 
@@ -199,7 +209,9 @@ impl Judge {
         let seen = self.observations();
         let (run, profile) = (&seen.run, &seen.run.setup.profile);
         let is_spoiled = run.steps.failed.is_some() || seen.subject.unfit.is_some();
-        if self.has_ended() || is_spoiled || self.is_hopeless() {
+        let elects_nobody =
+            profile.expects("failsOver") && !seen.leases.any_renewed() && run.clock().0 > ELECTION;
+        if self.has_ended() || is_spoiled || elects_nobody || self.is_hopeless() {
             return None;
         }
         if let Some(failed_at) = self.failed_at() {

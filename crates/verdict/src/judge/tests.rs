@@ -76,7 +76,8 @@ fn the_released_tolerances_never_change() {
         "afterLease": "3s", "failedRenewals": 2, "electionTries": 2, "serverSilence": "3s",
         "unansweredRequests": 2, "earnestWait": "1s", "probeTime": "8s", "outageAftermath": "15s",
         "manyRefusals": 3, "manyRefusalsBurst": "1s", "fewRefusalsBurst": "5s", "secondLook": "12s",
-        "settledIn": "500ms", "linesAfterTraceback": 12
+        "settledIn": "500ms", "linesAfterTraceback": 12, "maxWriteRate": 2.5, "hotLoop": "4s",
+        "flip": "3s", "leastRounds": 8, "backOffMemory": "2m30s", "slowdown": "10s"
     }"#;
     let released: Value = serde_json::from_str(released).expect("JSON");
     assert_eq!(json!(Tolerances::released()), released);

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use brownout_journal::{Event, Tolerances};
+use brownout_journal::{Event, ReplicaChange, Tolerances};
 use regex::{Regex, RegexSet};
 
 use super::crash_site::{Site, SiteFinder};
@@ -150,7 +150,10 @@ impl Crashes {
             }
             _ if self.found.is_some() || stopping => {}
             Event::SubjectOutput { line, .. } => self.found = self.scan(line.trim_end()),
-            Event::SubjectExited { exit, .. } if !exit.is_success() => {
+            Event::SubjectExited { exit, .. }
+            | Event::Replica { change: ReplicaChange::Exited { exit }, .. }
+                if !exit.is_success() =>
+            {
                 self.found = self.traceback.take().filter(|it| it.is_fatal(tolerances)).and_then(
                     |traceback| {
                         let crash = Crash::new(CrashKind::PythonException, &traceback.exception?);

@@ -31,12 +31,12 @@ struct Lease {
 
 /// All that tells one replica's calls from another's.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Replica(IpAddr, String);
+struct Replica(IpAddr, String, u8);
 
 impl Replica {
     fn behind(call: &Call) -> Self {
         let agent = call.user_agent.as_deref().unwrap_or_default();
-        Self(call.client.ip(), agent.trim_end_matches("/leader-election").into())
+        Self(call.client.ip(), agent.trim_end_matches("/leader-election").into(), call.replica())
     }
 }
 
@@ -87,6 +87,20 @@ impl Leases {
         let replica = Replica::behind(call);
         let mut holders = self.held.values().filter_map(|lease| lease.holder.as_ref());
         self.deposed.get(&replica).copied().filter(|_| holders.all(|(_, it)| *it != replica))
+    }
+
+    /// Whether this replica has lost its Lease to another, or has not renewed it for a third of its duration.
+    pub fn is_slipping_from(&self, number: u8, now: Duration) -> bool {
+        let is_its_own =
+            |lease: &&Lease| lease.holder.as_ref().is_some_and(|(_, it)| it.2 == number);
+        let is_fresh = |lease: &Lease| {
+            lease.renewed.zip(lease.duration).is_some_and(|(at, length)| now < at + length / 3)
+        };
+        !self.held.values().filter(is_its_own).any(is_fresh)
+    }
+
+    pub fn longest(&self) -> Duration {
+        self.held.values().filter_map(|lease| lease.duration).max().unwrap_or_default()
     }
 
     /// When the first replica lost its Lease to a rival.

@@ -11,7 +11,9 @@ mod leases;
 mod lookups;
 mod outages;
 mod output;
+mod replicas;
 mod run;
+mod slowdown;
 mod subject;
 mod timeline;
 mod trail;
@@ -21,16 +23,18 @@ mod work;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use brownout_journal::{Call, Egress, Event, Exit, Kind, Role, WorkStage};
+use brownout_journal::{Call, ClockUse, Egress, Event, Exit, Kind, Role, WorkStage};
 pub use crash::{Crash, CrashKind};
 pub use distinct_calls::SeenCall;
 pub(crate) use failed_calls::{FailedCall, FailedCalls};
 pub use fitness::{Hindrance, Obstacle, Refusal, RefusalCause};
 pub use outages::{Outage, Server};
 pub use output::shortened;
+pub(crate) use replicas::Part;
 pub use run::{RuleState, RunState};
+pub(crate) use slowdown::Slowdown;
 pub(crate) use timeline::Recorder;
-pub use timeline::{Lane, Life, ProgramLane, Retry, Span, Tally, Timeline};
+pub use timeline::{Lane, Level, Life, ProgramLane, Retry, Span, Tally, Timeline};
 pub use trail::Snapshot;
 pub(crate) use watches::OwedWatches;
 pub(crate) use work::End as WorkEnd;
@@ -67,6 +71,7 @@ pub struct Observations {
     pub work: work::Work,
     pub(crate) leases: leases::Leases,
     leadership: leadership::Leadership,
+    pub(crate) replicas: replicas::Replicas,
     /// The subject's calls that a fault made fail.
     pub(crate) failed_calls: FailedCalls,
     pub fitness: fitness::Fitness,
@@ -80,6 +85,7 @@ pub struct Observations {
     /// Dials were counted for a whole pod, which gives them no port.
     pub has_estimated_dials: bool,
     pub egress: Vec<Egress>,
+    pub clock: Vec<ClockUse>,
 }
 
 impl Observations {
@@ -102,6 +108,8 @@ impl Observations {
             uncaptured: 0,
             has_estimated_dials: false,
             egress: Vec::new(),
+            clock: Vec::new(),
+            replicas: Default::default(),
         }
     }
 
@@ -128,6 +136,7 @@ impl Observations {
                 self.work.follow(stage, self.run.now)
             }
             Event::Egress { what, .. } => self.egress.push(what.clone()),
+            Event::Clock { what, .. } => self.clock.push(what.clone()),
             _ => return false,
         }
         true
@@ -146,6 +155,7 @@ impl Observations {
         self.crashes.observe(event, self.subject.stopping, run.tolerances());
         self.work.observe(moment, run.now);
         self.leases.observe(moment, run);
+        self.replicas.observe(moment, run);
         self.leadership.observe(moment, run);
         self.absorbed.observe(moment, run);
         self.distinct_calls.observe(moment, run);
@@ -223,6 +233,6 @@ impl Observations {
     }
 
     pub fn timeline(&self) -> Timeline {
-        self.recorder.timeline(&self.run)
+        Timeline { programs: self.replicas.lanes(&self.run), ..self.recorder.timeline(&self.run) }
     }
 }

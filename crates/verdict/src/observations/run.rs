@@ -178,6 +178,16 @@ impl RunState {
         matches!(event, Event::Hit { rule, .. } if rule.run == self.id)
     }
 
+    /// Whether a rule that repeats opens its window, or makes one of its several hits.
+    pub fn begins_round(&self, event: &Event) -> bool {
+        let rule = event.rule().filter(|it| it.run == self.id).and_then(|it| self.rule(&it.rule));
+        rule.is_some_and(|(rule, _)| match event {
+            Event::FaultStarted { .. } => rule.every.is_some(),
+            Event::Hit { .. } => rule.every.is_none() && rule.times > Some(1),
+            _ => false,
+        })
+    }
+
     /// Whether this is a hit on a request that the server carries out all the same.
     pub fn loses_response(&self, event: &Event) -> bool {
         let Event::Hit { rule: hit, .. } = event else { return false };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brownout_journal::{Call, Event, Exit, Kind};
+use brownout_journal::{Call, Event, Exit, Kind, ReplicaChange};
 use brownout_profiles::Protocol;
 
 use super::run::RunState;
@@ -49,6 +49,12 @@ impl Subject {
             }
             Event::SubjectStopping { .. } => self.stopping = true,
             Event::SubjectExited { exit, .. } if !self.stopping => {
+                self.exit = Some((run.now, *exit))
+            }
+            // With nothing done to it yet, the replicas cannot run side by side.
+            Event::Replica { change: ReplicaChange::Exited { exit }, .. }
+                if run.last_hitter().is_none() && !run.steps_have_begun(run.now) =>
+            {
                 self.exit = Some((run.now, *exit))
             }
             Event::Unfit { reason, .. } => _ = self.unfit.get_or_insert_with(|| reason.clone()),

@@ -29,6 +29,27 @@ pub struct Timeline {
     /// An even sample, if there were more.
     pub retries: Vec<Retry>,
     pub retries_in_all: u64,
+    /// One for each bin.
+    #[serde(default)]
+    pub levels: Vec<Level>,
+}
+
+/// The most watches and memory that the subject had in a stretch of time, and its writes in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Level {
+    pub watches: u64,
+    pub memory_bytes: u64,
+    pub writes: u64,
+}
+
+impl Level {
+    fn and(self, other: Self) -> Self {
+        Self {
+            watches: self.watches.max(other.watches),
+            memory_bytes: self.memory_bytes.max(other.memory_bytes),
+            writes: self.writes.saturating_add(other.writes),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +124,9 @@ pub(crate) struct Recorder {
     bins: BTreeMap<Arc<str>, Vec<Tally>>,
     windows: HashMap<Arc<str>, Vec<Span>>,
     lives: Vec<Life>,
+    levels: Vec<Level>,
+    /// It has no writes.
+    present: Level,
     failed_at: HashMap<u64, Duration>,
     retries: Vec<Retry>,
     retries_in_all: u64,
@@ -133,6 +157,21 @@ impl Recorder {
             (_, Some((attempt, turn))) if run.zero.is_some() => {
                 self.count(event, attempt, turn, run.clock().0);
                 self.time_retry(attempt, turn, run);
+                let is_watch = attempt.call.kind == Kind::Watch && attempt.established;
+                let (mut next, mut writes) = (self.present, 0);
+                match (event, turn) {
+                    _ if !run.is_direct(&attempt.call.target) => return,
+                    (_, Turn::Succeeded) if is_watch => next.watches += 1,
+                    (Event::Closed { .. }, _) if is_watch => {
+                        next.watches = next.watches.saturating_sub(1)
+                    }
+                    (_, Turn::Succeeded) if attempt.call.writes_work() => writes = 1,
+                    _ => return,
+                }
+                self.reach(next, writes, run);
+            }
+            (Event::Vitals { vitals, .. }, _) => {
+                self.reach(Level { memory_bytes: vitals.memory_bytes, ..self.present }, 0, run)
             }
             _ => {}
         }
@@ -179,6 +218,30 @@ impl Recorder {
         FIRST_BIN.saturating_mul(2u32.saturating_pow(self.doublings))
     }
 
+    /// Makes the bins wider if there would be too many.
+    fn bin_at(&mut self, at: Duration) -> usize {
+        let index = |width: Duration| (at.as_micros() / width.as_micros()) as usize;
+        while index(self.bin_width()) >= MAX_BINS && self.doublings < u32::BITS {
+            self.doublings += 1;
+            self.bins.values_mut().for_each(|bins| {
+                *bins = bins.chunks(2).map(|pair| pair.iter().copied().sum()).collect()
+            });
+            self.levels = self
+                .levels
+                .chunks(2)
+                .filter_map(|pair| pair.iter().copied().reduce(Level::and))
+                .collect();
+        }
+        index(self.bin_width()).min(MAX_BINS)
+    }
+
+    fn reach(&mut self, next: Level, writes: u64, run: &RunState) {
+        let index = self.bin_at(run.clock().0);
+        self.levels.resize(self.levels.len().max(index + 1), self.present);
+        self.levels[index] = self.levels[index].and(Level { writes, ..next });
+        self.present = next;
+    }
+
     fn count(&mut self, event: &Event, attempt: &Attempt, turn: Turn, at: Duration) {
         let is_dial = attempt.call.kind == Kind::Dial;
         if !matches!(turn, Turn::Succeeded | Turn::Failed)
@@ -186,14 +249,7 @@ impl Recorder {
         {
             return;
         }
-        let index = |width: Duration| (at.as_micros() / width.as_micros()) as usize;
-        while index(self.bin_width()) >= MAX_BINS && self.doublings < u32::BITS {
-            self.doublings += 1;
-            self.bins.values_mut().for_each(|bins| {
-                *bins = bins.chunks(2).map(|pair| pair.iter().copied().sum()).collect()
-            });
-        }
-        let index = index(self.bin_width()).min(MAX_BINS);
+        let index = self.bin_at(at);
         let bins = self.bins.entry(attempt.call.target.clone()).or_default();
         bins.resize(bins.len().max(index + 1), Tally::default());
         let Tally { ok, failed, injected, dials } = &mut bins[index];
@@ -262,6 +318,7 @@ impl Recorder {
             programs: Vec::new(),
             retries: self.retries.clone(),
             retries_in_all: self.retries_in_all,
+            levels: self.levels.iter().copied().chain([self.present]).collect(),
         }
     }
 }

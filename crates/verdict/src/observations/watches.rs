@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_journal::{Call, Event, FlowId, Kind};
+use brownout_journal::{Call, Event, FlowId, Kind, ReplicaChange};
 
 use super::run::RunState;
 use super::subject::Subject;
@@ -45,6 +45,11 @@ impl OwedWatches {
     ) {
         let is_counted_watch =
             |attempt: &&Attempt| attempt.call.kind == Kind::Watch && counts(&attempt.call);
+        // It comes back as a standby, which may need none.
+        if let Event::Replica { replica, change: ReplicaChange::Started, .. } = *moment.event {
+            self.by_key.retain(|_, watches| watches.call.replica() != replica);
+            self.missing = self.by_key.values().map(Watches::missing).sum();
+        }
         // Holding or releasing a connection changes every watch on it.
         if let Event::Hit { id, held: Some(_), .. } = moment.event {
             for attempt in moment.flows.with_carried(*id).filter(is_counted_watch) {

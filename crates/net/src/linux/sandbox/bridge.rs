@@ -197,7 +197,7 @@ impl Bridge {
 }
 
 /// The loopback addresses at which a listener is reached.
-fn on_loopback(listener: SocketAddr) -> Vec<SocketAddr> {
+pub(super) fn on_loopback(listener: SocketAddr) -> Vec<SocketAddr> {
     match listener.ip() {
         ip if ip.is_loopback() => vec![listener],
         ip if ip.is_unspecified() => {
@@ -209,7 +209,7 @@ fn on_loopback(listener: SocketAddr) -> Vec<SocketAddr> {
 }
 
 /// Relays each client to the first of `onward` that accepts. Connections outlive their listener, as they do a real one.
-async fn forward(
+pub(super) async fn forward(
     listener: Arc<Listener>,
     onward: impl Fn(&TcpStream) -> Vec<(Network, SocketAddr)>,
 ) {

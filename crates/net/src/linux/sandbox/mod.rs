@@ -2,6 +2,7 @@
 //!
 //! Brownout stays outside. A small process holds the namespaces and makes sockets in them on request.
 
+mod annex;
 mod bridge;
 mod firewall;
 mod holder;
@@ -16,6 +17,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
+pub use annex::Annex;
 pub use bridge::{Bridge, Reach};
 pub use firewall::Gate;
 pub use holder::{enter, hold};
@@ -50,9 +52,10 @@ impl Sandbox {
         }
         child.stderr = None;
         let line = Mutex::new(ours);
-        let network = Network(Some(Arc::new(move |domain, kind, protocol| {
+        let maker = Arc::new(move |domain, kind, protocol| {
             request_socket(&lock(&line), domain, kind, protocol)
-        })));
+        });
+        let network = Network { maker: Some(maker), guest: None };
         Ok(Self { holder: child, network })
     }
 

@@ -1,0 +1,120 @@
+//! The fast clock's side of the engine: time that is skipped, and who keeps it from being.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use brownout_base::lock;
+use tokio_util::sync::CancellationToken;
+
+use super::Engine;
+
+#[derive(Default)]
+pub(super) struct Skipping {
+    is_on: AtomicBool,
+    skipped_micros: AtomicU64,
+    holds: AtomicUsize,
+    last_alarm: AtomicU64,
+    /// By their time. One that has rung stays until its sleeper has woken.
+    alarms: Mutex<BTreeMap<(Duration, u64), CancellationToken>>,
+}
+
+/// No time is skipped until it is dropped.
+pub struct ClockHold(Engine);
+
+struct Alarm<'a>(&'a Skipping, (Duration, u64));
+
+impl Drop for ClockHold {
+    fn drop(&mut self) {
+        self.0.0.skipping.holds.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Drop for Alarm<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.alarms).remove(&self.1);
+    }
+}
+
+impl Skipping {
+    pub fn skipped(&self) -> Duration {
+        Duration::from_micros(self.skipped_micros.load(SeqCst))
+    }
+
+    /// Gives the time of the first alarm that is not due.
+    pub fn ring(&self, now: Duration) -> Option<Duration> {
+        for ((due, _), alarm) in lock(&self.alarms).iter() {
+            if *due > now {
+                return Some(*due);
+            }
+            alarm.cancel();
+        }
+        None
+    }
+}
+
+impl Engine {
+    /// Says whether the subject's clock may be ahead of its servers' timers from now on.
+    pub fn set_skipping(&self, is_on: bool) {
+        self.0.skipping.is_on.store(is_on, SeqCst);
+    }
+
+    pub fn is_skipping(&self) -> bool {
+        self.0.skipping.is_on.load(SeqCst)
+    }
+
+    pub fn hold_clock(&self) -> ClockHold {
+        self.0.skipping.holds.fetch_add(1, SeqCst);
+        ClockHold(self.clone())
+    }
+
+    /// On the subject's clock. No skip passes its end.
+    pub async fn sleep(&self, length: Duration) -> ClockHold {
+        let (skipping, rung) = (&self.0.skipping, CancellationToken::new());
+        let key = (self.now().saturating_add(length), skipping.last_alarm.fetch_add(1, SeqCst));
+        lock(&skipping.alarms).insert(key, rung.clone());
+        let _alarm = Alarm(skipping, key);
+        self.0.rescheduled.notify_one();
+        rung.cancelled().await;
+        self.hold_clock()
+    }
+
+    /// How much may be skipped before a rule or a sleeper is due.
+    pub fn room_to_skip(&self) -> Duration {
+        let skipping = &self.0.skipping;
+        let alarm = lock(&skipping.alarms).first_key_value().map(|((due, _), _)| *due);
+        if skipping.holds.load(SeqCst) > 0 {
+            return Duration::ZERO;
+        }
+        let mut state = self.state();
+        // They must be timed before the clock moves.
+        if state.collect_dials() {
+            state.advance();
+        }
+        let due = state.runs.values().filter_map(crate::state::Run::next_due).chain(alarm).min();
+        due.map_or(Duration::MAX, |due| due.saturating_sub(state.now))
+    }
+
+    pub fn skip(&self, length: Duration) {
+        self.0.skipping.skipped_micros.fetch_add(length.as_micros() as u64, SeqCst);
+        self.tick();
+        self.0.rescheduled.notify_one();
+    }
+}
+
+#[tokio::test]
+async fn a_skip_stops_at_a_sleeper_and_waits_for_it() {
+    let engine = Engine::new(Box::new(|| Duration::ZERO));
+    let hour = Duration::from_secs(3600);
+    let sleeper = engine.clone();
+    let sleeper = tokio::spawn(async move { sleeper.sleep(hour).await });
+    engine.rescheduled().await;
+    assert_eq!(engine.room_to_skip(), hour);
+    engine.skip(hour);
+    assert_eq!((engine.now(), engine.room_to_skip()), (hour, Duration::ZERO));
+    let hold = sleeper.await.unwrap();
+    assert_eq!(engine.room_to_skip(), Duration::ZERO);
+    drop(hold);
+    assert_eq!(engine.room_to_skip(), Duration::MAX);
+}
