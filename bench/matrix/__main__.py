@@ -19,6 +19,7 @@ parser.add_argument("--brownout", type=Path, required=True, help="the binary, wi
 parser.add_argument("--out", type=Path, required=True, help="the folder for results, logs and journals")
 parser.add_argument("--turns", type=int, default=2, help="how often each sound subject runs")
 parser.add_argument("--jobs", type=int, default=16, help="how many run at once")
+parser.add_argument("--own-clusters", action="store_true", help="a cluster for each run, and so the fast clock")
 parser.add_argument("--again", action="store_true", help="run cells that have a result, too")
 parser.add_argument("--table", action="store_true", help="run nothing")
 options = parser.parse_args()
@@ -37,7 +38,7 @@ def run(stage: Stage, cell: Cell) -> None:
     # A subject's start is nearly all the CPU time that a run takes.
     with starting:
         time.sleep(1)
-    result = results[cell.name] = stage.run(cell)
+    result = results[cell.name] = stage.run(cell, options.own_clusters)
     with ledger.open("a") as file:
         file.write(json.dumps(result) + "\n")
     print("right" if is_right(result) else "WRONG", cell.name, result["summary"], file=sys.stderr)

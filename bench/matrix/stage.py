@@ -26,17 +26,17 @@ class Stage:
     kubeconfig: Path
     nameserver: str
 
-    def run(self, cell: Cell) -> dict[str, Any]:
-        """Its log and journal stay in `out`."""
+    def run(self, cell: Cell, own_cluster: bool) -> dict[str, Any]:
+        """Its log and journal stay in `out`. On a cluster of its own, a Go subject gets the fast clock."""
         namespace = f"run-{uuid.uuid4().hex[:8]}"
         stem = self.out / cell.name.replace("/", "_")
         report = Path(f"{stem}.json")
         report.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-            if cell.row.own_cluster:
+            if own_cluster or cell.row.own_cluster:
                 stack.enter_context(CLUSTERS_AT_ONCE)
                 namespace = "default"
-                flags = ["--local-cluster", "--apply", str(SUBJECTS / "widgets.yaml")]
+                flags = ["--local-cluster", *(f"--apply={SUBJECTS / crd}" for crd in ("widgets.yaml", "gadgets.yaml"))]
             else:
                 self.create_namespace(namespace)
                 flags = ["--kubeconfig", str(self.kubeconfig)]
@@ -59,7 +59,7 @@ class Stage:
                 code = subprocess.run(command, check=False, stdin=subprocess.DEVNULL, stdout=log, stderr=log).returncode
         runs = json.loads(report.read_text())["runs"] if report.exists() else []
         run = runs[0] if runs else {"verdict": "error", "summary": f"exit {code} with no verdict"}
-        result = {key: run.get(key) for key in ("verdict", "judgedOn", "summary", "seconds")}
+        result = {key: run.get(key) for key in ("verdict", "judgedOn", "summary", "seconds", "clock")}
         return {"cell": cell.name, **result, "load": round((load + os.getloadavg()[0]) / 2, 1)}
 
     def create_namespace(self, name: str) -> None:

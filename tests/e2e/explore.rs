@@ -174,7 +174,7 @@ fn a_field_that_a_validation_rule_requires_is_never_removed() {
     let crd = std::fs::read_to_string(subject_file("widgets.yaml")).unwrap();
     let crd = crd.replace("openAPIV3Schema:\n", &format!("openAPIV3Schema:\n{rule}"));
     let mut ran = brownout(&format!(
-        "explore --local-cluster --apply {} --apply {} --profile {} --faults patch --jobs 1 --out {} -- controller-runtime --flaw nil-pointer",
+        "explore --local-cluster --apply {} --apply {} --profile {} --verbose --faults patch --jobs 1 --out {} -- controller-runtime --flaw nil-pointer",
         folder.write("crd.yaml", crd),
         subject_file("widget.yaml"),
         folder.write("base.yaml", "settle: 2s"),

@@ -44,7 +44,8 @@ pub struct ProcessTrial<'a> {
     replicas: Replicas,
     /// The cluster's processes that follow the fast clock.
     date_keepers: Vec<u32>,
-    began: Cell<Instant>,
+    /// The real time, and what earlier runs had skipped.
+    began: Cell<(Instant, Duration)>,
     feed: RefCell<Feed>,
     /// It has the kubeconfig of the profile's commands.
     _files: Scratch,
@@ -75,7 +76,7 @@ impl<'a> ProcessTrial<'a> {
         Ok(Self {
             replicas: Replicas::new(launches, setting.start_when.clone()),
             date_keepers: cluster.iter().flat_map(LocalCluster::date_keepers).collect(),
-            began: Instant::now().into(),
+            began: (Instant::now(), Duration::ZERO).into(),
             ground: testbed
                 .ground(cluster.as_ref(), services, plan.found.loaded.profile(), &files)
                 .await?,
@@ -89,11 +90,17 @@ impl<'a> ProcessTrial<'a> {
         })
     }
 
+    fn has_skipped(&self) -> bool {
+        self.testbed.server.engine().skipped() > self.began.get().1
+    }
+
     fn tell_clock(&self, run: &LocalRun) {
+        let real_seconds = self.began.get().0.elapsed().as_millis() as f64 / 1000.0;
         let what = match (self.plan.is_fast, self.plan.purpose) {
-            (true, _) => ClockUse::Fast {
-                real_seconds: self.began.get().elapsed().as_millis() as f64 / 1000.0,
-            },
+            _ if self.has_skipped() => ClockUse::Fast { real_seconds },
+            (true, _) => {
+                ClockUse::Real { reason: "the subject never waited for time alone".into() }
+            }
             (false, Purpose::Listed { .. }) => {
                 let obstacle =
                     clock::obstacle(&self.testbed.spec.setting, self.plan.found.loaded.profile());
@@ -177,7 +184,7 @@ impl Trial for ProcessTrial<'_> {
     async fn arm(&self) -> Result<LocalRun, Error> {
         self.testbed.prepared.isolation.iter().for_each(|isolation| isolation.begin_run());
         let (run, seed) = self.testbed.arm(self.plan)?;
-        self.began.set(Instant::now());
+        self.began.set((Instant::now(), run.server.engine().skipped()));
         if self.plan.purpose != Purpose::Rehearsal {
             self.last_run.set(run.id);
         }
@@ -253,7 +260,7 @@ impl Trial for ProcessTrial<'_> {
         self.replicas.stop(Stop::Gracefully).await;
         let is_judged = self.plan.purpose != Purpose::Rehearsal && reason != EndReason::Interrupted;
         // The run in real time that follows gets one.
-        if is_judged && !self.plan.is_fast && result.is_ok() && !self.testbed.spec.no_control {
+        if is_judged && !self.has_skipped() && result.is_ok() && !self.testbed.spec.no_control {
             result = self.run_control(&run).await;
             // Without its control run, a FAIL may be the subject's own doing.
             if result.is_err() {

@@ -10,7 +10,7 @@ pub enum Egress {
     Barred { host: String },
     /// A lookup gave no address, so no dial followed.
     Unresolved { host: String },
-    /// It tried such a host in the first half of the run, and still did in the second.
+    /// It tried such a host for long, and still did in the second half of the run.
     Throughout { host: String },
     /// There was no private network, so nothing was barred or seen.
     Unconfined,

@@ -64,12 +64,14 @@ pub(crate) fn obstacle(setting: &Setting, profile: &Profile) -> Option<&'static 
     })
 }
 
-/// By itself, or through `env`.
+/// By itself, or through `env`. `go run` only waits for its child.
 fn runs_go_program(setting: &Setting) -> bool {
     let is_lead =
         |word: &&std::ffi::OsString| *word == "env" || word.as_encoded_bytes().contains(&b'=');
     let program = setting.command.iter().find(|word| !is_lead(word));
-    program.and_then(|it| locate(it, &setting.folder)).is_some_and(|path| is_go_program(&path))
+    program
+        .and_then(|it| locate(it, &setting.folder))
+        .is_some_and(|path| is_go_program(&path) && !path.ends_with("go"))
 }
 
 fn takes_real_time(rule: &Rule) -> bool {

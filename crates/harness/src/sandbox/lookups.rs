@@ -48,11 +48,11 @@ impl Lookups {
         self.tries.entry(host.into()).or_insert([now; 2])[1] = now;
     }
 
-    /// A back-off that doubles still has a try in the second half.
+    /// A fault may put off the first try. A back-off that doubles still has one in the second half.
     fn is_tried_throughout(&self, host: &str) -> bool {
         self.began.zip(self.tries.get(host)).is_some_and(|(began, [first, last])| {
             let half = began.elapsed() / 2;
-            *first < began + half && *last > began + half && *last - *first > half / 2
+            *last > began + half && *last - *first > half / 4
         })
     }
 

@@ -64,6 +64,11 @@ impl Engine {
         self.0.skipping.is_on.load(SeqCst)
     }
 
+    /// Since the journal began.
+    pub fn skipped(&self) -> Duration {
+        self.0.skipping.skipped()
+    }
+
     pub fn hold_clock(&self) -> ClockHold {
         self.0.skipping.holds.fetch_add(1, SeqCst);
         ClockHold(self.clone())
