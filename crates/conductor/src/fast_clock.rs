@@ -14,6 +14,8 @@ use crate::subject::{Plan, Purpose, Subject};
 
 /// A shorter run is made again in real time.
 const CONFIRMED_UP_TO: Duration = Duration::from_secs(120);
+/// So is one up to this long, if a run with no faults cannot vouch for the clock.
+const LONGEST_IN_REAL_TIME: Duration = Duration::from_secs(20 * 60);
 
 pub(crate) fn needs_real_time(report: &RunReport) -> bool {
     let was_fast = matches!(report.clock, Some(ClockUse::Fast { .. }));
@@ -26,11 +28,7 @@ impl<S: Subject> Conductor<S> {
         let goes_on = outcome.error.is_none() && !self.options.stop.is_cancelled();
         let Some(report) = outcome.report.as_ref().filter(|_| goes_on) else { return outcome };
         if needs_real_time(report) {
-            self.options
-                .updates
-                .note("it did not pass on the fast clock, so it runs again in real time");
-            self.subject.amend_last(ClockUse::Superseded);
-            return Box::pin(self.run_as_planned(plan)).await;
+            return self.run_again_in_real_time(plan).await;
         }
         if report.verdict != Verdict::Fail || !matches!(report.clock, Some(ClockUse::Fast { .. })) {
             return outcome;
@@ -39,13 +37,26 @@ impl<S: Subject> Conductor<S> {
             .updates
             .note("it failed on the fast clock, so it runs on that with no faults too");
         let clean = self.run_clean(plan, report.seconds).await;
+        let may_take_real_time =
+            report.seconds < LONGEST_IN_REAL_TIME.as_secs_f64() && clean.error.is_none();
         let reason = match &clean.report {
             Some(clean) if clean.verdict == Verdict::Pass => return outcome,
+            Some(_) if may_take_real_time && !self.options.stop.is_cancelled() => {
+                return self.run_again_in_real_time(plan).await;
+            }
             Some(clean) => clean.summary.clone(),
             None => "the run was not made".into(),
         };
         let report = self.subject.amend_last(ClockUse::Unconfirmed { reason });
         Outcome { report, error: clean.error, ..outcome }
+    }
+
+    async fn run_again_in_real_time(&mut self, plan: &Plan) -> Outcome {
+        self.options
+            .updates
+            .note("it did not pass on the fast clock, so it runs again in real time");
+        self.subject.amend_last(ClockUse::Superseded);
+        Box::pin(self.run_as_planned(plan)).await
     }
 
     /// Its rule hits nothing, and only has work given before and after that time.

@@ -139,6 +139,7 @@ impl StageState {
     /// The gravest first: whole objects, then fields, and last a status.
     pub fn differences(&self, actual: &Snapshot) -> Vec<Difference> {
         let mut found = self.compare(actual, Extras::OutsideNotes);
+        found.retain(|it| !actual.is_rollout_history(it));
         found.sort_by_key(|it| {
             let is_leak = it.service().is_some() && it.is_surplus();
             (!it.path.is_empty(), !is_leak, it.service().is_some(), it.path.starts_with("/status"))
@@ -376,6 +377,21 @@ mod tests {
             snapshot_of("secrets", &[named("s", json!({"data": {"key": "aHVudGVyMg=="}}))]);
         let stored = json!(StageState::with_schemas(&secrets, &Schemas::new())).to_string();
         assert!(stored.contains("(hidden)") && !stored.contains("aHVu"));
+    }
+
+    #[test]
+    fn the_history_of_a_stateful_set_may_differ_and_the_subjects_own_may_not() {
+        let collection = Collection::new("apps/v1", "controllerrevisions", "");
+        let with = |owners: &[&str]| {
+            let revision = |kind| json!({"metadata": {"name": kind, "uid": kind, "ownerReferences": [{"kind": kind}]}});
+            let mut snapshot = Snapshot::default();
+            snapshot
+                .set(&collection, &json!({"items": Vec::from_iter(owners.iter().map(revision))}));
+            snapshot
+        };
+        let clean = StageState::with_schemas(&with(&[]), &Schemas::new());
+        let found = clean.differences(&with(&["StatefulSet", "Widget"]));
+        assert_eq!(Vec::from_iter(found.iter().map(|it| &it.object)), ["Widget"]);
     }
 
     #[test]

@@ -96,6 +96,20 @@ impl Snapshot {
             && objects.any(|it| it.name == difference.object && trouble_of(&it.original).is_none())
     }
 
+    /// Whether it is about a revision that Kubernetes keeps of a workload. Which steps those record is a race.
+    pub(super) fn is_rollout_history(&self, difference: &Difference) -> bool {
+        const REVISIONS: &str = "controllerrevisions.apps";
+        let is_built_in = |owner: &Value| matches!(owner.kind(), "StatefulSet" | "DaemonSet");
+        let revisions = self
+            .collections
+            .iter()
+            .filter(|(it, _)| difference.resource == REVISIONS && it.resource() == REVISIONS);
+        revisions.flat_map(|(_, objects)| objects.values()).any(|it| {
+            it.name == difference.object
+                && it.original.items("/metadata/ownerReferences").iter().any(is_built_in)
+        })
+    }
+
     pub(super) fn by_name(&self, collection: &Collection) -> ByName<Value> {
         let mut named = ByName::new();
         for object in self.collections.get(collection).into_iter().flat_map(BTreeMap::values) {
