@@ -1,4 +1,4 @@
-//! Checks the generated part of the reference page on faults, and prints it if it is out of date.
+//! The generated tables of the manual's page on faults.
 
 use std::fmt::Write;
 
@@ -10,12 +10,20 @@ use crate::faults::TABLE;
 use crate::schema::variants;
 use crate::table::{ALL, Reach, quoted};
 
+/// It stands before and after the tables.
+const MARKER: &str = "<!-- scripts/generate -->\n";
+
 #[test]
-fn the_reference_page_holds_the_table() {
-    let page =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/faults.md")).unwrap();
-    let tables = reference_tables();
-    assert!(page.contains(&tables), "docs/faults.md should hold:\n\n{tables}");
+fn generated_tables_of_faults_are_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/faults.md");
+    let page = std::fs::read_to_string(path).unwrap();
+    let [before, _, after] = page.split(MARKER).collect::<Vec<_>>().try_into().unwrap();
+    let fresh = format!("{before}{MARKER}\n{}\n{MARKER}{after}", reference_tables());
+    if std::env::var_os("BROWNOUT_REGENERATE").is_some() {
+        std::fs::write(path, fresh).unwrap();
+    } else {
+        assert!(page == fresh, "docs/faults.md is out of date: run scripts/generate");
+    }
 }
 
 /// The Markdown tables of faults and matchers.

@@ -243,7 +243,6 @@ fn built_ins_are_sound_and_survive_the_journal() {
             ["description", "source", "params"].iter().all(|key| !stored[key].is_null()),
             "{name}"
         );
-        assert!(include_str!("../../docs/library.md").contains(&format!("| `{name}` |")), "{name}");
         let restored: Profile = serde_json::from_value(stored.clone()).unwrap();
         assert_eq!(serde_json::to_value(restored).unwrap(), stored);
     }

@@ -195,20 +195,15 @@ async fn rusts_guard_ends_the_fault_on_drop() -> Result<(), Error> {
 }
 
 #[test]
-fn each_languages_page_shows_the_example_that_runs() {
+fn the_manual_shows_each_languages_example_as_it_runs() {
     let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
-    for (page, example, start) in [
-        ("docs/go.md", "clients/go/examples/outage_test.go", "func Test"),
-        ("docs/go.md", "clients/go/examples/ginkgo_test.go", "var _ ="),
-        ("docs/python.md", "clients/python/tests/test_example.py", "def test"),
-        (
-            "docs/java.md",
-            "clients/java/src/test/java/example/brownout/ExampleTest.java",
-            "@ExtendWith",
-        ),
-        ("docs/rust.md", "tests/e2e/rust_example.rs", "#[tokio::test]"),
+    for (example, start) in [
+        ("clients/go/examples/outage_test.go", "func Test"),
+        ("clients/python/tests/test_example.py", "def test"),
+        ("clients/java/src/test/java/example/brownout/ExampleTest.java", "@ExtendWith"),
+        ("tests/e2e/rust_example.rs", "#[tokio::test]"),
     ] {
         let example = read(example);
-        assert_has(read(page), &example[example.find(start).unwrap()..]);
+        assert_has(read("docs/test-suites.md"), &example[example.find(start).unwrap()..]);
     }
 }

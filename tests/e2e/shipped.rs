@@ -48,22 +48,26 @@ impl Repository {
 }
 
 #[test]
-fn init_and_the_smoke_suite_pass_a_kubebuilder_project_on_work() {
+fn the_guides_take_a_kubebuilder_project_from_init_to_a_pass_on_work() {
     in_host(|| {
         let repository = Repository::without("chart");
+        repository.shell("rm brownout.yaml brief.yaml sample.yaml");
         let run_folder = sh("find /run");
-        let ran = repository
-            .brownout("run suite:smoke --report report.json --journal journal")
-            .run()
-            .exits(0, "PASS overall");
-        assert_eq!(ran.stderr.matches("no such kind: Certificate, Issuer").count(), 1);
+        let unprivileged = ["unshare", "--map-user=1000", "--map-group=1000"];
+        let ran = follow("docs/operators.md", &repository.0, &unprivileged);
+        assert_eq!(ran[1].stderr.matches("no such kind: Certificate, Issuer").count(), 1);
+
+        repository.brownout("report run.jsonl --report report.json").run().exits(0, "");
         let report: Value = serde_json::from_str(&repository.0.read("report.json")).unwrap();
         let judged_on: Vec<_> =
             report["runs"].as_array().unwrap().iter().map(|run| &run["judgedOn"]).collect();
         assert_eq!(judged_on, ["work"; 3]);
+        let journal = repository.0.read("run.jsonl");
         // It writes that only for a defaulted Cache whose pods are Ready.
-        assert_has(repository.0.read("journal"), "/caches/sample/status");
-        assert_has(repository.0.read("journal"), r#""command":["brownout","run","watch-expired"]"#);
+        assert_has(&journal, "/caches/sample/status");
+        assert_has(&journal, r#""command":["brownout","run","watch-expired"]"#);
+
+        assert_eq!(follow("docs/long-runs.md", &repository.0, &unprivileged).len(), 1);
         assert_eq!(sh("find /run"), run_folder);
     });
 }

@@ -7,6 +7,8 @@ mod ctl;
 mod exit;
 mod explore;
 mod host;
+#[cfg(test)]
+mod manual;
 mod pods;
 mod profiles;
 mod project;

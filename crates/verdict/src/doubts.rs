@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use brownout_journal::{ClockUse, EndReason, Exit};
-use brownout_profiles::Expectation;
+use brownout_profiles::{Expectation, StageAction};
 
 use crate::observations::{Hindrance, Observations, Obstacle, Outage, Refusal};
 
@@ -34,6 +34,8 @@ pub enum Doubt {
     /// It ignores the same work with no faults.
     IgnoresWorkAnyway,
     NoControlRun,
+    /// The state differs although nothing was done to the subject, which must have been changed.
+    RecordingOutdated,
     /// Under capture: the program that failed it had finished.
     ProgramFinished,
 }
@@ -119,6 +121,17 @@ pub(crate) fn of_ignored_work(seen: &Observations, expectation: usize) -> Option
         Some(false) => Some(Doubt::IgnoresWorkAnyway),
         None => Some(Doubt::NoControlRun),
     }
+}
+
+/// A difference from recorded states is a failure only if a fault, a step or a crash can have caused it.
+pub(crate) fn of_different_state(seen: &Observations) -> Option<Doubt> {
+    let (run, profile) = (&seen.run, &seen.run.setup.profile);
+    let crashes = profile.stages.iter().any(|it| matches!(it.action, Some(StageAction::Crash {})));
+    let was_left_alone = run.rules.iter().all(|rule| rule.hits() == Some(0))
+        && run.gap.is_none()
+        && profile.steps.is_empty()
+        && !crashes;
+    (was_left_alone && !run.rules.is_empty()).then_some(Doubt::RecordingOutdated)
 }
 
 /// What keeps the subject from its job, unless the profile wants it to fail or it finished anyway.

@@ -2,6 +2,7 @@
 
 mod brownout;
 mod cluster;
+mod guide;
 mod host;
 mod node;
 mod origin;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use brownout::{BROWNOUT, Serve, Verdict, brownout, judge};
 pub use cluster::{Cluster, Etcd, Pki, Proxied, kubectl};
+pub use guide::{assert_shows, code_blocks, follow, reader_in};
 pub use host::{Home, NOBODY, Peer, in_host, nameserver, ruleset, sh};
 pub use node::Node;
 pub use origin::{dial, echo_server, http_origin, roundtrip};

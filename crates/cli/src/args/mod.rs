@@ -219,7 +219,7 @@ pub struct Targets {
     /// The kubeconfig's context [default: its current one]
     #[arg(long, value_name = "C")]
     pub context: Option<String>,
-    /// Proxy a dependency: name=NAME,upstream=HOST:PORT[,listen=ADDR][,protocol=tcp|http|kubernetes|etcd|dns]
+    /// Proxy a dependency: name=NAME,upstream=HOST:PORT[,listen=ADDR][,protocol=tcp|http|grpc|kubernetes|etcd|dns]
     #[arg(long, value_name = "SPEC", value_parser = check_target)]
     pub target: Vec<String>,
     /// Read targets, and for `run` and `explore` all else, from this project file

@@ -60,7 +60,7 @@ pub struct Deployed {
     /// Brownout's image, as `scripts/image` makes it
     #[arg(long, value_name = "REF", default_value = IMAGE)]
     pub image: String,
-    /// Never run the sidecar as root, although the namespace allows it. Refused dials are then not counted
+    /// Never run the sidecar as root, although the namespace allows it. Refused dials are then only estimated
     #[arg(long, requires = "workload")]
     pub unprivileged: bool,
 }

@@ -1,6 +1,6 @@
 //! The second step to a verdict: one check for each expectation, listed in one table.
 //!
-//! docs/adding-an-expectation.md walks through one.
+//! This crate's README walks through one.
 
 pub mod always;
 pub mod backs_off;

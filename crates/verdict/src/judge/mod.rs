@@ -156,8 +156,11 @@ impl Judge {
         let is_excused = lacks_input
             || may_be_clock
             || (never_worked && settled.is_some_and(|it| it.by_absence));
+        let compares_states = matches!(score.expectation, Expectation::EndState(_));
+        let outdated = || doubts::of_different_state(self.observations());
         let standing = (self.standing(score))
             .doubted(State::Fail, || doubt.filter(|_| is_broken || is_excused).cloned())
+            .doubted(State::Fail, || outdated().filter(|_| compares_states))
             .doubted(State::Pass, || doubt.filter(|_| is_broken).cloned())
             .doubted(State::Pass, || doubts::gap(self.observations()));
         let snapshot = settled.and_then(|settled| settled.snapshot.clone());

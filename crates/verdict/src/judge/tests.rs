@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use brownout_journal::fake::{FakeRun, RUN};
-use brownout_journal::{Event, Record, Tolerances};
+use brownout_journal::{Event, Record, StageResult, Tolerances};
 use brownout_profiles::TimeSpan;
 use serde_json::{Value, json};
 
@@ -17,6 +17,28 @@ fn gap() -> Event {
 
 fn faulted(run: FakeRun) -> FakeRun {
     run.fault_starts().fails("get pods", 503).at(10.0).fault_ends()
+}
+
+#[test]
+fn a_different_state_fails_only_once_a_fault_has_hit() {
+    let verdict = |lead: fn(FakeRun) -> FakeRun| {
+        let run = FakeRun::with_setup("survives", |setup| {
+            let staged = json!({
+                "faults": setup.profile.faults,
+                "stages": [{"name": "start"}],
+                "expect": [{"endState": {"file": "states.json"}}],
+            });
+            setup.profile = serde_json::from_value(staged).unwrap();
+        });
+        let result = StageResult::Different { differences: Vec::new(), lacks_watches: false };
+        let ended =
+            Event::StageEnded { run: RUN, stage: "start".into(), result, lull_seconds: 0.0 };
+        let outcome = outcome(lead(run).record(ended).end());
+        (outcome.verdict, outcome.expectations[0].standing.doubt.as_deref().cloned())
+    };
+    assert_eq!(verdict(faulted), (Verdict::Fail, None));
+    let outdated = (Verdict::Inconclusive, Some(Doubt::RecordingOutdated));
+    assert_eq!(verdict(FakeRun::fault_starts), outdated);
 }
 
 #[test]
