@@ -137,3 +137,44 @@ fn what_cannot_be_wired_is_refused_with_no_output() {
         assert_eq!(inject(flags, &manifests).exits(2, said).stdout, "");
     }
 }
+
+#[test]
+fn a_service_is_wired_once_or_refused_with_the_reason() {
+    let folder = Folder::new();
+    let authority = brownout_proxy::tls::Authority::new("private").unwrap();
+    let pair = authority.issue_server(&["a.test".into()]).unwrap();
+    folder.write("both.pem", pair.key + &pair.certificate);
+    let config = |keys: &str| {
+        let file = folder.write("brownout.yaml", format!("services: [{{name: a, {keys}}}]"));
+        format!("--config {file}")
+    };
+    let real = "hosts: 'a.test:8443', upstream: 'https://a.test'";
+    let flags = config(&format!("{real}, upstream-ca: both.pem")) + " --profile service-errors";
+    let wired = inject(&flags, &pod(POD)).ok();
+    assert_has(&wired, "--set=service=a");
+    assert!(wired.contains("BEGIN CERTIFICATE") && !wired.contains("PRIVATE KEY"));
+    assert_eq!(inject(&flags, &wired).ok(), wired);
+    assert_eq!(inject("", &wired).ok(), inject("", &pod(POD)).ok());
+
+    for (keys, spec, said) in [
+        ("hosts: 'a.test:1', command: 'a {port}'", POD, "`a`: it starts no `command`"),
+        ("hosts: 'a.test:1', replies: file", POD, "it plays no `replies`"),
+        ("pods: {selector: a=b, port: 1}, upstream: 'a:1'", POD, "`pods` is for simulated"),
+        ("hosts: 'a.test:1', upstream: 'a:1', state: ls", POD, "no `setup` or `state`"),
+        ("upstream: 'a:1'", POD, "nothing leads the subject to it"),
+        ("hosts: a.test, upstream: 'a:1'", POD, "as in a.test:443"),
+        ("hosts: '192.0.2.1:1', upstream: 'a:1'", POD, "not for 192.0.2.1:1"),
+        (real, "{containers: [{name: a, ports: [{containerPort: 8443}]}]}", "on port 8443"),
+        (
+            real,
+            "{hostAliases: [{hostnames: [a.test]}], containers: [{name: a}]}",
+            "past the sidecar",
+        ),
+    ] {
+        assert_eq!(inject(&config(keys), &pod(spec)).exits(2, said).stdout, "");
+    }
+    let flags = config("hosts: 'a.test:1', replies: file");
+    brownout(&format!("run service-errors --workload a/deployment/b {flags}"))
+        .run()
+        .exits(2, "it plays no `replies`");
+}

@@ -34,25 +34,36 @@ fn real_clients_reach_a_claimed_name_over_tls_and_parse_its_errors() {
          "command": "service-client serve {socket}"},
     ]));
     let replies = "- {path: /ok, body: {fine: true}}\r\n- {method: ListBackups, body: {BackupSummaries: []}}\r\n";
-    folder.write("replies.yaml", replies);
+    let identity = "<GetCallerIdentityResponse><GetCallerIdentityResult><Account>007</Account></GetCallerIdentityResult></GetCallerIdentityResponse>";
+    folder.write(
+        "replies.yaml",
+        format!("{replies}- {{method: GetCallerIdentity, body: '{identity}'}}"),
+    );
     let profile = "
 faults:
-  - {target: api, inject: {status: {code: 429}}, except: [{path: /ok}, {method: ListBackups}]}
+  - {target: api, inject: {status: {code: 429}}, except: [{path: /ok}, {method: [ListBackups, GetCallerIdentity]}]}
   - {target: driver, inject: {status: {code: 503}}, match: {service: grpc.health.*, method: Check}, times: 1}
 expect: [succeeds]
 duration: 0s
 settle: 0s";
     let clients = format!(
-        "set -e; service-client https://api.test/ok https://api.test/bad driver.test:443 unix:///csi/csi.sock
+        "set -e; export AWS_EC2_METADATA_DISABLED=true
+        service-client https://api.test/ok https://api.test/bad aws driver.test:443 unix:///csi/csi.sock
         java -cp {} subjects.Fetch https://api.test/ok https://api.test/bad
-        AWS_EC2_METADATA_DISABLED=true python3 {}",
+        {} https://api.test/ok https://api.test/bad
+        python3 {}",
         subject_file("java/target/subjects.jar"),
+        example("reqwest-client"),
         script("sdk_clients")
     );
     let run = judge(profile, &format!("{flags} --job"), &["sh", "-c", &clients]).is("pass", "");
     for said in [
         r#"go: 200 {"fine":true}"#,
         "go: 429 Too Many Requests, request ",
+        "aws-sdk-go: 007",
+        "aws-sdk-go: Throttling 16 true",
+        r#"reqwest: {"fine":true}"#,
+        "reqwest: Some(429)",
         "grpc: driver.test:443 Unavailable OK NotFound",
         "grpc: unix:///csi/csi.sock OK OK NotFound",
         r#"java: 200 {"fine":true}"#,

@@ -13,11 +13,12 @@ fn on_a_real_kubelet() {
         let node = Node::start();
         node.import("localhost/operator:test", sh("command -v controller-runtime").trim());
         node.kubectl("apply -f").arg(subject_file("widgets.yaml")).run().ok();
-        let parts: [fn(&Node); 11] = [
+        let parts: [fn(&Node); 12] = [
             operators,
             a_pod_from_inside,
             time_zero_waits_for_the_subject,
             workload::a_sound_operator_passes_on_work,
+            workload::a_services_name_leads_through_the_sidecar,
             workload::a_fragile_operator_fails,
             workload::a_deployment_keeps_its_history_its_owners_and_what_others_change,
             workload::a_daemonset_keeps_its_history,

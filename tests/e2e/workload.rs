@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use brownout_proxy::tls::Authority;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -10,6 +11,13 @@ use crate::support::*;
 const LONG: &str = "run apiserver-refused --set outage=10m";
 /// A namespace of that Pod Security level, where no sidecar may see dials.
 const RESTRICTED: &str = "restricted";
+
+fn restricted_context() -> Value {
+    json!({
+        "runAsNonRoot": true, "runAsUser": 65532, "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
 
 /// The controller-runtime subject, deployed by server-side apply in a namespace of its own.
 pub struct Operator<'a> {
@@ -36,10 +44,7 @@ impl<'a> Operator<'a> {
         if namespace == RESTRICTED {
             let level = "pod-security.kubernetes.io/enforce=restricted";
             node.kubectl(&format!("label namespace {namespace} {level}")).run().ok();
-            container["securityContext"] = json!({
-                "runAsNonRoot": true, "runAsUser": 65532, "allowPrivilegeEscalation": false,
-                "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
-            });
+            container["securityContext"] = restricted_context();
         }
         let labels = json!({"app": "it"});
         spec["selector"] = json!({"matchLabels": labels});
@@ -105,6 +110,60 @@ pub fn a_sound_operator_passes_on_work(node: &Node) {
     assert!(report["runs"].as_array().unwrap().iter().all(|run| run["judgedOn"] == "work"));
     assert_has(report["runs"][1]["notes"].to_string(), "The dials are an estimate");
     until("the garbage of the work is collected", || operator.state() == before);
+}
+
+/// The subject trusts an authority of its own, which has signed for `web.test` and `etcd-0.test`. Only the first is a service.
+pub fn a_services_name_leads_through_the_sidecar(node: &Node) {
+    let (folder, authority) = (Folder::new(), Authority::new("private").unwrap());
+    let pair = authority.issue_server(&["web.test".into(), "etcd-0.test".into()]).unwrap();
+    let trusted = folder.write("ca.pem", authority.certificate_pem());
+    let mut real_server = words("service-client serve-tls 10.0.0.1:8443")
+        .args([folder.write("cert.pem", pair.certificate), folder.write("key.pem", pair.key)])
+        .start();
+    real_server.expect("listening");
+    let service = json!({"name": "web", "hosts": ["web.test:8443", "*.cloud.example:443"],
+        "upstream": "https://web.test:8443", "upstream-ca": "ca.pem"});
+    let config = folder.write("brownout.yaml", json!({"services": [service]}).to_string());
+
+    node.import("localhost/client:test", sh("command -v service-client").trim());
+    let kubectl = |arguments: &str| node.kubectl(&format!("-n served {arguments}"));
+    kubectl("create namespace served").run().ok();
+    kubectl("label namespace served pod-security.kubernetes.io/enforce=restricted").run().ok();
+    kubectl(&format!("create configmap own --from-file {trusted}")).run().ok();
+    let pod = |arguments: &[&str]| {
+        json!({"volumes": [{"name": "own", "configMap": {"name": "own"}}], "containers": [{
+            "name": "it", "image": "localhost/client:test", "args": arguments, "securityContext": restricted_context(),
+            "env": [{"name": "SSL_CERT_FILE", "value": "/own/ca.pem"}], "volumeMounts": [{"name": "own", "mountPath": "/own"}],
+        }]})
+    };
+    let labels = json!({"app": "it"});
+    let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "it"}, "spec": {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod(&["poll", "https://web.test:8443"])},
+    }});
+    kubectl("create -f -").feed(deployment.to_string()).ok();
+
+    let errors = rule("web", "inject: {status: {code: 503}}, times: 1");
+    let profile = folder.write("once.yaml", format!("{errors}\nexpect: [succeeds]"));
+    let mut once =
+        pod(&["https://web.test:8443", "https://eu.cloud.example", "https://etcd-0.test:8443"]);
+    once["restartPolicy"] = "Never".into();
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "once"}, "spec": {"template": {"spec": once}}});
+    let wired =
+        brownout(&format!("inject --config {config} --profile {profile}")).feed(job.to_string());
+    kubectl("create -f -").feed(wired.ok()).ok();
+    kubectl("wait --for=condition=Complete job/once --timeout 2m").run().ok();
+    let said = kubectl("logs job/once -c it").run().ok();
+    for reply in ["go: 503 ", "go: 200 hello, eu.cloud.example", "go: 200 hello, etcd-0.test"] {
+        assert_has(&said, reply);
+    }
+
+    let profile =
+        folder.write("poll.yaml", format!("{errors}\nexpect: [survives, retries]\nsettle: 0s"));
+    let workload = format!("served/deployment/it --kubeconfig {}", node.cluster.kubeconfig);
+    brownout(&format!("run {profile} --config {config} --workload {workload}"))
+        .run()
+        .exits(0, "status on web, 1 hit");
 }
 
 /// It is a StatefulSet that deletes the volumes of the pods that it is scaled down by.

@@ -5,10 +5,11 @@ use std::path::Path;
 use brownout_base::{Error, printable};
 use brownout_inject::{InjectSpec, Wired};
 use brownout_project::profiles;
+use brownout_services::{PodService, for_each_service};
 use brownout_standalone::SidecarSpec;
 use tokio::runtime::Handle;
 
-use crate::args::{Inject, Sidecar};
+use crate::args::{Inject, Sidecar, project_for_pods};
 use crate::exit::Status;
 use crate::{reporter, terminal};
 
@@ -19,13 +20,23 @@ pub fn inject(args: Inject) -> Result<Status, Error> {
             "put one of them in a file",
         ));
     }
+    let services = project_for_pods(args.config.as_deref())?.services()?;
+    let found = profiles::load_together(args.profile.as_slice(), &args.tuning.params())?;
+    let found = for_each_service(found, &services, &reporter::updates())?;
+    if found.len() > 1 && services.len() > 1 {
+        return Err(Error::invalid(
+            "the sidecar starts with one profile, and there are several services to run it on",
+            "choose one with --set service=NAME",
+        ));
+    }
     let spec = InjectSpec {
-        profiles: profiles::load_together(args.profile.as_slice(), &args.tuning.params())?,
+        profiles: found,
         seed: args.tuning.seed,
         workloads: args.workload,
         container: args.container,
         image: args.image,
         targets: args.target,
+        services: services.iter().map(PodService::of).collect::<Result<_, _>>()?,
         count_dials: args.count_dials,
         grant_logs: args.grant_logs,
     };
@@ -44,6 +55,8 @@ pub async fn sidecar(args: Sidecar, traffic: Handle) -> Result<Status, Error> {
         job: args.job,
         profile_name: args.profile_name,
         targets: args.target,
+        services: args.service,
+        authorities: args.authorities,
     };
     brownout_standalone::sidecar(spec, traffic, &reporter::updates()).await.map(|()| Status::Pass)
 }

@@ -10,14 +10,13 @@ use brownout_host::process::cannot_start;
 use brownout_host::signals;
 use brownout_profiles::library;
 use brownout_project::profiles::{self, Found};
+use brownout_services::for_each_service;
 use brownout_spec::{RunSpec, Setting};
 use tokio::process::Command;
 use tokio::runtime::Handle;
 
 use crate::session::open_session;
 use crate::{clock, parallel};
-
-const SERVICE: &str = "service";
 
 /// It fails only before the first run has started.
 pub async fn run(
@@ -27,7 +26,7 @@ pub async fn run(
 ) -> Result<SuiteOutcome, Error> {
     // A mistake in a profile should not have to wait for the build.
     let found = profiles::load_sources(&spec.profiles, &spec.params)?;
-    let mut found = for_each_service(found, &spec.setting, updates)?;
+    let mut found = for_each_service(found, &spec.setting.services, updates)?;
     drop_token_rotations(&mut found, &spec.setting, updates);
     let jobs = parallel::jobs(&spec, found.len())?;
     let breaks_etcd = found.iter().any(|it| it.loaded.profile().target_names().contains(&ETCD));
@@ -54,36 +53,6 @@ pub async fn run(
         outcome.error = outcome.error.or(conductor.subject.close().await.err());
     }
     Ok(outcome)
-}
-
-/// A profile with the param `service` runs once for each, unless `--set` names one.
-fn for_each_service(
-    profiles: Vec<Found>,
-    setting: &Setting,
-    updates: &Updates,
-) -> Result<Vec<Found>, Error> {
-    let is_open = |it: &Found| {
-        it.loaded.profile().params.contains_key(SERVICE) && !it.params.contains_key(SERVICE)
-    };
-    let (open, mut runs): (Vec<_>, Vec<_>) =
-        profiles.into_iter().partition(|it| !setting.services.is_empty() && is_open(it));
-    for (service, found) in
-        setting.services.iter().flat_map(|it| open.iter().map(move |found| (it, found)))
-    {
-        let mut params = found.params.clone();
-        params.insert(SERVICE.into(), service.name.clone());
-        let own = profiles::load_text(&found.source.name, &found.source.text, &params)?;
-        let is_only_target = own.loaded.profile().target_names() == [&service.name];
-        match own.loaded.check_targets(&[brownout_services::shape(service)]) {
-            Err(_) if is_only_target && open.len() > 1 => updates.note(format_args!(
-                "{} is not run, since a `{}` service cannot carry its faults",
-                own.loaded.profile().name,
-                service.protocol
-            )),
-            _ => runs.push(own),
-        }
-    }
-    Ok(runs)
 }
 
 fn is_built_in(found: &Found) -> bool {

@@ -4,6 +4,7 @@ mod pod;
 mod rights;
 pub mod sidecar;
 mod stream;
+mod trust;
 mod wiring;
 
 use std::path::Path;

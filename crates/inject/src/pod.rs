@@ -9,9 +9,10 @@ use crate::sidecar::{
     self, ACCOUNT, CONTAINER, CONTROL, POD_VARIABLE, PRIVATE, PROFILE_VARIABLE, SERVICE_VARIABLE,
     SHARED,
 };
+use crate::trust;
 use crate::wiring::{SERVICE_VARIABLES, Wiring};
 
-const SHARED_VOLUME: &str = "brownout-shared";
+pub(super) const SHARED_VOLUME: &str = "brownout-shared";
 const PRIVATE_VOLUME: &str = "brownout-private";
 const RESOLV_CONF: &str = "/etc/resolv.conf";
 const HOSTS: &str = "/etc/hosts";
@@ -47,6 +48,7 @@ impl Wiring<'_> {
         let (index, name) = self.choose(pod, earlier.as_deref())?;
         let spec = &mut pod["spec"];
         allow_low_ports(spec)?;
+        self.check_way_to_services(spec)?;
         let has_no_token = spec["automountServiceAccountToken"] == false;
         let leads_service = !may_listen_on_443(spec)
             && spec["containers"][index]
@@ -54,6 +56,7 @@ impl Wiring<'_> {
                 .iter()
                 .all(|it| it["mountPath"] != HOSTS);
         let subject = &mut spec["containers"][index];
+        let own = if self.services.end_tls() { trust::wire(subject) } else { Default::default() };
         // What the subject had in these places, the sidecar gets.
         let mut variables =
             take(subject, "env", |variable| is_one_of(&variable["name"], &SERVICE_VARIABLES));
@@ -97,9 +100,11 @@ impl Wiring<'_> {
             [(SHARED_VOLUME, SHARED), (PRIVATE_VOLUME, PRIVATE)]
                 .map(|(name, path)| json!({"name": name, "mountPath": path})),
         );
+        mounts.extend(own.mounts);
         let fixed = ["sidecar".into(), format!("--subject={name}")]
             .into_iter()
-            .chain(is_job.then(|| "--job".into()));
+            .chain(is_job.then(|| "--job".into()))
+            .chain(own.arguments);
         let sidecar = json!({
             "name": CONTAINER,
             "image": self.wanted.image,
@@ -127,6 +132,32 @@ impl Wiring<'_> {
         let name = choose_container(pod, wanted, |_| "name the operator's with --container".into())
             .map_err(|mistake| Flaw { path: "/spec/containers", mistake })?;
         Ok((container_names(pod).iter().take_while(|other| **other != name).count(), name.into()))
+    }
+
+    /// Finds what in the pod would lead the subject past a service, or would need a service's port.
+    fn check_way_to_services(&self, spec: &Value) -> Result<(), Flaw> {
+        let aliases = spec.items("/hostAliases").iter().flat_map(|it| it.items("/hostnames"));
+        let mut names = aliases.filter_map(Value::as_str);
+        if let Some(name) = names.find(|name| self.services.claim(&name.to_ascii_lowercase())) {
+            return Err(flaw(
+                "/spec/hostAliases",
+                format!("its `hostAliases` would lead {name} past the sidecar"),
+                "remove that alias, and give its address as the service's `upstream`",
+            ));
+        }
+        let containers = spec.items("/containers").iter().chain(spec.items("/initContainers"));
+        let ports = Vec::from_iter(containers.flat_map(|container| container.items("/ports")));
+        for (address, service) in self.services.listeners() {
+            let port = address.port();
+            if ports.iter().any(|it| it["containerPort"] == port && it["protocol"] != "UDP") {
+                return Err(flaw(
+                    "/spec/containers",
+                    format!("it listens on port {port}, which the service `{service}` needs too"),
+                    "move the container to another port",
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn security(&self, spec: &Value) -> Value {
@@ -171,6 +202,7 @@ fn unwire(spec: &mut Value) -> Result<Option<String>, Flaw> {
     if let Some(subject) =
         list(spec, "containers").iter_mut().find(|container| container["name"] == name.as_str())
     {
+        trust::unwire(subject, &mut earlier);
         take(subject, "volumeMounts", is_ours);
         take(subject, "env", |variable| {
             is_one_of(&variable["name"], &SERVICE_VARIABLES)
@@ -226,14 +258,14 @@ fn is_well_formed(spec: &Value) -> bool {
 }
 
 /// Makes the list if there is none.
-fn list<'a>(owner: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
+pub(super) fn list<'a>(owner: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
     if !owner[key].is_array() {
         owner[key] = json!([]);
     }
     owner[key].as_array_mut().unwrap_or_else(|| unreachable!("it has just been made a list"))
 }
 
-fn take(owner: &mut Value, key: &str, wanted: impl Fn(&Value) -> bool) -> Vec<Value> {
+pub(super) fn take(owner: &mut Value, key: &str, wanted: impl Fn(&Value) -> bool) -> Vec<Value> {
     list(owner, key).extract_if(.., |item| wanted(item)).collect()
 }
 
@@ -259,6 +291,7 @@ mod tests {
             container: container.map(Into::into),
             image: "brownout".into(),
             targets: vec!["name=my-db,upstream=192.0.2.1:5432".into()],
+            services: Vec::new(),
             count_dials: false,
             grant_logs: false,
         };

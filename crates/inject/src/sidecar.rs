@@ -23,6 +23,11 @@ pub const ACCOUNT_COPY: &str = "account";
 pub const RESOLV_CONF_COPY: &str = "resolv.conf";
 /// In a folder of its own, since a read of the other two counts as the subject's start.
 pub const HOSTS_COPY: &str = "names/hosts";
+/// The folder with the authorities that the subject trusts, if there are services, and where the subject has it.
+pub const TRUST_COPY: &str = "trust";
+pub const TRUST: &str = "/var/run/brownout/trust";
+/// Below it, the sidecar mounts the volumes that hold the subject's own authorities.
+pub const OWN_AUTHORITIES: &str = "/var/run/brownout/own";
 /// Only the sidecar mounts it, and it outlasts a restart.
 pub const PRIVATE: &str = "/var/run/brownout/private";
 

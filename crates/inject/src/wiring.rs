@@ -1,19 +1,23 @@
 //! What a sidecar is to be started with, whichever pod it goes into.
 
+use std::sync::Arc;
+
 use brownout_base::Error;
 use brownout_profiles::TargetShape;
 use brownout_project::access::APISERVER;
 use brownout_project::profiles::Found;
 use brownout_project::targets::variable_name;
+use brownout_proxy::tls::Issuer;
 use brownout_server::TargetSpec;
+use brownout_services::{PodService, PodServices};
 
 use crate::sidecar::{self, APISERVER_PORT};
 
 pub(super) const SERVICE_VARIABLES: [&str; 2] =
     ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"];
 const FIRST_TARGET_PORT: usize = 17_500;
-/// Linux takes 128 KiB in one variable.
-const MAX_PROFILE_BYTES: usize = 120 << 10;
+/// Linux takes 128 KiB in one variable or argument.
+const MAX_TEXT_BYTES: usize = 120 << 10;
 
 pub struct InjectSpec {
     /// What the pod starts with: one, or none.
@@ -25,6 +29,7 @@ pub struct InjectSpec {
     pub image: String,
     /// Each in the syntax of `--target`.
     pub targets: Vec<String>,
+    pub services: Vec<PodService>,
     pub count_dials: bool,
     /// The sidecar gets the right to read its pod's status and logs, and uses it.
     pub grant_logs: bool,
@@ -32,6 +37,7 @@ pub struct InjectSpec {
 
 pub(super) struct Wiring<'a> {
     pub wanted: &'a InjectSpec,
+    pub services: PodServices<'a>,
     pub needs_apiserver: bool,
     pub arguments: Vec<String>,
     pub profile: Option<&'a str>,
@@ -44,12 +50,14 @@ impl<'a> Wiring<'a> {
         let [host, port] = SERVICE_VARIABLES.map(String::from);
         let mut wiring = Self {
             wanted,
+            services: PodServices::new(&wanted.services)?,
             needs_apiserver: false,
             arguments: wanted.seed.iter().map(|seed| format!("--seed={seed}")).collect(),
             profile: None,
             variables: vec![(host, "127.0.0.1".into()), (port, APISERVER_PORT.to_string())],
         };
-        let shapes = wiring.add_targets()?;
+        let mut shapes = wiring.add_targets()?;
+        wiring.add_services(&mut shapes)?;
         wiring.add_profile(&shapes).map(|()| wiring)
     }
 
@@ -93,12 +101,35 @@ impl<'a> Wiring<'a> {
         Ok(shapes)
     }
 
+    fn add_services(&mut self, shapes: &mut Vec<TargetShape>) -> Result<(), Error> {
+        let plans = self.services.plans(&Arc::new(Issuer::new()?))?;
+        for (service, plan) in self.wanted.services.iter().zip(plans) {
+            let name = &service.name;
+            if shapes.iter().any(|known| known.name == *name) {
+                return Err(Error::invalid(
+                    format!("both a service and a --target are named `{name}`"),
+                    "rename one of them",
+                ));
+            }
+            let text = serde_json::to_string(service).map_err(Error::internal)?;
+            if text.len() > MAX_TEXT_BYTES {
+                return Err(Error::invalid(
+                    format!("the service `{name}` is over the sidecar's limit of 120 KiB"),
+                    "leave only its server's authority in `upstream-ca`",
+                ));
+            }
+            self.arguments.push(format!("--service={text}"));
+            shapes.push(plan.shape());
+        }
+        Ok(())
+    }
+
     fn add_profile(&mut self, shapes: &[TargetShape]) -> Result<(), Error> {
         let [Found { source, params, loaded }, more @ ..] = &self.wanted.profiles[..] else {
             return Ok(());
         };
         let profile = loaded.profile();
-        if !more.is_empty() || source.text.len() > MAX_PROFILE_BYTES || !profile.steps.is_empty() {
+        if !more.is_empty() || source.text.len() > MAX_TEXT_BYTES || !profile.steps.is_empty() {
             return Err(Error::invalid(
                 "the sidecar starts with one profile, of at most 120 KiB and with no `steps`",
                 "apply others with `brownout ctl --pod NS/NAME apply`",

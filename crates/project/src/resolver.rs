@@ -34,10 +34,15 @@ impl ResolvConf {
     }
 
     /// Such as `cluster.local`, in a pod.
-    pub fn cluster_domain(&self) -> Option<&str> {
+    pub fn cluster_domain(&self) -> Option<String> {
+        self.search_list().iter().find_map(|it| it.strip_prefix("svc.")).map(Into::into)
+    }
+
+    /// The domains that resolvers add to a name.
+    pub fn search_list(&self) -> Vec<String> {
         let lists = self.0.lines().filter_map(|line| line.strip_prefix("search"));
-        let domain = lists.flat_map(str::split_whitespace).find_map(|it| it.strip_prefix("svc."));
-        domain.map(|domain| domain.trim_end_matches('.'))
+        let domains = lists.flat_map(str::split_whitespace);
+        domains.map(|domain| domain.trim_end_matches('.').to_ascii_lowercase()).collect()
     }
 
     /// With none named, resolvers ask this host.

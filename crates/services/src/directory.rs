@@ -31,21 +31,27 @@ pub(crate) struct Directory {
 
 impl Directory {
     pub fn new(services: &[Service]) -> Result<Self, Error> {
+        let claims = services
+            .iter()
+            .flat_map(|it| it.claims.iter().map(|claim| (claim.clone(), it.name.clone())));
+        Self::of_claims(claims.collect(), FIRST_ADDRESS)
+    }
+
+    /// Each claim comes with its service's name.
+    pub fn of_claims(all: Vec<(Claim, String)>, first_address: Ipv4Addr) -> Result<Self, Error> {
         let (mut claims, mut patterns) = (Vec::new(), Vec::new());
-        for (service, claim) in
-            services.iter().flat_map(|it| it.claims.iter().map(move |claim| (it, claim)))
-        {
+        for (claim, service) in &all {
             let address = match &claim.place {
                 Place::Names(pattern) => {
                     let known = patterns.iter().position(|it| *it == pattern);
                     let index = known.unwrap_or(patterns.len());
                     patterns.extend(known.is_none().then_some(pattern));
-                    Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + index as u32))
+                    Some(Ipv4Addr::from_bits(first_address.to_bits() + index as u32))
                 }
                 Place::Ip(ip) => Some(*ip),
                 Place::Socket(_) => None,
             };
-            claims.push((claim.clone(), service.name.clone(), address));
+            claims.push((claim.clone(), service.clone(), address));
         }
         if patterns.len() > MAX_PATTERNS {
             let cause = format!("the services have more than {MAX_PATTERNS} names");
@@ -68,8 +74,14 @@ impl Directory {
         lock(&self.of_pods).insert(service.into(), names);
     }
 
-    /// `port_of` gives the port of a service's target. `hosts_file` has names that the resolver never asks for.
+    /// `port_of` gives the port of a service's target.
     pub fn aliases(&self, port_of: impl Fn(&str) -> u16, hosts_file: &str) -> Vec<Alias> {
+        let routes = self.routes(hosts_file).into_iter();
+        routes.map(|(ip, port, service)| Alias { ip, port, to: port_of(service) }).collect()
+    }
+
+    /// Which service has an address and port: the first that fits. `hosts_file` has names that the resolver never asks for.
+    pub fn routes(&self, hosts_file: &str) -> Vec<(Ipv4Addr, Option<u16>, &str)> {
         let mut named = Vec::new();
         for (claim, _, address) in &self.claims {
             if let (Place::Names(pattern), Some(ip)) = (&claim.place, address) {
@@ -81,17 +93,17 @@ impl Directory {
             let Some(Ok(ip)) = words.next().map(str::parse::<Ipv4Addr>) else { continue };
             named.extend(words.map(|name| (name.to_ascii_lowercase(), ip)));
         }
-        let mut aliases = Vec::new();
+        let mut routes = Vec::new();
         for (claim, service, address) in &self.claims {
             let covered = named.iter().filter(|(name, _)| claim.covers(name)).map(|(_, ip)| *ip);
             // The other targets are on loopback.
             for ip in covered.chain(*address).filter(|ip| !ip.is_loopback() || claim.port.is_some())
             {
-                let alias = Alias { ip, port: claim.port, to: port_of(service) };
-                aliases.extend((!aliases.contains(&alias)).then_some(alias));
+                let route = (ip, claim.port, service.as_str());
+                routes.extend((!routes.contains(&route)).then_some(route));
             }
         }
-        aliases
+        routes
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod contents;
 mod directory;
+mod in_pod;
 mod instance;
 mod pods;
+mod profiles;
 mod replies;
 mod running;
 mod sockets;
-mod trust;
+pub mod trust;
 
 use std::sync::Arc;
 
@@ -20,6 +22,8 @@ use brownout_server::Claims;
 pub use contents::counted;
 pub use directory::Alias;
 use directory::Directory;
+pub use in_pod::{PodService, PodServices};
+pub use profiles::for_each_service;
 pub use running::{Aliases, Running, Site};
 
 /// What lasts from one run to the next.
@@ -59,10 +63,11 @@ impl Services {
         inherited: &dyn Fn(&str) -> Option<String>,
         files: &Scratch,
     ) -> Result<Environment, Error> {
-        match self.all.iter().any(|service| service.protocol.is_any_api()) {
-            true => trust::environment(&self.issuer, inherited, files),
-            false => Ok(Environment::new()),
+        if !self.all.iter().any(|service| service.protocol.is_any_api()) {
+            return Ok(Environment::new());
         }
+        trust::write_stores(&self.issuer, &[], files.path())?;
+        Ok(trust::variables(files.path(), inherited))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The services of one run: their servers, their targets, and the subject's ways to them.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use brownout_base::Error;
@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use crate::contents::{Servers, Stated};
 use crate::instance::{Instance, Surroundings};
 use crate::pods::{self, PodServers};
-use crate::{Alias, Services, sockets};
+use crate::{Alias, Services, sockets, trust};
 
 /// Replaces the aliases of one owner, in the subject's private network.
 pub type Aliases = Arc<dyn Fn(&str, Vec<Alias>) -> Result<(), Error> + Send + Sync>;
@@ -125,15 +125,14 @@ impl Running {
                 (Address { host: Host::Name("pods".into()), zone: None, port }, of_pods.upstream())
             }
         };
-        let tls = match &service.backend {
-            Backend::Upstream { tls, .. } => tls.as_ref().map(Option::as_deref),
-            _ => None,
-        };
+        let authorities = trust::upstream_authorities(service)?;
+        let has_tls = matches!(service.backend, Backend::Upstream { tls: Some(_), .. });
         let mut plan = TargetPlan::of_service(
             &service.name,
             service.protocol,
+            &[(Ipv4Addr::LOCALHOST, 0).into()],
             &address,
-            tls,
+            has_tls.then_some(authorities.as_deref()),
             &services.issuer,
         )?;
         plan.lead_to(upstream);

@@ -1,4 +1,4 @@
-//! Certificates for whatever name a client asks for. The authority's key never leaves this process.
+//! Certificates for whatever name a client asks for.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -7,6 +7,7 @@ use brownout_base::{Error, lock};
 
 use super::{Authority, Callers, Identity, Termination};
 
+const NAME: &str = "Brownout's services";
 /// They come from clients, so they must be bounded.
 const MAX_NAMES: usize = 256;
 
@@ -17,7 +18,13 @@ pub struct Issuer {
 
 impl Issuer {
     pub fn new() -> Result<Self, Error> {
-        let authority = Authority::new("Brownout's services").map_err(Error::internal)?;
+        let authority = Authority::new(NAME).map_err(Error::internal)?;
+        Ok(Self { authority, issued: Mutex::default() })
+    }
+
+    /// Whoever trusts an earlier issuer with this key trusts this one too.
+    pub fn with_key(key_pem: &str) -> Result<Self, Error> {
+        let authority = Authority::with_key(NAME, key_pem).map_err(Error::internal)?;
         Ok(Self { authority, issued: Mutex::default() })
     }
 

@@ -64,8 +64,12 @@ pub fn words(line: &str) -> Command {
     command
 }
 
+pub fn example(name: &str) -> String {
+    Path::new(BROWNOUT).with_file_name("examples").join(name).display().to_string()
+}
+
 pub fn example_operator() -> String {
-    Path::new(BROWNOUT).with_file_name("examples/operator").display().to_string()
+    example("operator")
 }
 
 pub fn subject_file(name: &str) -> String {

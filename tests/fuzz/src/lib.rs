@@ -117,6 +117,7 @@ fn manifests(input: &[u8]) {
         container: None,
         image: "localhost/brownout:fuzz".into(),
         targets: Vec::new(),
+        services: Vec::new(),
         count_dials: false,
         grant_logs: true,
     };

@@ -1,7 +1,9 @@
-// Command service-client calls services with net/http and grpc-go, and prints what comes back.
+// Command service-client calls services with net/http, grpc-go and the AWS SDK, and prints what comes back.
 //
-//	service-client serve SOCKET     serves gRPC's health service
-//	service-client ADDRESS...       each an https URL, a unix socket or a gRPC server's HOST:443
+//	service-client serve SOCKET                serves gRPC's health service
+//	service-client serve-tls ADDRESS CERT KEY  answers every HTTPS request
+//	service-client poll URL                    gets it twice a second
+//	service-client ADDRESS...                  each an https URL, `aws`, a unix socket or a gRPC server's HOST:443
 package main
 
 import (
@@ -13,6 +15,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -29,16 +32,35 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func get(url string) {
+	reply := must(http.Get(url))
+	defer reply.Body.Close()
+	fmt.Println("go:", reply.StatusCode, string(must(io.ReadAll(reply.Body))))
+}
+
 func main() {
-	if os.Args[1] == "serve" {
+	switch os.Args[1] {
+	case "serve-tls":
+		listener := must(net.Listen("tcp", os.Args[2]))
+		fmt.Println("listening")
+		greet := func(reply http.ResponseWriter, request *http.Request) { fmt.Fprint(reply, "hello, ", request.Host) }
+		log.Fatal(http.ServeTLS(listener, http.HandlerFunc(greet), os.Args[3], os.Args[4]))
+	case "poll":
+		for range time.Tick(500 * time.Millisecond) {
+			get(os.Args[2])
+		}
+	case "serve":
 		server := grpc.NewServer()
 		healthpb.RegisterHealthServer(server, health.NewServer())
 		log.Fatal(server.Serve(must(net.Listen("unix", os.Args[2]))))
 	}
 	for _, address := range os.Args[1:] {
 		if strings.HasPrefix(address, "https://") {
-			reply := must(http.Get(address))
-			fmt.Println("go:", reply.StatusCode, string(must(io.ReadAll(reply.Body))))
+			get(address)
+			continue
+		}
+		if address == "aws" {
+			callAWS()
 			continue
 		}
 		transport := credentials.NewTLS(nil)

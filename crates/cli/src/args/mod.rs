@@ -23,7 +23,7 @@ use clap::{Args, Parser, Subcommand};
 pub use ctl::{Action, Ctl, Events, Poll};
 pub use explore::{Explore, State, ignored_paths, project_of};
 pub use host::{Capturing, Host, Internal};
-pub use pods::{Cleanup, Deployed, Inject, Pods, Sidecar};
+pub use pods::{Cleanup, Deployed, Inject, Pods, Sidecar, project_for_pods};
 pub use project::{Cluster, Init, Setup, Source};
 pub use setting::Setting;
 

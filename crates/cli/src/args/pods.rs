@@ -1,14 +1,16 @@
 //! The flags for pods: wiring one, running in it, and reaching it.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_profiles::parse_duration;
+use brownout_project::Project;
 use brownout_project::access::ClusterChoice;
 use brownout_remote::{PodSelection, WorkloadPath};
 use brownout_server::TargetSpec;
+use brownout_services::PodService;
 use clap::Args;
 
 use super::{Host, Tuning, cluster_of};
@@ -37,6 +39,9 @@ pub struct Inject {
     /// A further target. The container finds it in BROWNOUT_TARGET_<NAME>
     #[arg(long, value_name = "SPEC")]
     pub target: Vec<String>,
+    /// Route the `services` of this project file through the sidecar [default: brownout.yaml, if there is one]
+    #[arg(long, value_name = "F")]
+    pub config: Option<PathBuf>,
     /// Run the sidecar as root with NET_RAW, to count refused dials. That needs a `privileged` namespace
     #[arg(long)]
     pub count_dials: bool,
@@ -50,7 +55,7 @@ pub struct Inject {
 pub struct Deployed {
     /// Judge this Deployment, StatefulSet or DaemonSet in place of a CMD. It is paused while a twin with the sidecar runs
     #[arg(long, value_name = "NS/KIND/NAME", conflicts_with_all = [
-        "command", "local_cluster", "controllers", "apply", "stand_in", "job", "start_when", "isolate", "publish", "config", "journal", "allow", "env",
+        "command", "local_cluster", "controllers", "apply", "stand_in", "job", "start_when", "isolate", "publish", "journal", "allow", "env",
         "clock", "replicas",
     ])]
     pub workload: Option<WorkloadPath>,
@@ -111,6 +116,21 @@ pub struct Sidecar {
     pub tuning: Tuning,
     #[arg(long)]
     pub target: Vec<TargetSpec>,
+    #[arg(long)]
+    pub service: Vec<PodService>,
+    #[arg(long)]
+    pub authorities: Vec<PathBuf>,
+}
+
+/// The project file whose services a sidecar gets.
+pub fn project_for_pods(config: Option<&Path>) -> Result<Project, Error> {
+    let Some(path) = config else { return Project::of_current_folder() };
+    let project = Project::read(path)?;
+    if !project.targets.is_empty() {
+        let cause = "a sidecar takes no `targets` from a file";
+        return Err(project.error("targets", cause, "give each with --target"));
+    }
+    Ok(project)
 }
 
 #[derive(Args)]

@@ -12,7 +12,7 @@ use brownout_project::FILE_NAME;
 use brownout_spec::{self as spec, Allowed, Publish};
 use clap::{Args, ValueEnum};
 
-use super::{Targets, cluster_of};
+use super::{Targets, project_for_pods};
 use crate::terminal;
 
 const MAX_STDIN_BYTES: usize = 64 << 20;
@@ -139,15 +139,19 @@ impl Setting {
         Self::with_stdin(setting)
     }
 
-    /// The flags that `--workload` takes. Of the project file, which describes a subject that runs here, only the cluster counts.
+    /// The flags that `--workload` takes. Of the project file, which describes a subject that runs here, only the cluster and the services count.
     pub fn of_deployed(&self) -> Result<spec::Setting, Error> {
+        let project = project_for_pods(self.targets.config.as_deref())?;
         let mut setting = spec::Setting {
             targets: self.targets.spec(),
+            services: project.services()?,
             work: self.work.clone(),
             cleanup_timeout: self.cleanup_timeout,
             ..spec::Setting::default()
         };
-        setting.targets.cluster = cluster_of(&self.targets.kubeconfig, &self.targets.context)?;
+        if self.targets.kubeconfig.is_none() {
+            setting.targets.cluster = self.targets.spec().cluster.or(&project.cluster());
+        }
         setting.rendering.values = self.values.clone();
         setting.rendering.namespace = self.namespace.clone();
         Self::with_stdin(setting)

@@ -16,6 +16,7 @@ use brownout_inject::InjectSpec;
 use brownout_project::access::ClusterAccess;
 use brownout_project::profiles::{self, Found};
 use brownout_report::RunReport;
+use brownout_services::{PodService, for_each_service};
 use brownout_spec::{CommandLine, RunSpec};
 use original::Original;
 pub use path::WorkloadPath;
@@ -25,7 +26,7 @@ use trial::TwinTrial;
 use twin::Twin;
 
 pub struct WorkloadSpec {
-    /// Of its setting, only the cluster, the work and the further targets count.
+    /// Of its setting, only the cluster, the work, the services and the further targets count.
     pub run: RunSpec,
     pub workload: WorkloadPath,
     pub container: Option<String>,
@@ -40,6 +41,7 @@ struct Workload<'w> {
     original: Original<'w>,
     /// The original as it was at the start.
     model: Value,
+    services: Vec<PodService>,
     may_count_dials: bool,
     /// Of the profiles' commands.
     environment: Environment,
@@ -50,7 +52,9 @@ struct Workload<'w> {
 /// It fails only before the workload has been touched.
 pub async fn run_workload(spec: &WorkloadSpec, updates: &Updates) -> Result<SuiteOutcome, Error> {
     let RunSpec { setting, profiles, params, no_control, timeout, .. } = &spec.run;
+    let services = setting.services.iter().map(PodService::of).collect::<Result<_, _>>()?;
     let found = profiles::load_sources(profiles, params)?;
+    let found = for_each_service(found, &setting.services, updates)?;
     for Found { loaded, .. } in &found {
         loaded.check_no_restarts()?;
         loaded.check_ends_by_itself()?;
@@ -65,6 +69,7 @@ pub async fn run_workload(spec: &WorkloadSpec, updates: &Updates) -> Result<Suit
         spec,
         access: &access,
         model,
+        services,
         may_count_dials: !spec.unprivileged && original.may_be_privileged().await,
         original,
         environment: access.environment(&scratch)?,
@@ -133,6 +138,7 @@ impl Workload<'_> {
             container: self.spec.container.clone(),
             image: self.spec.image.clone(),
             targets: self.spec.run.setting.targets.endpoints.clone(),
+            services: self.services.clone(),
             count_dials: self.may_count_dials && closes_ports,
             grant_logs: false,
         };

@@ -91,24 +91,27 @@ impl TargetPlan {
         Ok(plan)
     }
 
-    /// A service's one endpoint. `tls` says that its server speaks TLS, and with `Some(file)` whom to trust.
+    /// A service's endpoints. `tls` says that its server speaks TLS, and with `Some(pem)` whom to trust.
     pub fn of_service(
         name: &str,
         protocol: Protocol,
+        listen: &[SocketAddr],
         upstream: &Address,
-        tls: Option<Option<&Path>>,
+        tls: Option<Option<&str>>,
         issuer: &Arc<Issuer>,
     ) -> Result<Self, Error> {
         let place = format!("the service `{name}`");
-        let trusted = tls.flatten().map(|file| Pem::read(place.clone(), file)).transpose()?;
+        let trusted = tls.flatten().map(|pem| Pem { place: place.clone(), bytes: pem.into() });
         let tls = TlsSettings {
             upstream_tls: tls.is_some(),
             upstream_ca: trusted,
             ..TlsSettings::default()
         };
         let mut plan = Self::new(name, protocol, &place)?;
-        let endpoint = plan.add_endpoint(None, &upstream.to_string(), &tls, &place)?;
-        endpoint.route.issuer = protocol.is_any_api().then(|| issuer.clone());
+        for listen in listen.iter().map(SocketAddr::to_string) {
+            let endpoint = plan.add_endpoint(Some(&listen), &upstream.to_string(), &tls, &place)?;
+            endpoint.route.issuer = protocol.is_any_api().then(|| issuer.clone());
+        }
         Ok(plan)
     }
 

@@ -120,7 +120,7 @@ fn copy_hosts(service: Option<SocketAddr>, names: &[String]) -> Result<(), Error
 }
 
 /// The subject read `ca.crt` once, so a restarted sidecar must sign with the same key.
-fn lasting_key() -> Result<String, Error> {
+pub(super) fn lasting_key() -> Result<String, Error> {
     let path = Path::new(PRIVATE).join("authority.key");
     if let Ok(key) = std::fs::read_to_string(&path) {
         return Ok(key);

@@ -2,9 +2,10 @@
 
 mod account;
 mod cue;
+mod services;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use account::Account;
@@ -21,6 +22,7 @@ use brownout_profiles::LoadedProfile;
 use brownout_project::access::APISERVER;
 use brownout_project::resolver::ResolvConf;
 use brownout_server::{Arming, Server, TargetPlan, TargetSpec, control};
+use brownout_services::PodService;
 use cue::Cue;
 use futures_util::future::OptionFuture;
 use tokio::runtime::Handle;
@@ -33,6 +35,9 @@ pub struct SidecarSpec {
     pub params: BTreeMap<String, String>,
     pub seed: Option<u64>,
     pub targets: Vec<TargetSpec>,
+    pub services: Vec<PodService>,
+    /// PEM files that the subject trusted before it was wired.
+    pub authorities: Vec<PathBuf>,
 }
 
 pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> Result<(), Error> {
@@ -46,9 +51,12 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
     let stop = signals::stop_requests()?;
     let server = Server::start(traffic, None)?;
     let mut account = Account::open()?;
-    let plans = [nameservers()?]
+    let mut nameservers = nameservers()?;
+    let services = services::plan(&spec, &mut nameservers)?;
+    let plans = [nameservers]
         .into_iter()
         .chain(account.plan()?)
+        .chain(services)
         .chain(TargetSpec::plan_all(&spec.targets)?);
     plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
     account.copy()?;
