@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::cases::Campaign;
 use super::worker::Worker;
-use crate::judge::Outcome;
-use crate::merge::case_report;
+use crate::judge::{Attempt, Failure, Outcome, Ran, attempt};
+use crate::merge::{Group, case_report};
 use crate::plan::Manner;
 
 /// Of many cases that fail by chance, one would soon replay by chance. So each miss asks for one more, up to this.
@@ -21,39 +21,58 @@ impl Campaign<'_> {
         let mut missed = Vec::new();
         while !self.stop.is_cancelled() {
             self.write_findings()?;
+            let entries = &self.exploration.entries;
             let due = self.exploration.groups().into_iter().filter_map(|group| {
-                let failure = self.exploration.entries[group.cases[0]].failure()?;
-                (!failure.has_replayed).then(|| (failure.profile.clone(), group))
+                let has_replayed = entries[group.cases[0]].failure()?.has_replayed;
+                let failure = entries[group.plainest].failure().filter(|_| !has_replayed)?;
+                Some((&failure.profile, group))
             });
             // The last workers have their clusters already.
             let round = due.zip(workers.iter_mut().rev());
-            let round = round.map(async |((profile, group), worker): ((Value, _), _)| {
+            let round = round.map(async |((profile, group), worker): ((&Value, Group), _)| {
                 let misses = missed.iter().filter(|kin| **kin == group.kin).count();
-                for _ in 0..MOST_REPLAYS.min(1 + misses) {
-                    if worker.run(&profile, timeout).await?.report.verdict != Verdict::Fail {
-                        return Ok((group, false));
+                let mut ran = worker.run(profile, timeout).await?;
+                for _ in 1..MOST_REPLAYS.min(1 + misses) {
+                    if ran.report.verdict == Verdict::Fail {
+                        ran = worker.run(profile, timeout).await?;
                     }
                 }
-                Ok::<_, Error>((group, true))
+                Ok::<_, Error>((group, ran))
             });
             let results = join_all(round).await;
             if results.is_empty() || self.stop.is_cancelled() {
                 break;
             }
             for result in results {
-                let (group, has_replayed) = result?;
-                let entry = &mut self.exploration.entries[group.cases[0]];
-                let Outcome::Found(failure) = &mut entry.outcome else { continue };
-                failure.has_replayed = has_replayed;
-                if !has_replayed {
-                    entry.outcome = Outcome::Flaky { detail: failure.report.summary.clone() };
-                    let title = case_report(entry).title();
-                    self.updates
-                        .note(format!("{title} did not fail when replayed, so it is flaky"));
+                let (group, ran) = result?;
+                if !self.take_replay(group.plainest, &ran) {
                     missed.push(group.kin);
                 }
             }
         }
         Ok(())
+    }
+
+    /// Returns false if it shows the case to be flaky.
+    fn take_replay(&mut self, index: usize, ran: &Ran) -> bool {
+        let entry = &mut self.exploration.entries[index];
+        let Outcome::Found(failure) = &mut entry.outcome else { return true };
+        // An unproven case has only had a first try, which gives up early.
+        match attempt(&entry.case, Manner::Patient, self.profiles, ran) {
+            Attempt::Passed { slowly: true } if !failure.is_proven => {
+                entry.outcome = Outcome::Passed;
+            }
+            Attempt::Failed(proof) if !failure.is_proven && proof.cause == failure.cause => {
+                **failure = Failure { has_replayed: true, ..*proof };
+            }
+            _ if ran.report.verdict == Verdict::Fail => failure.has_replayed = true,
+            _ => {
+                entry.outcome = Outcome::Flaky { detail: failure.report.summary.clone() };
+                let title = case_report(entry).title();
+                self.updates.note(format!("{title} did not fail when replayed, so it is flaky"));
+                return false;
+            }
+        }
+        true
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Group {
     /// The ids of their causes.
     causes: BTreeSet<String>,
     pub cases: Vec<usize>,
+    /// The case that should stand for them, whichever happened to finish first. It may be unproven.
+    pub plainest: usize,
 }
 
 impl Group {
@@ -53,7 +55,10 @@ impl Exploration {
                     group.causes.insert(cause.id());
                     group.cases.push(index);
                 }
-                None => groups.push(Group { kin, causes: [cause.id()].into(), cases: vec![index] }),
+                None => {
+                    let causes = [cause.id()].into();
+                    groups.push(Group { kin, causes, cases: vec![index], plainest: index })
+                }
             }
         }
         for group in &mut groups {
@@ -64,10 +69,12 @@ impl Exploration {
                 } else {
                     0
                 };
-                let is_proven = entry.failure().is_some_and(|failure| failure.is_proven);
-                let has_replayed = entry.failure().is_some_and(|failure| failure.has_replayed);
                 // An outage replays least surely.
-                (!has_replayed, !is_proven, entry.case.is_outage(), Reverse(depth))
+                (entry.case.is_outage(), Reverse(depth))
+            });
+            group.plainest = group.cases[0];
+            group.cases.sort_by_key(|index| {
+                self.entries[*index].failure().map(|it| (!it.has_replayed, !it.is_proven))
             });
         }
         groups

@@ -135,3 +135,13 @@ fn a_cause_keeps_its_id_until_it_merges_and_either_id_accepts_it() {
         assert_eq!(excuse, Some(Excuse::Known));
     }
 }
+
+#[test]
+fn the_case_that_is_replayed_is_not_the_one_that_happened_to_be_proven_first() {
+    let mut entries = vec![missing("secrets a/x"), missing("secrets a/x")];
+    if let Outcome::Found(failure) = &mut entries[0].outcome {
+        failure.is_proven = false;
+    }
+    let groups = Exploration { entries, ..Exploration::default() }.groups();
+    assert_eq!((&groups[0].cases[..], groups[0].plainest), (&[1, 0][..], 0));
+}
