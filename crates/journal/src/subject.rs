@@ -95,7 +95,7 @@ pub enum ClockUse {
     Real {
         reason: String,
     },
-    /// The run is made again in real time, and no report lists this one.
+    /// The run is made again, and no report lists this one.
     Superseded,
     /// A run with no faults does not pass on the fast clock either.
     Unconfirmed {

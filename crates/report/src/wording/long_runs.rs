@@ -140,7 +140,7 @@ pub fn clock(what: &ClockUse) -> String {
             format!("Times are on the fast clock. The run took {real_seconds:.1} s of real time.")
         }
         ClockUse::Real { reason } => format!("The run was in real time, since {reason}."),
-        ClockUse::Superseded => "The run is made again in real time.".into(),
+        ClockUse::Superseded => "The run is made again.".into(),
         ClockUse::Unconfirmed { reason } => format!("With no faults, on the same clock: {reason}"),
     }
 }

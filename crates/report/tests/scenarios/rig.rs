@@ -38,6 +38,7 @@ pub struct Setup {
     pub job: bool,
     pub blind: bool,
     pub no_subject: bool,
+    pub indirect: bool,
     pub seed: u64,
     pub protocol: Option<Protocol>,
 }
@@ -77,7 +78,7 @@ impl Setup {
             job,
             supervised,
             targets: vec!["api".into()],
-            indirect: Vec::new(),
+            indirect: Vec::from_iter(self.indirect.then(|| "api".into())),
             command: Vec::new(),
             runs_after: 0,
             is_control: false,

@@ -4,7 +4,7 @@ use brownout_journal::{Call, Reply};
 use brownout_rules::Flow;
 use brownout_verdict::Verdict::{Fail, Inconclusive, Pass};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, Setup};
 
 const OUTAGE: &str = "faults: [{target: api, inject: refuse, after: 1s, for: 5s}]";
 
@@ -138,4 +138,17 @@ fn lists_again_wants_the_whole_of_the_same_collection() {
         rig.at(90.0).ends_in(verdict, "listsAgain");
     }
     Rig::new("expect: [listsAgain]").ends_in(Inconclusive, "no watch expired");
+}
+
+#[test]
+fn only_the_subject_must_have_as_many_watches_as_before() {
+    for (indirect, verdict, said) in [(true, Pass, "back at work"), (false, Fail, "not open again")]
+    {
+        let mut rig = Setup { indirect, ..Setup::default() }.start(OUTAGE);
+        let watches = ["pods", "pods"].map(|resource| rig.watch(resource));
+        rig.at(2.0).dial();
+        watches.iter().for_each(|watch| watch.end(Reply::failed("connection reset")));
+        let _one = rig.at(7.0).watch("pods");
+        rig.at(110.0).ends_in(verdict, said);
+    }
 }

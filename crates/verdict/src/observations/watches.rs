@@ -53,12 +53,12 @@ impl OwedWatches {
         // Holding or releasing a connection changes every watch on it.
         if let Event::Hit { id, held: Some(_), .. } = moment.event {
             for attempt in moment.flows.with_carried(*id).filter(is_counted_watch) {
-                self.update(attempt, moment, Watches::owe_all);
+                self.update(attempt, moment, run, Watches::owe_all);
             }
         }
         if first || matches!(moment.event, Event::FaultEnded { .. }) {
             for attempt in moment.flows.attempts().filter(is_counted_watch) {
-                self.update(attempt, moment, |_| {});
+                self.update(attempt, moment, run, |_| {});
             }
         }
         let Some((attempt, turn)) = moment.traffic else { return };
@@ -84,7 +84,7 @@ impl OwedWatches {
                 self.last_steady = run.now + steady;
             }
             let is_broken = turn == Turn::Failed && run.provoked(moment.event);
-            return self.update(attempt, moment, |watches| {
+            return self.update(attempt, moment, run, |watches| {
                 watches.owed = watches.owed.max(usize::from(is_broken));
             });
         };
@@ -93,7 +93,7 @@ impl OwedWatches {
         let has_run_its_course = reply.got_through()
             && !run.any_fault_active()
             && timeout_of(attempt).is_some_and(|at| at <= run.now + steady);
-        self.update(attempt, moment, |watches| match is_intact {
+        self.update(attempt, moment, run, |watches| match is_intact {
             true if reply.by_client => {
                 watches.live.remove(&attempt.id);
                 watches.owed = watches.owed.min(watches.live.len() + watches.held.len());
@@ -111,7 +111,13 @@ impl OwedWatches {
     }
 
     /// `change` sees the watches as they were before this record.
-    fn update(&mut self, attempt: &Attempt, moment: Moment<'_>, change: impl FnOnce(&mut Watches)) {
+    fn update(
+        &mut self,
+        attempt: &Attempt,
+        moment: Moment<'_>,
+        run: &RunState,
+        change: impl FnOnce(&mut Watches),
+    ) {
         let new = || Watches {
             call: attempt.call.clone(),
             owed: 0,
@@ -121,6 +127,10 @@ impl OwedWatches {
         let watches = self.by_key.entry(attempt.key).or_insert_with(new);
         self.missing -= watches.missing();
         change(watches);
+        // How many watches the API server keeps on etcd is not the subject's doing.
+        if !run.is_direct(&attempt.call.target) {
+            watches.owed = watches.owed.min(1);
+        }
         watches.live.remove(&attempt.id);
         watches.held.remove(&attempt.id);
         if moment.flows.is_live_watch(attempt.id) {
