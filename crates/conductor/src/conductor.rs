@@ -14,6 +14,7 @@ use crate::work::{Assignment, Giving, Rehearsal, Rehearsed, Shortfall, Supplier,
 use brownout_base::Error;
 use brownout_cluster::Rendering;
 use brownout_end_state::IgnoredPath;
+use brownout_journal::ClockUse;
 use brownout_journal::{EndReason, Event, Exit, Task};
 use brownout_profiles::Profile;
 use brownout_project::profiles::Found;
@@ -142,6 +143,7 @@ impl<S: Subject> Conductor<S> {
             self.options
                 .updates
                 .note("runs with no faults differ there too, so the profile runs again");
+            self.subject.amend_last(ClockUse::Superseded);
             repeats += 1;
         }
     }

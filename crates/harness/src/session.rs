@@ -134,8 +134,6 @@ impl Subject for Session {
             let stage = WorkStage::Control { expectation, reacted: false };
             self.server().engine().record(Event::Work { run, stage });
         }
-        // Its repetition takes its place in a report on the journal.
-        self.amend_last(ClockUse::Superseded);
     }
 
     fn has_fast_clock_for(&self, profile: &Profile) -> bool {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::cases::Campaign;
 use super::worker::Worker;
 use crate::judge::{Attempt, Failure, Outcome, Ran, attempt};
-use crate::merge::{Group, case_report};
+use crate::merge::case_report;
 use crate::plan::Manner;
 
 /// Of many cases that fail by chance, one would soon replay by chance. So each miss asks for one more, up to this.
@@ -29,13 +29,14 @@ impl Campaign<'_> {
             });
             // The last workers have their clusters already.
             let round = due.zip(workers.iter_mut().rev());
-            let round = round.map(async |((profile, group), worker): ((&Value, Group), _)| {
+            let round = round.map(async |((profile, group), worker): ((&Value, _), _)| {
                 let misses = missed.iter().filter(|kin| **kin == group.kin).count();
                 let mut ran = worker.run(profile, timeout).await?;
                 for _ in 1..MOST_REPLAYS.min(1 + misses) {
-                    if ran.report.verdict == Verdict::Fail {
-                        ran = worker.run(profile, timeout).await?;
+                    if ran.report.verdict != Verdict::Fail {
+                        break;
                     }
+                    ran = worker.run(profile, timeout).await?;
                 }
                 Ok::<_, Error>((group, ran))
             });

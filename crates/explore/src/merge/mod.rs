@@ -8,6 +8,6 @@ pub(crate) mod version1;
 mod wording;
 
 pub(crate) use exploration::{Entry, Exploration, Origin};
-pub(crate) use findings::{Group, case_report};
+pub(crate) use findings::case_report;
 pub(crate) use kin::Kin;
 pub use policy::Policy;
