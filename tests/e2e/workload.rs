@@ -107,7 +107,9 @@ pub fn a_sound_operator_passes_on_work(node: &Node) {
     let run = format!("run suite:smoke --work {} --report {report}", subject_file("widget.yaml"));
     operator.brownout(&run).run().exits(0, "PASS overall");
     let report: Value = serde_json::from_str(&node.folder.read("sound.json")).unwrap();
-    assert!(report["runs"].as_array().unwrap().iter().all(|run| run["judgedOn"] == "work"));
+    for run in report["runs"].as_array().unwrap() {
+        assert_eq!(run["judgedOn"], "work", "{:#}", run["expectations"]);
+    }
     assert_has(report["runs"][1]["notes"].to_string(), "The dials are an estimate");
     until("the garbage of the work is collected", || operator.state() == before);
 }

@@ -116,8 +116,7 @@ impl Supplier<'_> {
             let wait = Wait { quiet, patience, goals: Some(&step.reached), known };
             let Some(again) = self.come_to_rest(&step.moves, wait).await? else { return Ok(None) };
             // To narrow by a run in which it did nothing would leave nothing to compare.
-            let mut reached = step.reached.iter().zip(&again.reached);
-            if reached.any(|(then, now)| *then > Progress::Noted && *now <= Progress::Noted) {
+            if wait.misses_work(&again.reached) {
                 return Ok(Some(Lesson::Ignores(UNSTEADY.into())));
             }
             step.state.narrow(&again.state);

@@ -88,11 +88,11 @@ impl Supplier<'_> {
                 began = Instant::now();
                 continue;
             }
-            let is_over = has_held || began.elapsed() > wait.patience + START_PATIENCE;
+            let is_overdue = began.elapsed() > wait.patience + START_PATIENCE;
             if activity.idle() < wait.quiet {
                 needed = wait.quiet;
             }
-            if !is_over && activity.idle() < needed {
+            if !is_overdue && !has_held && activity.idle() < needed {
                 continue;
             }
             let mut reached = Vec::new();
@@ -100,7 +100,9 @@ impl Supplier<'_> {
                 reached.push(self.progress_of(made).await?);
             }
             needed = wait.rest_after(&reached);
-            if is_over || activity.idle() >= needed {
+            // A sidecar's news of a write can come later than the cluster's.
+            let is_as_known = has_held && !wait.misses_work(&reached);
+            if is_overdue || is_as_known || activity.idle() >= needed {
                 let (moves, state) = (moves.to_vec(), recording.state);
                 return Ok(Some(Step { moves, reached, state, deeds: BTreeSet::new() }));
             }
@@ -109,6 +111,12 @@ impl Supplier<'_> {
 }
 
 impl Wait<'_> {
+    /// Whether the subject is not seen to have done anything about a move for which it did before.
+    pub fn misses_work(&self, reached: &[Progress]) -> bool {
+        let mut pairs = self.goals.unwrap_or_default().iter().zip(reached);
+        pairs.any(|(then, now)| *then > Progress::Noted && *now <= Progress::Noted)
+    }
+
     /// How long a subject that has got this far must rest before it is taken to have finished.
     fn rest_after(&self, reached: &[Progress]) -> Duration {
         let is_untouched = reached.iter().all(|it| *it == Progress::Ignored);
