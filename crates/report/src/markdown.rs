@@ -48,8 +48,29 @@ pub fn text(raw: &str) -> String {
         .collect()
 }
 
+/// A sentence of Brownout's own, in which backticks mark code. Not for a table, where a bar ends even code.
+pub(crate) fn prose(sentence: &str) -> String {
+    let parts = Vec::from_iter(sentence.split('`'));
+    // Markdown would pair other backticks than those that are meant.
+    if parts.len() % 2 == 0 || sentence.contains("``") {
+        return text(sentence);
+    }
+    let shown = |(index, part): (usize, &str)| match index % 2 {
+        0 => text(part),
+        _ => format!("`{}`", printable(part)),
+    };
+    parts.into_iter().enumerate().map(shown).collect()
+}
+
 pub fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}text\n{}\n{fence}\n", text.trim_end())
+}
+
+#[test]
+fn prose_keeps_its_code_and_escapes_the_rest() {
+    assert_eq!(prose("@a in `change-1`."), r"\@a in `change-1`\.");
+    assert_eq!(prose("a `<b> and `c`"), r"a \`\<b\> and \`c\`");
+    assert_eq!(prose("`<a>``<b>`"), r"\`\<a\>\`\`\<b\>\`");
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use brownout_base::{Error, printable};
 
 use super::{DeedKind, ExplorationReport, Finding};
-use crate::markdown::{fenced, text};
+use crate::markdown::{fenced, prose, text};
 
 /// Before the fault, and from it on.
 const DEEDS_SHOWN: [usize; 2] = [3, 6];
@@ -31,14 +31,14 @@ impl ExplorationReport {
 impl Finding {
     pub(super) fn issue(&self) -> String {
         let mut page =
-            format!("# {}\n\n## What happens\n\n{}.\n", text(&self.title), text(&self.summary));
+            format!("# {}\n\n## What happens\n\n{}.\n", prose(&self.title), prose(&self.summary));
         let mut section = |heading: &str, body: String| _ = write!(page, "\n{heading}\n\n{body}");
         let steps = self.steps();
         if !steps.is_empty() {
             section(
                 "The operator's calls around the fault:",
                 String::from_iter(
-                    (1..).zip(steps).map(|(number, it)| format!("{number}. {}\n", text(&it))),
+                    (1..).zip(steps).map(|(number, it)| format!("{number}. {}\n", prose(&it))),
                 ),
             );
         }
