@@ -41,6 +41,12 @@ fn a_leader_that_is_frozen_must_notice_once_it_is_thawed() {
 }
 
 #[test]
+fn a_killed_leader_that_comes_back_is_no_successor() {
+    judge_pair("leader-killed", "--set within=8s --no-control", "never-leads")
+        .is("fail", "no other replica won the Lease");
+}
+
+#[test]
 fn replicas_of_a_shipped_operator_have_their_own_ports_and_take_over() {
     let folder = Folder::new();
     let (project, page) = (subject_file("kubebuilder/config"), folder.path("report.html"));

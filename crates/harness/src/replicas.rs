@@ -1,6 +1,6 @@
 //! The subject's processes in one run, and what the journal is told of their lives.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -11,7 +11,7 @@ use brownout_cluster::stand_in::Probed;
 use brownout_conductor::{LocalRun, Stop};
 use brownout_journal::{Event, ReplicaChange};
 use brownout_net::Network;
-use brownout_profiles::{Pattern, ReplicaName, Step};
+use brownout_profiles::{Pattern, Profile, ReplicaName, Step};
 use futures_util::future::{OptionFuture, join_all};
 use tokio::time::sleep;
 
@@ -25,6 +25,7 @@ pub(crate) struct Replicas {
     /// The line of output that is time zero.
     cue: Option<Pattern>,
     has_time_zero: Arc<AtomicBool>,
+    expects_failover: bool,
 }
 
 struct Replica {
@@ -33,6 +34,8 @@ struct Replica {
     process: RefCell<Option<Process>>,
     /// Its exit has been asked for.
     is_stopping: Arc<AtomicBool>,
+    /// A step has stopped it, and it has yet to come back.
+    is_left_down: Cell<bool>,
 }
 
 impl Replica {
@@ -51,14 +54,20 @@ impl Replica {
 }
 
 impl Replicas {
-    pub fn new(launches: Vec<Arc<Launch>>, cue: Option<Pattern>) -> Self {
+    pub fn new(launches: Vec<Arc<Launch>>, cue: Option<Pattern>, profile: &Profile) -> Self {
         let replica = |(number, launch)| Replica {
             number,
             launch,
             process: RefCell::default(),
             is_stopping: Arc::default(),
+            is_left_down: Cell::default(),
         };
-        Self { all: (1..).zip(launches).map(replica).collect(), cue, has_time_zero: Arc::default() }
+        Self {
+            all: (1..).zip(launches).map(replica).collect(),
+            cue,
+            has_time_zero: Arc::default(),
+            expects_failover: profile.expects("failsOver"),
+        }
     }
 
     fn are_several(&self) -> bool {
@@ -99,6 +108,7 @@ impl Replicas {
         let (cue, has_time_zero) = (self.cue.clone(), self.has_time_zero.clone());
         let (is_one_of_several, is_stopping) = (self.are_several(), replica.is_stopping.clone());
         is_stopping.store(false, SeqCst);
+        replica.is_left_down.set(false);
         if is_one_of_several {
             replica.tell(run, ReplicaChange::Started);
         }
@@ -131,13 +141,21 @@ impl Replicas {
         self.all.iter().any(|it| it.process.borrow().is_none() || it.has_exited())
     }
 
+    /// A leader that came back at once could win its own Lease, and hide a standby that never would.
+    fn awaits_successor(&self, replica: &Replica, run: &LocalRun) -> bool {
+        self.expects_failover && run.server.engine().leader() == Some(replica.number)
+    }
+
     /// One of several that has exited comes back once no fault is active, as a kubelet's back-off would see to.
     pub async fn keep_up(&self, run: &LocalRun) -> Result<Infallible, Error> {
         while self.are_several() {
             sleep(RESTART_PAUSE).await;
             let is_calm = run.judge(|judge| judge.rules().all(|(_, is_active, _)| !is_active))?;
-            for replica in self.all.iter().filter(|it| is_calm && it.has_exited()) {
-                self.start_one(replica, run).await?;
+            for replica in &self.all {
+                let is_due = replica.is_left_down.get() || (is_calm && replica.has_exited());
+                if is_due && !self.awaits_successor(replica, run) {
+                    self.start_one(replica, run).await?;
+                }
             }
         }
         std::future::pending().await
@@ -177,7 +195,10 @@ impl Replicas {
             for replica in meant {
                 replica.tell(run, ReplicaChange::Stopping);
                 replica.stop(Stop::of(step)).await;
-                self.start_one(replica, run).await?;
+                match self.awaits_successor(replica, run) {
+                    true => replica.is_left_down.set(true),
+                    false => self.start_one(replica, run).await?,
+                }
             }
         }
         Ok(true)

@@ -74,7 +74,11 @@ impl<'a> ProcessTrial<'a> {
             launches.insert(0, testbed.launch(cluster.as_ref(), services, replica).await?);
         }
         Ok(Self {
-            replicas: Replicas::new(launches, setting.start_when.clone()),
+            replicas: Replicas::new(
+                launches,
+                setting.start_when.clone(),
+                plan.found.loaded.profile(),
+            ),
             date_keepers: cluster.iter().flat_map(LocalCluster::date_keepers).collect(),
             began: (Instant::now(), Duration::ZERO).into(),
             ground: testbed
