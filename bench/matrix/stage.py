@@ -33,7 +33,7 @@ class Stage:
         report = Path(f"{stem}.json")
         report.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-            if own_cluster or cell.row.own_cluster:
+            if own_cluster or cell.needs_own_cluster:
                 stack.enter_context(CLUSTERS_AT_ONCE)
                 namespace = "default"
                 flags = ["--local-cluster", *(f"--apply={SUBJECTS / crd}" for crd in ("widgets.yaml", "gadgets.yaml"))]

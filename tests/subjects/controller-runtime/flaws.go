@@ -28,6 +28,14 @@ const (
 	secondCall       flaw = "second-call"        // gets its namespace twice, and guards only the first
 	outlivesLease    flaw = "outlives-lease"     // goes on writing through a slow shutdown once it has lost its Lease
 	lostWatch        flaw = "lost-watch"         // never watches again once a watch has ended or been throttled
+	resumes          flaw = "resumes"            // once it has lost its Lease, it starts again without one
+	leaksThreads     flaw = "leaks-threads"      // starts a thread that never ends at each new watch
+	leaksWatches     flaw = "leaks-watches"      // opens one more watch at each new watch
+	neverResets      flaw = "never-resets"       // doubles its pause before each new watch of its life
+
+	// These need --probe-every.
+	flips flaw = "flips" // takes a failed read for "not ready"
+	loops flaw = "loops" // after a failed read, writes a new status at each of its own events
 
 	// These need --parts.
 	appendsTwice   flaw = "appends-twice"   // appends its finalizer again after a lost response
@@ -47,6 +55,7 @@ var allFlaws = []flaw{
 	exitAtStartup, stuckAtStartup, hotLoop, ignoreRetryAfter, noTimeout,
 	swallowError, duplicate, nilPointer, readyTooSoon,
 	endlessError, strictDiscovery, needsCRD, leak, deadWorker, randomName, secondCall, lostWatch, outlivesLease,
+	resumes, leaksThreads, leaksWatches, neverResets, flips, loops,
 	appendsTwice, finalizerFirst, trustsCache, needsEvent,
 	givesUp, dropsWork, secondControllerDead, stopsUpdating, stopsDeleting,
 }

@@ -26,6 +26,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	controllerconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
@@ -35,6 +36,7 @@ var optimistic = flag.Bool("optimistic", false, "name the Widget's resourceVersi
 var resolve = flag.String("resolve", "", "a name to look up first")
 var parts = flag.Bool("parts", false, "keep a ConfigMap for each replica of a Widget, and clean up after it")
 var life = flag.Bool("life", false, "serve Widgets and Gadgets from their creation to their deletion")
+var probeEvery = flag.Duration("probe-every", 0, "keep each Widget's Ready condition, and look again this often")
 
 func main() {
 	var planted flaws
@@ -67,6 +69,10 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	if planted.has(lostWatch) {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchingOnce{next} })
 	}
+	if planted.has(leaksThreads) || planted.has(leaksWatches) || planted.has(neverResets) {
+		plain := rest.CopyConfig(config)
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return wearing{next, planted, plain, namespace} })
+	}
 	if err := awaitNamespace(ctx, config, planted, namespace); err != nil {
 		return err
 	}
@@ -86,6 +92,7 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	manager, err := ctrl.NewManager(config, ctrl.Options{
 		Metrics:                             server.Options{BindAddress: "0"},
 		Cache:                               cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
+		Controller:                          controllerconfig.Controller{SkipNameValidation: new(true)},
 		LeaderElection:                      renewDeadline > 0,
 		LeaderElectionResourceLockInterface: lock,
 		LeaderElectionID:                    "widgets",
@@ -102,6 +109,8 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	}
 	if *life {
 		err = keepLives(ctx, manager, planted, namespace)
+	} else if *probeEvery > 0 {
+		err = keepProbing(manager, planted, *probeEvery)
 	} else if *parts {
 		err = keepParts(manager, planted)
 	} else {
@@ -117,6 +126,9 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 	if err != nil && planted.has(outlivesLease) {
 		log.Print(err)
 		reportShutdown(ctx, config, namespace)
+	}
+	if err != nil && planted.has(resumes) {
+		return run(ctx, planted, namespace, 0)
 	}
 	return err
 }

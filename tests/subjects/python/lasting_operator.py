@@ -106,6 +106,7 @@ def reconcile(is_looping: bool) -> bool:
     return is_looping
 
 
+print("starting", flush=True)
 spawn(inform)
 if "elects" in flaws:
     spawn(campaign)
