@@ -7,6 +7,7 @@ params:
   down: 2s
   every: 6m
   repeat: 100
+  straggler: 320s  # from the first blip
   within: 75s
 faults:
   - name: blip
@@ -17,6 +18,14 @@ faults:
     for: $down
     every: $every
     repeat: $repeat
+  # Where blips come closely, as in the short form, a long pause could be a try that met one of them.
+  # This one comes after they are over, and so shows a whole pause.
+  - name: straggler
+    target: apiserver
+    inject: refuse
+    trigger: {rule: blip}
+    after: $straggler
+    for: $down
 expect:
   - survives
   - noPanic

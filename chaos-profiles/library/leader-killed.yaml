@@ -4,7 +4,7 @@ description: The leader is killed, and so never gives up its Lease. The work mus
 source: https://kubernetes.io/docs/concepts/architecture/leases/
 params:
   after: 5s
-  within: 3m  # OpenShift's Lease lasts 137 s
+  within: 5m  # OpenShift's Lease lasts 137 s, and a standby may look only once a minute
 steps:
   - {crash: true, replica: leader, after: $after}
 expect:

@@ -41,6 +41,12 @@ fn a_leader_that_is_frozen_must_notice_once_it_is_thawed() {
 }
 
 #[test]
+fn the_outage_grows_with_a_long_lease() {
+    let run = judge_pair("leader-partitioned", "", "long-lease").is("pass", "won the Lease after");
+    assert_has(run.ran.text(), "outage=30s, within=90s, since the subject's Lease lasts 18 s");
+}
+
+#[test]
 fn a_killed_leader_that_comes_back_is_no_successor() {
     judge_pair("leader-killed", "--set within=8s --no-control", "never-leads")
         .is("fail", "no other replica won the Lease");

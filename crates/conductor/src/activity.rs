@@ -47,6 +47,7 @@ pub(crate) struct Activity {
     pub has_election: bool,
     is_leader: bool,
     pub has_led: bool,
+    pub lease_duration: Option<Duration>,
     /// When its Lease runs out, unless it is renewed.
     lease_ends: Option<Instant>,
     last_candidacy: Option<Instant>,
@@ -97,6 +98,7 @@ impl Activity {
             has_election: false,
             is_leader: false,
             has_led: false,
+            lease_duration: None,
             lease_ends: None,
             last_candidacy: None,
             lacks_work: false,
@@ -236,7 +238,9 @@ impl Activity {
                     self.note();
                 }
                 if let Some(seconds) = call.lease.as_ref().and_then(|claim| claim.seconds) {
-                    self.lease_ends = Some(Instant::now() + Duration::from_secs(seconds.into()));
+                    let duration = Duration::from_secs(seconds.into());
+                    self.lease_duration = self.lease_duration.max(Some(duration));
+                    self.lease_ends = Some(Instant::now() + duration);
                 }
                 if call.writes_work() && !is_election(call) {
                     self.take_write(call);

@@ -113,6 +113,11 @@ impl<S: Subject> Conductor<S> {
     }
 
     pub async fn run(&mut self, plan: &Plan) -> Outcome {
+        let stretched = match Box::pin(self.stretched_to_lease(plan)).await {
+            Ok(stretched) => stretched,
+            Err(error) => return error.into(),
+        };
+        let plan = stretched.as_ref().unwrap_or(plan);
         let is_listed = matches!(plan.purpose, Purpose::Listed { .. });
         match is_listed && self.subject.has_fast_clock_for(plan.found.loaded.profile()) {
             true => Box::pin(self.run_fast(plan)).await,

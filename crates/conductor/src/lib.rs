@@ -10,6 +10,7 @@ mod conductor;
 mod environment;
 mod fast_clock;
 mod learning;
+mod long_lease;
 mod named_work;
 mod observer;
 mod run;

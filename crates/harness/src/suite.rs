@@ -55,16 +55,12 @@ pub async fn run(
     Ok(outcome)
 }
 
-fn is_built_in(found: &Found) -> bool {
-    library::find(&found.loaded.profile().name).is_ok_and(|text| text == found.source.text)
-}
-
 /// A local cluster gives its subject a token only under `--as`. The rest of a suite can do without.
 fn drop_token_rotations(all: &mut Vec<Found>, setting: &Setting, updates: &Updates) {
     const NAME: &str = "token-rotations";
     let lacks_token = setting.local_cluster && setting.stand_in.is_none() && all.len() > 1;
     if all
-        .extract_if(.., |it| lacks_token && it.loaded.profile().name == NAME && is_built_in(it))
+        .extract_if(.., |it| lacks_token && it.loaded.profile().name == NAME && it.is_built_in())
         .count()
         > 0
     {
@@ -79,7 +75,7 @@ fn shorten(found: &mut Found, setting: &Setting, updates: &Updates) -> Result<()
     let short = library::short_form(&profile.name)
         .iter()
         .filter(|(name, _)| !found.params.contains_key(*name));
-    let short = Vec::from_iter(short.filter(|_| is_built_in(found)));
+    let short = Vec::from_iter(short.filter(|_| found.is_built_in()));
     let Some(obstacle) = (!short.is_empty()).then(|| clock::obstacle(setting, profile)).flatten()
     else {
         return Ok(());
@@ -90,12 +86,8 @@ fn shorten(found: &mut Found, setting: &Setting, updates: &Updates) -> Result<()
         "{} runs its short form in real time ({shown}), since {obstacle}",
         profile.name
     ));
-    let mut params = found.params.clone();
-    params.extend(short.iter().map(|(name, value)| ((*name).into(), (*value).into())));
-    *found = Found {
-        source: found.source.clone(),
-        ..profiles::load_text(&found.source.name, &found.source.text, &params)?
-    };
+    *found = found
+        .with_defaults(short.iter().map(|&&(name, value)| (name.into(), value.into())).collect())?;
     Ok(())
 }
 

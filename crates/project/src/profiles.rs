@@ -33,6 +33,18 @@ pub struct Found {
     pub loaded: LoadedProfile,
 }
 
+impl Found {
+    pub fn is_built_in(&self) -> bool {
+        library::find(&self.loaded.profile().name).is_ok_and(|text| text == self.source.text)
+    }
+
+    /// The same profile with more params. Those that the user has set stay as they are.
+    pub fn with_defaults(&self, defaults: BTreeMap<String, String>) -> Result<Self, Error> {
+        let params = defaults.into_iter().chain(self.params.clone()).collect();
+        load_text(&self.source.name, &self.source.text, &params)
+    }
+}
+
 pub fn load(arguments: &[String], params: &BTreeMap<String, String>) -> Result<Vec<Found>, Error> {
     load_each(arguments, params)?.into_iter().collect()
 }

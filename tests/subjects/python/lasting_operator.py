@@ -6,6 +6,7 @@ never-resets   its pause doubles at each failure of its life
 flips          it takes a failed read for "not ready"
 loops          after a failed read, it writes a new status at each of its own events
 elects         it is no flaw: it works only while it holds a Lease of 3 s
+long-lease     it is no flaw: that Lease lasts 18 s
 resumes        once it has led, it works whenever it can read the Lease
 never-leads    only replica 1 ever takes the Lease
 """
@@ -28,6 +29,7 @@ namespace, *flaws = sys.argv[1:]
 config.load_kube_config()
 core, custom, leases = client.CoreV1Api(), client.CustomObjectsApi(), client.CoordinationV1Api()
 WIDGETS = ("brownout.example", "v1", namespace, "widgets")
+LEASE_SECONDS = 18 if "long-lease" in flaws else 3
 events: queue.Queue[None] = queue.Queue()
 leads_until = 0.0 if "elects" in flaws else float("inf")
 
@@ -68,12 +70,16 @@ def campaign() -> None:
     me, seen, seen_at = socket.gethostname(), None, 0.0
     while True:
         began = time.monotonic()
-        spec = {"holderIdentity": me, "leaseDurationSeconds": 3, "renewTime": f"{datetime.now(UTC):%FT%T.%fZ}"}
+        spec = {
+            "holderIdentity": me,
+            "leaseDurationSeconds": LEASE_SECONDS,
+            "renewTime": f"{datetime.now(UTC):%FT%T.%fZ}",
+        }
         try:
             found = leases.list_namespaced_lease(namespace, _request_timeout=1).items
             if found and found[0].spec != seen:
                 seen, seen_at = found[0].spec, began
-            is_free = not found or found[0].spec.holder_identity == me or began > seen_at + 3
+            is_free = not found or found[0].spec.holder_identity == me or began > seen_at + LEASE_SECONDS
             if is_free and ("never-leads" not in flaws or os.environ["BROWNOUT_REPLICA"] == "1"):
                 lease: Any = {"metadata": found[0].metadata if found else {"name": "lead"}, "spec": spec}
                 if found:

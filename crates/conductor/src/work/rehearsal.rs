@@ -280,6 +280,7 @@ impl Search<'_, '_> {
         script.steps.push(step);
         let activity = &mut supplier.observer.activity;
         script.has_election = activity.has_led;
+        script.lease_duration = activity.lease_duration;
         script.quiet =
             LONGEST_QUIET.min(activity.longest_pause_at_work.mul_f32(1.25) + QUIET_MARGIN);
         activity.begin_stage();

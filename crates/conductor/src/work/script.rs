@@ -27,6 +27,7 @@ pub(crate) struct Script {
     /// So long without a call is rest.
     pub(super) quiet: Duration,
     pub(super) has_election: bool,
+    pub(crate) lease_duration: Option<Duration>,
     pub(crate) weakness: Option<Weakness>,
     pub(crate) reactions: Vec<Reaction>,
     pub(crate) ignored: Vec<IgnoredPath>,
