@@ -59,6 +59,12 @@ fn a_copy_tells_a_live_worker_from_a_dead_one_with_a_heartbeat() {
 }
 
 #[test]
+fn a_change_that_the_subject_cannot_carry_out_gives_way_to_another() {
+    let run = Trial::new().judge("within: 9s", "typed").is("pass", "afterwards: created");
+    assert_has(run.ran.text(), "so trying another");
+}
+
+#[test]
 fn a_singleton_is_tried_with_a_removal_or_a_change() {
     // What the subject has made is removed only from a local cluster.
     let local = format!(

@@ -5,6 +5,7 @@ Usage: poller.py NAMESPACE [TRAIT]...
   singleton   only the Widget `a` is its business
   content     it never looks at a ConfigMap again, and acts only on a changed spec
   heartbeat   it stamps the status of every Widget in each round
+  typed       it also keeps a Secret whose type, which cannot change, is the Widget's color
   idle        it only polls
   dies        after one failed call, only its polling and its heartbeat go on
 """
@@ -24,6 +25,15 @@ WIDGETS = ("brownout.example", "v1", namespace, "widgets")
 generations: dict[str, int] = {}
 
 
+def keep_secret(owner: dict[str, str], kind: str) -> None:
+    body = {"metadata": {"name": owner["name"], "ownerReferences": [owner]}, "type": kind}
+    found = core.list_namespaced_secret(namespace, field_selector=f"metadata.name={owner['name']}")
+    if not found.items:
+        core.create_namespaced_secret(namespace, body)
+    elif found.items[0].type != kind:
+        core.replace_namespaced_secret(owner["name"], namespace, body)
+
+
 def reconcile(widget: dict[str, Any]) -> None:
     metadata = widget["metadata"]
     name, uid = metadata["name"], metadata["uid"]
@@ -41,6 +51,8 @@ def reconcile(widget: dict[str, Any]) -> None:
         core.create_namespaced_config_map(namespace, body)
     elif found.items[0].metadata.owner_references[0].uid != uid or "content" in traits:
         core.replace_namespaced_config_map(settings, namespace, body)
+    if "typed" in traits:
+        keep_secret(owner, widget["spec"]["style"]["color"])
     generations[uid] = metadata["generation"]
 
 

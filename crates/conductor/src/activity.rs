@@ -59,6 +59,8 @@ pub(crate) struct Activity {
     /// When Brownout last had something of its own to do, or the subject a Lease or its own loading to wait for.
     pub last_due: Instant,
     pub has_written: bool,
+    /// The server has called one of its writes invalid.
+    pub has_written_invalid: bool,
     pub written: BTreeSet<Collection>,
     pub read: BTreeSet<Collection>,
     /// Each is `PLURAL.GROUP`, and NAMESPACE/NAME or the prefix of a generated name.
@@ -107,6 +109,7 @@ impl Activity {
             last_hit: None,
             last_due: now,
             has_written: false,
+            has_written_invalid: false,
             written: BTreeSet::new(),
             read: BTreeSet::new(),
             written_objects: HashSet::new(),
@@ -227,6 +230,8 @@ impl Activity {
             Event::Response { id, reply, open } => {
                 self.in_flight.remove(id);
                 if reply.outcome != Outcome::Ok {
+                    self.has_written_invalid |=
+                        call.writes_work() && reply.code.as_deref() == Some("422");
                     return;
                 }
                 if *open && call.kind == Kind::Watch {

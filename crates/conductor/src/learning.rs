@@ -12,6 +12,9 @@ use crate::work::{Lesson, Origin, Reaction, Rehearsal, Rehearsed, Round, Shortfa
 
 /// It lasts until the rehearsal is over or the subject is gone.
 const REHEARSAL: &str = "{version: 1, name: rehearsal, settle: 1h, expect: [survives]}";
+const FIRST: Round = Round::First { spared_changes: 0 };
+/// After a change that the subject cannot carry out: the next two, and then none but an annotation.
+const SPARED_CHANGES: [usize; 3] = [1, 2, usize::MAX];
 
 #[derive(Clone, Default)]
 pub(crate) struct Learned {
@@ -46,7 +49,7 @@ impl<S: Subject> Conductor<S> {
 
     /// One run with no faults, on the run's own work.
     pub async fn try_out(&mut self) -> Result<Tryout, Error> {
-        let lesson = self.rehearse(&Wanted::of_run(), Round::First).await?;
+        let lesson = self.rehearse(&Wanted::of_run(), FIRST).await?;
         Ok(match (self.learned.unfit.take(), lesson) {
             (Some(reason), _) => Tryout::Unfit(reason),
             (None, Lesson::Script(script)) => Tryout::Fit(script.reactions),
@@ -66,7 +69,7 @@ impl<S: Subject> Conductor<S> {
         }
         if !has_work {
             if self.options.always_rehearses && !self.learned.has_rehearsed {
-                self.rehearse(wanted, Round::First).await?;
+                self.rehearse(wanted, FIRST).await?;
             }
             return Ok(None);
         }
@@ -75,7 +78,12 @@ impl<S: Subject> Conductor<S> {
             Some((_, known)) => return Ok(Some(known.clone())),
             None => {}
         }
-        let mut lesson = self.rehearse(wanted, Round::First).await?;
+        let mut lesson = self.rehearse(wanted, FIRST).await?;
+        for spared_changes in SPARED_CHANGES {
+            if matches!(&lesson, Lesson::Script(script) if script.has_harmful_change) {
+                lesson = self.rehearse(wanted, Round::First { spared_changes }).await?;
+            }
+        }
         if let Lesson::Script(script) = &mut lesson {
             script.ignored.clone_from(&self.options.ignored);
             lesson = self.rehearse(wanted, Round::Repeat(script)).await?;
@@ -106,7 +114,10 @@ impl<S: Subject> Conductor<S> {
     async fn rehearse(&mut self, wanted: &Wanted, round: Round<'_>) -> Result<Lesson, Error> {
         let Self { subject, options, learned } = self;
         options.updates.note(match round {
-            Round::First => "trying the subject with no faults first",
+            Round::First { spared_changes: 0 } => "trying the subject with no faults first",
+            Round::First { .. } => {
+                "the server refused what it made of a change to its work, so trying another"
+            }
             Round::Repeat(_) => "once more, to learn what differs by chance",
             Round::Thorough(_) => {
                 "trying the subject with no faults again, to be sure of the difference"

@@ -189,7 +189,7 @@ impl Evidence {
             names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" and ")
         };
         match (self.active_faults.as_slice(), self.ended_faults.as_slice()) {
-            ([], []) => "no fault had started".into(),
+            ([], []) => "no fault on its traffic had started".into(),
             ([], ended) => format!("no fault was active, after {}", names(ended)),
             ([one], _) => format!("`{one}` was active"),
             (active, _) => format!("{} were active", names(active)),

@@ -36,7 +36,10 @@ pub(crate) struct Rehearsal<'a> {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Round<'a> {
-    First,
+    /// So many of the most telling changes to the work are passed over.
+    First {
+        spared_changes: usize,
+    },
     /// Each step ends as soon as it has led to the same.
     Repeat(&'a Script),
     Thorough(&'a Script),
@@ -54,6 +57,9 @@ struct Search<'s, 'a> {
     script: Script,
     patience: Duration,
     copies_made: u32,
+    spared_changes: usize,
+    /// The subject had written something invalid when the last step ended.
+    was_invalid: bool,
     /// Moves that have been made, and are in no step yet.
     moves: Vec<Move>,
     refusal: Option<String>,
@@ -72,13 +78,22 @@ impl Supplier<'_> {
     pub(crate) async fn rehearse(&mut self, rehearsal: Rehearsal<'_>) -> Result<Rehearsed, Error> {
         let Rehearsal { models, patience, round } = rehearsal;
         let lesson = match round {
-            Round::First => {
+            Round::First { spared_changes } => {
                 self.observer.activity.has_election = true;
                 let script = Script { quiet: FIRST_QUIET, ..Script::default() };
                 let (moves, refusal) = (Vec::new(), None);
-                Search { supplier: self, script, patience, copies_made: 0, moves, refusal }
-                    .run(models)
-                    .await?
+                Search {
+                    supplier: self,
+                    script,
+                    patience,
+                    copies_made: 0,
+                    spared_changes,
+                    was_invalid: false,
+                    moves,
+                    refusal,
+                }
+                .run(models)
+                .await?
             }
             Round::Repeat(script) => self.repeat(script.clone(), patience, None).await?,
             Round::Thorough(script) => {
@@ -248,7 +263,10 @@ impl Search<'_, '_> {
         let results = made.map(|(_, it)| it).chain([&live["status"]]).cloned().collect();
         let results = mirror.scope().unmarked(&results).to_string();
         let sizes = mirror.sizes(&live).await?;
-        for patch in changes_to(&mirror.scope().unmarked(&live), &sizes, &results) {
+        let mut patches = changes_to(&mirror.scope().unmarked(&live), &sizes, &results);
+        // The last only annotates the object.
+        patches.drain(..self.spared_changes.min(patches.len() - 1));
+        for patch in patches {
             if self.try_move(Move::Change { object: object.clone(), patch }).await {
                 return Ok(true);
             }
@@ -276,6 +294,10 @@ impl Search<'_, '_> {
         let wait = Wait { quiet: script.quiet, patience: *patience, goals, known: None };
         let rested = supplier.come_to_rest(&std::mem::take(&mut self.moves), wait).await?;
         let Some(mut step) = rested else { return Ok(false) };
+        let is_invalid = supplier.observer.activity.has_written_invalid;
+        let has_change = step.moves.iter().any(|it| matches!(it, Move::Change { .. }));
+        script.has_harmful_change |= has_change && is_invalid && !self.was_invalid;
+        self.was_invalid = is_invalid;
         step.find_deeds(&before);
         script.steps.push(step);
         let activity = &mut supplier.observer.activity;

@@ -28,6 +28,8 @@ pub(crate) struct Script {
     pub(super) quiet: Duration,
     pub(super) has_election: bool,
     pub(crate) lease_duration: Option<Duration>,
+    /// It wrote nothing invalid until Brownout changed its work, as when it passes on an immutable field.
+    pub(crate) has_harmful_change: bool,
     pub(crate) weakness: Option<Weakness>,
     pub(crate) reactions: Vec<Reaction>,
     pub(crate) ignored: Vec<IgnoredPath>,
