@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use brownout_cluster::{Collection, Fields};
 use brownout_end_state::calls::{changes_state, is_election, is_write};
-use brownout_journal::{Call, Event, FlowId, Kind, ReplicaChange, Role, SERVICE_PREFIX, Task};
+use brownout_journal::{
+    Call, Event, FlowId, Kind, ReplicaChange, Role, SERVICE_PREFIX, Task, Tolerances,
+};
 use brownout_profiles::{Outcome, Profile};
 use brownout_server::Entry;
+use brownout_verdict::write_loops::{Streaks, kind_of_write};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -62,6 +65,9 @@ pub(crate) struct Activity {
     /// The server has called one of its writes invalid.
     pub has_written_invalid: bool,
     pub written: BTreeSet<Collection>,
+    streaks: Streaks<String>,
+    /// The kinds of write that it has repeated in a loop.
+    pub loops: BTreeSet<String>,
     pub read: BTreeSet<Collection>,
     /// Each is `PLURAL.GROUP`, and NAMESPACE/NAME or the prefix of a generated name.
     written_objects: HashSet<(String, String)>,
@@ -111,6 +117,8 @@ impl Activity {
             has_written: false,
             has_written_invalid: false,
             written: BTreeSet::new(),
+            streaks: Streaks::default(),
+            loops: BTreeSet::new(),
             read: BTreeSet::new(),
             written_objects: HashSet::new(),
             created: HashSet::new(),
@@ -250,11 +258,21 @@ impl Activity {
                 if call.writes_work() && !is_election(call) {
                     self.take_write(call);
                 }
+                self.follow_loop(call, entry.record.at());
                 let touched = if changes_state(call) { &mut self.written } else { &mut self.read };
                 touched.extend(Collection::of_call(call));
             }
             Event::Closed { id, .. } => _ = self.watches.remove(id),
             _ => {}
+        }
+    }
+
+    fn follow_loop(&mut self, call: &Call, at: Duration) {
+        let Some(kind) = kind_of_write(call) else { return };
+        let (streak, limits) = (self.streaks.extend(call.to_string(), at), Tolerances::default());
+        // A loop that is just under the limit in one run is just over it in the next.
+        if streak.length() >= limits.hot_loop.0 && streak.rate() > limits.max_write_rate / 2.0 {
+            self.loops.insert(kind);
         }
     }
 

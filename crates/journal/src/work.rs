@@ -16,6 +16,8 @@ pub enum WorkStage {
     Placing { obstacle: Option<String> },
     /// The rehearsal did so little that a run which matches it shows little.
     Weak { weakness: Weakness },
+    /// Kinds of write that the subject repeats without end in the rehearsal too.
+    LoopsAnyway { kinds: BTreeSet<String> },
     /// Work that is given before or during the faults, for which no time runs yet.
     GivenEarly {
         what: String,

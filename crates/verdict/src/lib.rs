@@ -19,6 +19,7 @@ mod programs;
 mod scorecard;
 mod seconds;
 mod verdicts;
+pub mod write_loops;
 
 pub use hint::Hint;
 pub use judge::{Judge, Patience, Progress, Wait, longest_useful_run};

@@ -86,6 +86,11 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
             Lesson::Ignores(_) => (Some(false), None),
             Lesson::Assumed => (None, Some(Weakness::NotCompared)),
         };
+        if let Lesson::Script(Script { loops, .. }) = lesson
+            && !loops.is_empty()
+        {
+            giving.tell(WorkStage::LoopsAnyway { kinds: loops.clone() }).await?;
+        }
         if let Some(reacted) = reacted {
             giving.tell_each(|expectation| WorkStage::Control { expectation, reacted }).await?;
         }

@@ -140,6 +140,7 @@ impl Supplier<'_> {
             }
             step.find_deeds(&before);
         }
+        script.loops.append(&mut self.observer.activity.loops);
         Ok(Some(match script.steps.last().is_some_and(|last| last.deeds.is_empty()) {
             true => Lesson::Ignores(UNSTEADY.into()),
             false => Lesson::Script(script),
@@ -302,6 +303,7 @@ impl Search<'_, '_> {
         script.steps.push(step);
         let activity = &mut supplier.observer.activity;
         script.has_election = activity.has_led;
+        script.loops.clone_from(&activity.loops);
         script.lease_duration = activity.lease_duration;
         script.quiet =
             LONGEST_QUIET.min(activity.longest_pause_at_work.mul_f32(1.25) + QUIET_MARGIN);

@@ -30,6 +30,8 @@ pub(crate) struct Script {
     pub(crate) lease_duration: Option<Duration>,
     /// It wrote nothing invalid until Brownout changed its work, as when it passes on an immutable field.
     pub(crate) has_harmful_change: bool,
+    /// Kinds of write that it repeats without end.
+    pub(super) loops: BTreeSet<String>,
     pub(crate) weakness: Option<Weakness>,
     pub(crate) reactions: Vec<Reaction>,
     pub(crate) ignored: Vec<IgnoredPath>,

@@ -13,7 +13,7 @@ pub(super) fn rests(reason: &rests::Reason) -> String {
         AwaitsPause => "a run of writes to end".into(),
         NoLoop { limit, hot_anyway } => {
             let anyway = (*hot_anyway > 0).then(|| {
-                format!("{} before any fault", count(*hot_anyway, "that was", "that were"))
+                format!("{} with no fault too", count(*hot_anyway, "that is", "that are"))
             });
             format!(
                 "no object was written to more than {limit} times a second for long{}",

@@ -66,6 +66,10 @@ pub(super) fn record(stage: &WorkStage) -> String {
         WorkStage::Placing { obstacle: Some(obstacle) } => obstacle.clone(),
         WorkStage::Comparing => "the work is compared with the rehearsal's".into(),
         WorkStage::Placing { obstacle: None } => "the work is in the cluster".into(),
+        WorkStage::LoopsAnyway { kinds } => format!(
+            "even with no faults, it never rests from: {}",
+            Vec::from_iter(kinds.iter().cloned()).join("; ")
+        ),
         WorkStage::Weak { weakness: it } => format!("a PASS is possible, {}", weakness(it)),
         WorkStage::GivenEarly { what, .. } | WorkStage::Given { what, .. } => {
             format!("work: {what}")

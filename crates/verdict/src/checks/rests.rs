@@ -1,11 +1,10 @@
-//! `rests`: the subject does not write to one object over and over, unless it did so before any fault.
+//! `rests`: the subject does not write to one object over and over, unless it does so with no fault too.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use brownout_journal::Call;
-use brownout_profiles::{Effect, expectations};
+use brownout_profiles::expectations;
 
 use super::State::{Fail, Open, Pass};
 use super::{Check, Focus, Needs, Phase, Standing};
@@ -13,15 +12,13 @@ use crate::flows::{Moment, Turn};
 use crate::hint::Hint;
 use crate::observations::{Observations, RunState};
 use crate::seconds::Seconds;
-
-/// A longer pause ends a loop.
-const PAUSE: Duration = Duration::from_secs(1);
+use crate::write_loops::{PAUSE, Streak, Streaks, kind_of_write};
 
 /// Rates are in writes a second.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
     AwaitsPause,
-    /// It also gives how many loops were hot before any fault.
+    /// It also gives how many loops are hot with no fault too.
     NoLoop {
         limit: f64,
         hot_anyway: usize,
@@ -38,24 +35,12 @@ pub enum Reason {
 struct Rests {
     focus: Focus,
     max_rate: Option<f64>,
-    streaks: BTreeMap<u64, Streak>,
+    streaks: Streaks<u64>,
     hot_anyway: BTreeSet<u64>,
-}
-
-struct Streak {
-    began: Duration,
-    latest: Duration,
-    repeats: u32,
 }
 
 pub(super) fn check(options: &expectations::Rests, focus: Focus) -> Box<dyn Check> {
     Box::new(Rests { focus, max_rate: options.max_rate, ..Rests::default() })
-}
-
-impl Streak {
-    fn rate(&self) -> f64 {
-        f64::from(self.repeats) / (self.latest - self.began).max(PAUSE).as_secs_f64()
-    }
 }
 
 impl Rests {
@@ -68,23 +53,20 @@ impl Check for Rests {
     fn observe(&mut self, moment: Moment<'_>, seen: &Observations) -> Option<Standing> {
         let (attempt, Turn::Succeeded) = moment.traffic? else { return None };
         let (call, run, limit) = (&attempt.call, &seen.run, self.limit(&seen.run));
-        let is_write = call.writes_work() || call.effect().is_some_and(|it| it != Effect::Read);
+        let kind = kind_of_write(call)?;
         let counts = run.is_direct(&call.target)
             && self.focus.has_started(run)
             && self.focus.includes(call, moment.event.reply());
-        if !is_write || !counts || self.hot_anyway.contains(&attempt.key) {
+        if !counts || self.hot_anyway.contains(&attempt.key) {
             return None;
         }
-        self.streaks.retain(|_, streak| run.now < streak.latest + PAUSE);
-        let fresh = || Streak { began: run.now, latest: run.now, repeats: 0 };
-        let streak =
-            self.streaks.entry(attempt.key).and_modify(|it| it.repeats += 1).or_insert_with(fresh);
-        streak.latest = run.now;
-        let (length, rate) = (run.now - streak.began, streak.rate());
-        if rate > limit && length >= PAUSE && run.first_hit().is_none() {
+        let streak = self.streaks.extend(attempt.key, run.now);
+        let (length, rate) = (streak.length(), streak.rate());
+        let is_habit = run.first_hit().is_none() || seen.work.loops_anyway.contains(&kind);
+        if rate > limit && length >= PAUSE && is_habit {
             self.hot_anyway.insert(attempt.key);
         } else if length >= run.tolerances().hot_loop.0 {
-            *streak = fresh();
+            *streak = Streak::at(run.now);
             let reason = Reason::Loops { call: call.clone(), at: run.clock(), rate, limit };
             return (rate > limit).then(|| Fail.because(reason).with_hint(Hint::KeepStatusStill));
         }
@@ -93,11 +75,9 @@ impl Check for Rests {
 
     fn standing(&self, seen: &Observations, phase: Phase) -> Standing {
         let limit = self.limit(&seen.run);
-        let is_hot = |it: &Streak| {
-            seen.run.now < it.latest + PAUSE && it.rate() > limit && it.latest > it.began + PAUSE
-        };
+        let is_hot = |it: &Streak| it.rate() > limit && it.length() > PAUSE;
         match phase {
-            Phase::Running if self.streaks.values().any(is_hot) => {
+            Phase::Running if self.streaks.unbroken(seen.run.now).any(is_hot) => {
                 Open.because(Reason::AwaitsPause)
             }
             _ => Pass.because(Reason::NoLoop { limit, hot_anyway: self.hot_anyway.len() }),
@@ -126,4 +106,17 @@ fn only_a_loop_that_a_fault_sets_off_and_that_lasts_fails() {
     assert_eq!(state(3.0, 0.01, 100), Pass, "a burst");
     assert_eq!(state(3.0, 0.5, 50), Pass, "a heartbeat");
     assert_eq!(state(0.0, 0.1, 100), Pass, "it is no different with no fault");
+}
+
+#[test]
+fn a_kind_of_write_that_loops_in_the_rehearsal_is_not_blamed_on_a_fault() {
+    use brownout_journal::{WorkStage, fake::FakeRun};
+    let state = |write: &str| {
+        let kinds = ["patch widgets on api".into()].into();
+        let run = FakeRun::expecting("rests").work(WorkStage::LoopsAnyway { kinds });
+        let run = run.fault_starts().fails("get pods", 503);
+        let looped = (0..50).fold(run, |run, nth| run.at(0.1 * f64::from(nth)).succeeds(write));
+        crate::fake::standing(looped.end()).state
+    };
+    assert_eq!([state("patch widgets"), state("patch gadgets")], [Pass, Fail]);
 }

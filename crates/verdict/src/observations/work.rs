@@ -1,6 +1,6 @@
 //! The work that the subject was given, and what became of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use brownout_journal::{Compared, Difference, Event, Reply, Weakness, WorkStage};
@@ -14,6 +14,7 @@ pub struct Work {
     /// Why the work that the run starts with is not in the cluster.
     pub(crate) obstacle: Option<String>,
     pub weakness: Option<Weakness>,
+    pub(crate) loops_anyway: BTreeSet<String>,
     is_comparing: bool,
     /// By the index of its `reconciles`.
     pub(crate) assignments: BTreeMap<usize, Assignment>,
@@ -68,6 +69,7 @@ impl Work {
             WorkStage::Available => self.is_available = true,
             WorkStage::Placing { obstacle } => self.obstacle = obstacle,
             WorkStage::Weak { weakness } => self.weakness = Some(weakness),
+            WorkStage::LoopsAnyway { kinds } => self.loops_anyway = kinds,
             WorkStage::Comparing => self.is_comparing = true,
             WorkStage::GivenEarly { .. } => {}
             WorkStage::Given { expectation, what, name } => {
