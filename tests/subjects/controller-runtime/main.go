@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
@@ -117,7 +118,7 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 		err = ctrl.NewControllerManagedBy(manager).
 			For(&Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 			Owns(&corev1.ConfigMap{}).
-			Complete(&reconciler{Client: manager.GetClient(), flaw: planted, scratch: *scratch})
+			Complete(&reconciler{Client: manager.GetClient(), flaw: planted, scratch: *scratch, finished: map[types.UID]bool{}})
 	}
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ type reconciler struct {
 	client.Client
 	flaw    flaws
 	scratch bool
+	// The cache can lag behind its own writes, and tests count on the same calls in every run.
+	finished map[types.UID]bool
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -22,7 +24,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, nil
 	}
 	widget := &Widget{}
-	if err := r.Get(ctx, request.NamespacedName, widget); err != nil || widget.Status.Ready {
+	if err := r.Get(ctx, request.NamespacedName, widget); err != nil || widget.Status.Ready || r.finished[widget.UID] {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	steps := []func(context.Context, *Widget) error{r.createConfigMap, r.markReady}
@@ -37,11 +39,12 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	for _, step := range steps {
 		if err := step(ctx, widget); err != nil && r.flaw.has(swallowError) {
 			ctrl.LoggerFrom(ctx).Error(err, "giving up")
-			break
+			return ctrl.Result{}, nil
 		} else if err != nil {
 			return ctrl.Result{}, err
 		}
 	}
+	r.finished[widget.UID] = true
 	return ctrl.Result{}, nil
 }
 
