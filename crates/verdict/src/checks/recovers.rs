@@ -381,6 +381,7 @@ impl Check for Recovers {
         let had_steady_watches = self.has_steady_watches(run);
         let first = !self.faults_began && run.first_fault().is_some();
         self.faults_began |= first;
+        self.watches.follow_lives(moment);
         if self.faults_began {
             let counts = |call: &Call| counts(&self.focus, call, None, seen);
             self.watches.observe(moment, first, run, &seen.subject, counts);
@@ -461,5 +462,19 @@ mod tests {
         assert_eq!(standing(hung.fault_ends().at(9.0).end()).state, Fail);
         let idle = working().fails("get pods", 500).succeeds("get pods").at(2.0).fault_ends();
         assert_eq!(standing(idle.at(9.0).end()).state, Unknown);
+    }
+
+    #[test]
+    fn a_new_life_owes_only_the_watches_that_a_life_begins_with() {
+        let state = |opened_again: &str| {
+            let broken = |id| Event::Closed { id, reply: brownout_journal::fake::injected(500) };
+            let run = FakeRun::expecting("recovers: {within: 5s}").succeeds("watch widgets");
+            let run = run.succeeds("patch widgets").succeeds("watch pods").at(1.0).fault_starts();
+            let run =
+                run.fails("get pods", 500).record(broken(1)).record(broken(3)).at(2.0).fault_ends();
+            let run = run.record(Event::SubjectStarted { run: RUN, output: true });
+            standing(run.succeeds("get pods").succeeds(opened_again).at(9.0).end()).state
+        };
+        assert_eq!([state("watch widgets"), state("watch pods")], [Pass, Fail]);
     }
 }

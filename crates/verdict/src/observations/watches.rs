@@ -12,9 +12,14 @@ use super::run::RunState;
 use super::subject::Subject;
 use crate::flows::{Attempt, Moment, Turn};
 
+const FIRST_WATCHES_KEPT: usize = 4096;
+
 #[derive(Default)]
 pub(crate) struct OwedWatches {
     by_key: BTreeMap<u64, Watches>,
+    /// Those that a life of the subject opened before its first write. A client opens others only once it needs them.
+    first_watches: BTreeSet<u64>,
+    has_life_written: bool,
     missing: usize,
     /// The subject's last watch, which ended with nothing coming after it.
     abandoned: Option<Arc<Call>>,
@@ -45,11 +50,6 @@ impl OwedWatches {
     ) {
         let is_counted_watch =
             |attempt: &&Attempt| attempt.call.kind == Kind::Watch && counts(&attempt.call);
-        // It comes back as a standby, which may need none.
-        if let Event::Replica { replica, change: ReplicaChange::Started, .. } = *moment.event {
-            self.by_key.retain(|_, watches| watches.call.replica() != replica);
-            self.missing = self.by_key.values().map(Watches::missing).sum();
-        }
         // Holding or releasing a connection changes every watch on it.
         if let Event::Hit { id, held: Some(_), .. } = moment.event {
             for attempt in moment.flows.with_carried(*id).filter(is_counted_watch) {
@@ -68,6 +68,29 @@ impl OwedWatches {
         if is_counted_watch(&attempt) {
             self.follow(attempt, turn, moment, run, subject);
         }
+    }
+
+    /// It takes every record, and so also those from before the first fault.
+    pub fn follow_lives(&mut self, moment: Moment<'_>) {
+        if let Some((attempt, Turn::Succeeded)) = moment.traffic {
+            self.has_life_written |= attempt.call.writes_work();
+            let has_room = self.first_watches.len() < FIRST_WATCHES_KEPT;
+            if attempt.call.kind == Kind::Watch && !self.has_life_written && has_room {
+                self.first_watches.insert(attempt.key);
+            }
+        }
+        match *moment.event {
+            Event::SubjectStarted { .. } => {
+                self.has_life_written = false;
+                self.by_key.retain(|key, _| self.first_watches.contains(key));
+            }
+            // It comes back as a standby, which may need none.
+            Event::Replica { replica, change: ReplicaChange::Started, .. } => {
+                self.by_key.retain(|_, watches| watches.call.replica() != replica)
+            }
+            _ => return,
+        }
+        self.missing = self.by_key.values().map(Watches::missing).sum();
     }
 
     fn follow(
