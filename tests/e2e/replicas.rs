@@ -47,6 +47,12 @@ fn the_outage_grows_with_a_long_lease() {
 }
 
 #[test]
+fn a_status_that_names_the_leader_is_no_difference() {
+    judge_pair("leader-killed", "--set after=2s --set within=15s", "signs")
+        .is("pass", "and did the work");
+}
+
+#[test]
 fn a_killed_leader_that_comes_back_is_no_successor() {
     judge_pair("leader-killed", "--set within=8s --no-control", "never-leads")
         .is("fail", "no other replica won the Lease");

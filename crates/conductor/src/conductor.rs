@@ -98,6 +98,7 @@ impl<S: Subject> Conductor<S> {
                 purpose: Purpose::Listed { runs_after },
                 timeout,
                 is_fast: false,
+                is_renamed: false,
             };
             let outcome = Box::pin(self.run(&plan)).await;
             let is_last = outcome.report.as_ref().is_none_or(|report| report.subject_broken);
@@ -140,7 +141,8 @@ impl<S: Subject> Conductor<S> {
             let Some(shortfall) = shortfall.filter(|_| has_failed && repeats < MOST_REPEATS) else {
                 return outcome;
             };
-            match self.is_excused(&wanted, &shortfall).await {
+            let is_renamed = self.subject.has_replicas_for(plan.found.loaded.profile());
+            match self.is_excused(&wanted, &shortfall, is_renamed).await {
                 Ok(true) => self.subject.retract_last_failure(&wanted.expectations),
                 Ok(false) => return outcome,
                 Err(error) => return Outcome { error: Some(error), ..outcome },

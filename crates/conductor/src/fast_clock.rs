@@ -83,6 +83,7 @@ impl<S: Subject> Conductor<S> {
                     purpose: Purpose::Rehearsal,
                     timeout: None,
                     is_fast: true,
+                    is_renamed: false,
                 }))
                 .await
             }

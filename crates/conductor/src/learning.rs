@@ -97,12 +97,13 @@ impl<S: Subject> Conductor<S> {
         &mut self,
         wanted: &Wanted,
         shortfall: &Shortfall,
+        is_renamed: bool,
     ) -> Result<bool, Error> {
         let Some((_, Lesson::Script(script))) = self.learned.lessons.get(&wanted.origins).cloned()
         else {
             return Ok(false);
         };
-        let lesson = self.rehearse(wanted, Round::Thorough(&script)).await?;
+        let lesson = self.rehearse(wanted, Round::Thorough { script: &script, is_renamed }).await?;
         // One that a fault has left unable to start again is not excused by that.
         self.learned.unfit = None;
         let Lesson::Script(narrowed) = &lesson else { return Ok(false) };
@@ -119,12 +120,14 @@ impl<S: Subject> Conductor<S> {
                 "the server refused what it made of a change to its work, so trying another"
             }
             Round::Repeat(_) => "once more, to learn what differs by chance",
-            Round::Thorough(_) => {
+            Round::Thorough { .. } => {
                 "trying the subject with no faults again, to be sure of the difference"
             }
         });
         let found = profiles::load_text("rehearsal", REHEARSAL, &BTreeMap::new())?;
-        let plan = Plan { found, purpose: Purpose::Rehearsal, timeout: None, is_fast: false };
+        let is_renamed = matches!(round, Round::Thorough { is_renamed: true, .. });
+        let plan =
+            Plan { found, purpose: Purpose::Rehearsal, timeout: None, is_fast: false, is_renamed };
         let models = options.work.models(&wanted.origins);
         let rehearsal = Rehearsal { models: &models, patience: wanted.patience, round };
         let mut rehearsed = None;

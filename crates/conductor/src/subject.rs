@@ -34,6 +34,10 @@ pub trait Subject {
     /// Runs with no faults have turned out to fail these `reconciles` too. A journal that outlives its run must say so.
     fn retract_last_failure(&mut self, _expectations: &[usize]) {}
 
+    fn has_replicas_for(&self, _: &Profile) -> bool {
+        false
+    }
+
     fn has_fast_clock_for(&self, _: &Profile) -> bool {
         false
     }
@@ -86,6 +90,8 @@ pub struct Plan {
     pub timeout: Option<Duration>,
     /// The time in which the subject is idle is skipped. Only the conductor sets it.
     pub is_fast: bool,
+    /// A lone copy has the second replica's name, which shows what in the cluster depends on who leads.
+    pub is_renamed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

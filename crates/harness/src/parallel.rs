@@ -78,7 +78,13 @@ impl Board<'_> {
     fn begin(&self, index: usize, what: &str) -> Plan {
         self.announce(index, what);
         let purpose = Purpose::Listed { runs_after: self.profiles.len() - index - 1 };
-        Plan { found: self.profiles[index].clone(), purpose, timeout: self.timeout, is_fast: false }
+        Plan {
+            found: self.profiles[index].clone(),
+            purpose,
+            timeout: self.timeout,
+            is_fast: false,
+            is_renamed: false,
+        }
     }
 
     fn finish(&mut self, index: usize, Outcome { report, error, .. }: Outcome) {

@@ -136,6 +136,10 @@ impl Subject for Session {
         }
     }
 
+    fn has_replicas_for(&self, profile: &Profile) -> bool {
+        self.testbed.spec.setting.replicas_for(profile) > 1
+    }
+
     fn has_fast_clock_for(&self, profile: &Profile) -> bool {
         let Testbed { spec, updates, .. } = &self.testbed;
         let Some(obstacle) = clock::obstacle(&spec.setting, profile) else { return true };

@@ -133,6 +133,7 @@ impl Testbed {
         cluster: Option<&LocalCluster>,
         services: Option<&Running>,
         replica: u8,
+        named_as: u8,
     ) -> Result<Arc<Launch>, Error> {
         let files = Scratch::new()?;
         let targets = self.server.targets();
@@ -144,7 +145,7 @@ impl Testbed {
             let program = command.first().map_or(Path::new(""), Path::new);
             let admin = cluster.admin().await?;
             let made =
-                Pod::new(stand_in, program, &admin, apiserver, &self.server, replica, &files)
+                Pod::new(stand_in, program, &admin, apiserver, &self.server, named_as, &files)
                     .await?;
             if made.skips_script && command.len() == 1 {
                 self.updates.note_once(format!(
@@ -175,6 +176,7 @@ impl Testbed {
             sockets: services.map_or(&[], |it| &it.sockets),
             engine: self.server.engine(),
             replica,
+            named_as,
         };
         Launch::new(&self.spec.setting, &ways, pod, files).map(Arc::new)
     }

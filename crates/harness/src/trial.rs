@@ -71,7 +71,9 @@ impl<'a> ProcessTrial<'a> {
         let mut launches = Vec::new();
         // The token file that faults replace is that of the last to be launched.
         for replica in (1..=count).rev() {
-            launches.insert(0, testbed.launch(cluster.as_ref(), services, replica).await?);
+            let named_as = if plan.is_renamed { 2 } else { replica };
+            launches
+                .insert(0, testbed.launch(cluster.as_ref(), services, replica, named_as).await?);
         }
         Ok(Self {
             replicas: Replicas::new(
@@ -163,7 +165,7 @@ impl<'a> ProcessTrial<'a> {
             Sign::Unhealthy(_) => {}
             Sign::Exit(exit) => signs.send_modify(|(seen, _)| *seen = Some(exit)),
         };
-        let launch = testbed.launch(cluster.as_ref(), self.services, 1).await?;
+        let launch = testbed.launch(cluster.as_ref(), self.services, 1, 1).await?;
         let process = Process::start(&launch, run.server.clone(), report).await?;
         let exit = timeout(
             lifetime + lifetime / 2 + CONTROL_MARGIN,

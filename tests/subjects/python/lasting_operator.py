@@ -7,6 +7,7 @@ flips          it takes a failed read for "not ready"
 loops          after a failed read, it writes a new status at each of its own events
 elects         it is no flaw: it works only while it holds a Lease of 3 s
 long-lease     it is no flaw: that Lease lasts 18 s
+signs          it is no flaw: it puts its host name in the status
 resumes        once it has led, it works whenever it can read the Lease
 never-leads    only replica 1 ever takes the Lease
 """
@@ -30,6 +31,7 @@ config.load_kube_config()
 core, custom, leases = client.CoreV1Api(), client.CustomObjectsApi(), client.CoordinationV1Api()
 WIDGETS = ("brownout.example", "v1", namespace, "widgets")
 LEASE_SECONDS = 18 if "long-lease" in flaws else 3
+leader = socket.gethostname() if "signs" in flaws else None
 events: queue.Queue[None] = queue.Queue()
 leads_until = 0.0 if "elects" in flaws else float("inf")
 
@@ -107,7 +109,7 @@ def reconcile(is_looping: bool) -> bool:
         # A leader has something to write all the time, so that two would show.
         is_due = "elects" in flaws or widget.get("status", {}).get("conditions") != [condition]
         if is_due and time.monotonic() < leads_until:
-            status = {"status": {"conditions": [condition]}}
+            status = {"status": {"conditions": [condition], "leader": leader}}
             custom.patch_namespaced_custom_object_status(*WIDGETS, widget["metadata"]["name"], status)
     return is_looping
 

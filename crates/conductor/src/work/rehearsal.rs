@@ -42,7 +42,10 @@ pub(crate) enum Round<'a> {
     },
     /// Each step ends as soon as it has led to the same.
     Repeat(&'a Script),
-    Thorough(&'a Script),
+    Thorough {
+        script: &'a Script,
+        is_renamed: bool,
+    },
 }
 
 pub(crate) enum Rehearsed {
@@ -96,7 +99,7 @@ impl Supplier<'_> {
                 .await?
             }
             Round::Repeat(script) => self.repeat(script.clone(), patience, None).await?,
-            Round::Thorough(script) => {
+            Round::Thorough { script, .. } => {
                 self.repeat(script.clone(), patience, Some(THOROUGH_QUIET)).await?
             }
         };

@@ -58,6 +58,7 @@ impl<'a> Worker<'a> {
             purpose: Purpose::Generated,
             timeout,
             is_fast: false,
+            is_renamed: false,
         };
         match self.run_once(&plan).await? {
             (ran, true) if ran.report.verdict == Verdict::Fail => Ok(self.run_once(&plan).await?.0),

@@ -53,6 +53,8 @@ pub(crate) struct Ways<'a> {
     pub engine: &'a Engine,
     /// From 1.
     pub replica: u8,
+    /// The replica whose name and number it is told.
+    pub named_as: u8,
 }
 
 impl Launch {
@@ -90,7 +92,7 @@ impl Launch {
         mut pod: Option<Pod>,
         files: Scratch,
     ) -> Result<Self, Error> {
-        let Ways { targets, isolation, services, sockets, engine, replica } = *ways;
+        let Ways { targets, isolation, services, sockets, engine, replica, named_as } = *ways;
         let listeners =
             Vec::from_iter(targets.iter().flat_map(|it| &it.endpoints).map(|it| it.listen));
         let annex = isolation
@@ -106,8 +108,8 @@ impl Launch {
         let mut values: Vec<_> = placeholders
             .zip(environment.iter().map(|(_, addresses)| addresses.to_string_lossy().into_owned()))
             .collect();
-        values.push((REPLICA.into(), replica.to_string()));
-        environment.push(("BROWNOUT_REPLICA".into(), replica.to_string().into()));
+        values.push((REPLICA.into(), named_as.to_string()));
+        environment.push(("BROWNOUT_REPLICA".into(), named_as.to_string().into()));
         let inheritance = match (setting.is_confined(), isolation) {
             _ if pod.is_some() => Inheritance::InterpreterOnly,
             (true, Some(_)) => Inheritance::NoWebProxy,
@@ -179,10 +181,10 @@ impl Launch {
         let mounts = Vec::from_iter(pod.iter().flat_map(|pod| &pod.mounts).chain(sockets).cloned());
         let own_name = || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let hostname = pod.as_ref().map_or_else(
-            || name_of_replica(own_name().trim_end(), replica),
+            || name_of_replica(own_name().trim_end(), named_as),
             |pod| pod.hostname.clone(),
         );
-        let root = (!mounts.is_empty() || replica > 1).then(|| (&*hostname, &*mounts));
+        let root = (!mounts.is_empty() || named_as > 1).then(|| (&*hostname, &*mounts));
         let prefix =
             isolation.map(|isolation| isolation.command_prefix(annex.as_ref(), root, &needed));
         Ok(Self {
