@@ -381,7 +381,7 @@ impl Check for Recovers {
         let had_steady_watches = self.has_steady_watches(run);
         let first = !self.faults_began && run.first_fault().is_some();
         self.faults_began |= first;
-        self.watches.follow_lives(moment);
+        self.watches.follow_lives(moment, run);
         if self.faults_began {
             let counts = |call: &Call| counts(&self.focus, call, None, seen);
             self.watches.observe(moment, first, run, &seen.subject, counts);

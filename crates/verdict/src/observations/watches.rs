@@ -71,7 +71,7 @@ impl OwedWatches {
     }
 
     /// It takes every record, and so also those from before the first fault.
-    pub fn follow_lives(&mut self, moment: Moment<'_>) {
+    pub fn follow_lives(&mut self, moment: Moment<'_>, run: &RunState) {
         if let Some((attempt, Turn::Succeeded)) = moment.traffic {
             self.has_life_written |= attempt.call.writes_work();
             let has_room = self.first_watches.len() < FIRST_WATCHES_KEPT;
@@ -80,9 +80,11 @@ impl OwedWatches {
             }
         }
         match *moment.event {
-            Event::SubjectStarted { .. } => {
+            Event::SubjectStarted { .. } if self.has_life_written => {
                 self.has_life_written = false;
-                self.by_key.retain(|key, _| self.first_watches.contains(key));
+                self.by_key.retain(|key, watches| {
+                    self.first_watches.contains(key) || !run.is_direct(&watches.call.target)
+                });
             }
             // It comes back as a standby, which may need none.
             Event::Replica { replica, change: ReplicaChange::Started, .. } => {
