@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_journal::{Call, Event, FlowId, Kind, ReplicaChange};
+use brownout_profiles::Protocol;
 
 use super::run::RunState;
 use super::subject::Subject;
@@ -154,7 +155,10 @@ impl OwedWatches {
         change(watches);
         // How many watches the API server keeps on etcd is not the subject's doing.
         if !run.is_direct(&attempt.call.target) {
-            watches.owed = watches.owed.min(1);
+            // One that was cut before it named its key has no repeat that would match it.
+            let is_nameless =
+                attempt.call.protocol == Protocol::Etcd && attempt.call.keys.is_empty();
+            watches.owed = watches.owed.min(usize::from(!is_nameless));
         }
         watches.live.remove(&attempt.id);
         watches.held.remove(&attempt.id);
