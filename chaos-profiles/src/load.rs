@@ -106,7 +106,7 @@ impl LoadedProfile {
             Some(index) => Err(self.document.error_at(
                 &format!("steps/{index}"),
                 "only `brownout run` has a subject to restart",
-                "use `run:` with a command that restarts it",
+                "use `run:` with a command that restarts it; under --workload, pass --replicas 2",
             )),
             None => Ok(()),
         }

@@ -13,11 +13,13 @@ fn on_a_real_kubelet() {
         let node = Node::start();
         node.import("localhost/operator:test", sh("command -v controller-runtime").trim());
         node.kubectl("apply -f").arg(subject_file("widgets.yaml")).run().ok();
-        let parts: [fn(&Node); 12] = [
+        let parts: [fn(&Node); 14] = [
             operators,
             a_pod_from_inside,
             time_zero_waits_for_the_subject,
             workload::a_sound_operator_passes_on_work,
+            workload::sound_replicas_take_over_from_each_other,
+            workload::a_replica_that_leads_without_the_lease_fails,
             workload::a_services_name_leads_through_the_sidecar,
             workload::a_fragile_operator_fails,
             workload::a_deployment_keeps_its_history_its_owners_and_what_others_change,

@@ -114,6 +114,30 @@ pub fn a_sound_operator_passes_on_work(node: &Node) {
     until("the garbage of the work is collected", || operator.state() == before);
 }
 
+pub fn sound_replicas_take_over_from_each_other(node: &Node) {
+    let operator = Operator::deploy(node, "pair", "Deployment", &["--leader-elect=8s"], json!({}));
+    let before = operator.state();
+    let (work, report) = (subject_file("widget.yaml"), node.folder.path("pair.json"));
+    let run = format!("run suite:replicas --set outage=15s --work {work} --report {report}");
+    operator.brownout(&run).run().exits(0, "PASS overall");
+    let report: Value = serde_json::from_str(&node.folder.read("pair.json")).unwrap();
+    for run in report["runs"].as_array().unwrap() {
+        assert_eq!(run["judgedOn"], "work", "{:#}", run["expectations"]);
+        assert_has(run["expectations"].to_string(), "won the Lease after");
+    }
+    until("the garbage of the work is collected", || operator.state() == before);
+    assert_eq!(operator.kubectl("get pods -o name -l brownout.example/run").run().ok(), "");
+}
+
+pub fn a_replica_that_leads_without_the_lease_fails(node: &Node) {
+    let flags = ["--leader-elect=8s", "--flaw=resumes"];
+    let operator = Operator::deploy(node, "rivals", "StatefulSet", &flags, json!({}));
+    let work = subject_file("widget.yaml");
+    let run =
+        format!("run leader-partitioned --replicas 3 --set outage=15s --no-control --work {work}");
+    operator.brownout(&run).run().exits(1, "starting 3 replicas").exits(1, "FAIL  stepsDown");
+}
+
 /// The subject trusts an authority of its own, which has signed for `web.test` and `etcd-0.test`. Only the first is a service.
 pub fn a_services_name_leads_through_the_sidecar(node: &Node) {
     let (folder, authority) = (Folder::new(), Authority::new("private").unwrap());

@@ -31,6 +31,7 @@ pub fn inject(args: Inject) -> Result<Status, Error> {
     }
     let spec = InjectSpec {
         profiles: found,
+        caller_runs_steps: false,
         seed: args.tuning.seed,
         workloads: args.workload,
         container: args.container,

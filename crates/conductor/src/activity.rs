@@ -15,6 +15,7 @@ use brownout_verdict::write_loops::{Streaks, kind_of_write};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::absentees::Absentees;
 use crate::traffic::Traffic;
 
 /// A call that comes more often in one stage is a heartbeat or a loop, and keeps no stage going.
@@ -44,6 +45,7 @@ pub(crate) struct Activity {
     steps_done: HashSet<usize>,
     /// A step has frozen or stopped one of its replicas.
     was_disturbed: bool,
+    pub absentees: Absentees,
     pub has_begun: bool,
     pub has_called: bool,
     /// Whether it wins an election in clean runs, and whether it has since it last started.
@@ -102,6 +104,7 @@ impl Activity {
             timed_faults: HashSet::new(),
             steps_done: HashSet::new(),
             was_disturbed: false,
+            absentees: Absentees::default(),
             has_called: false,
             has_election: false,
             is_leader: false,
@@ -158,6 +161,7 @@ impl Activity {
 
     pub fn catch_up(&mut self) {
         for entry in self.traffic.new_entries() {
+            self.absentees.observe(&entry.record.event, entry.call.as_deref());
             match entry.call.as_deref() {
                 Some(call) if self.indirect.iter().any(|name| **name == *call.target) => {}
                 Some(call) => self.take_traffic(&entry, call),
@@ -318,7 +322,7 @@ impl Activity {
         self.lease_ends.is_some_and(|end| end < Instant::now())
     }
 
-    /// Time zero, a step or the end of an outage is still to come.
+    /// Time zero, a step, the end of an outage or the return of a replica is still to come.
     fn awaits_brownout(&self) -> bool {
         let is_due = |(index, step): (usize, &brownout_profiles::Step)| {
             !self.steps_done.contains(&index)
@@ -326,6 +330,7 @@ impl Activity {
         };
         !self.has_begun
             || !self.timed_faults.is_empty()
+            || self.absentees.are_awaited()
             || self.profile.steps.iter().enumerate().any(is_due)
     }
 

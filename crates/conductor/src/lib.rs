@@ -4,6 +4,7 @@
 
 #![expect(async_fn_in_trait, reason = "runs are led on one thread, so no caller needs a bound")]
 
+mod absentees;
 mod activity;
 mod commands;
 mod conductor;
@@ -13,6 +14,7 @@ mod learning;
 mod long_lease;
 mod named_work;
 mod observer;
+mod replicas;
 mod run;
 mod sentinel;
 mod signals;
@@ -31,6 +33,7 @@ pub use environment::set_environment;
 pub use learning::Tryout;
 pub use named_work::compare_named_work;
 pub use observer::check_steady;
+pub use replicas::{Replicas, Supervisor};
 pub use run::{ArmedRun, Due, LocalRun};
 pub use stages::check_stages;
 pub use subject::{Ending, Ground, Plan, Purpose, Stop, Subject, Trial};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brownout_base::Error;
+use brownout_profiles::{Profile, parse_duration};
 
 use crate::conductor::Conductor;
 use crate::subject::{Plan, Subject};
@@ -25,41 +26,40 @@ impl<S: Subject> Conductor<S> {
         };
         let is_long = |lease: &Duration| *lease > USUAL_LEASE && *lease <= LONGEST_LEASE;
         let Some(lease) = script.lease_duration.filter(is_long) else { return Ok(None) };
-        let mut params = params_for(&profile.name, lease);
-        params.retain(|name, _| !found.params.contains_key(name));
-        if params.is_empty() {
+        let Some((found, shown)) = found.with_defaults(params_for(profile, lease))? else {
             return Ok(None);
-        }
-        let shown = Vec::from_iter(params.iter().map(|(name, value)| format!("{name}={value}")));
+        };
         self.options.updates.note(format_args!(
-            "{} runs with {}, since the subject's Lease lasts {} s",
+            "{} runs with {shown}, since the subject's Lease lasts {} s",
             profile.name,
-            shown.join(", "),
             lease.as_secs()
         ));
-        Ok(Some(Plan { found: found.with_defaults(params)?, ..plan.clone() }))
+        Ok(Some(Plan { found, ..plan.clone() }))
     }
 }
 
-/// They stand to the Lease as the defaults do to the usual one.
-fn params_for(profile: &str, lease: Duration) -> BTreeMap<String, String> {
-    let seconds = lease.as_secs();
-    let outage = (profile != "leader-killed").then_some(("outage", seconds * 5 / 3));
-    let params = outage.into_iter().chain([("within", seconds * 5)]);
-    params.map(|(name, seconds)| (name.into(), format!("{seconds}s"))).collect()
+/// They stand to the Lease as the defaults do to the usual one. None is shorter than the profile's own.
+fn params_for(profile: &Profile, lease: Duration) -> BTreeMap<String, String> {
+    let is_longer = |(name, seconds): &(&str, u64)| {
+        let own = profile.params.get(*name).and_then(|it| parse_duration(it.first()?).ok());
+        own.is_some_and(|own| own.as_secs() < *seconds)
+    };
+    let params = [("outage", lease.as_secs() * 5 / 3), ("within", lease.as_secs() * 5)];
+    let longer = params.into_iter().filter(is_longer);
+    longer.map(|(name, seconds)| (name.into(), format!("{seconds}s"))).collect()
 }
 
 #[test]
-fn each_built_in_about_replicas_takes_its_longer_times() {
-    let suite = brownout_profiles::library::find_suite("replicas").unwrap();
-    for name in suite.profiles {
-        let found = brownout_project::profiles::load(&[name.to_string()], &BTreeMap::new());
-        let stretched = found.unwrap()[0].with_defaults(params_for(name, Duration::from_secs(60)));
-        let stretched = stretched.unwrap();
-        let profile = stretched.loaded.profile();
-        let outages = profile.faults.iter().filter_map(|rule| rule.length);
-        let mut outages = outages.chain(profile.steps.iter().filter_map(|step| step.freeze));
-        assert!(outages.all(|outage| outage.0.as_secs() == 100), "{name}");
-        assert_eq!(stretched.params["within"], "300s");
+fn the_built_ins_about_replicas_only_ever_get_longer() {
+    for (name, lease, expected) in [
+        ("leader-partitioned", 60, Some("outage=100s, within=300s")),
+        ("leader-frozen", 18, Some("outage=30s, within=90s")),
+        ("leader-killed", 18, None),
+        ("leader-killed", 137, Some("within=685s")),
+    ] {
+        let found = brownout_project::profiles::load(&[name.into()], &BTreeMap::new()).unwrap();
+        let params = params_for(found[0].loaded.profile(), Duration::from_secs(lease));
+        let shown = found[0].with_defaults(params).unwrap().map(|(_, shown)| shown);
+        assert_eq!(shown.as_deref(), expected, "{name}");
     }
 }

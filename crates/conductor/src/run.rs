@@ -42,6 +42,11 @@ impl LocalRun {
         seen.ok_or_else(|| Error::internal("the run is missing from the journal"))
     }
 
+    /// Whether none of its faults is active.
+    pub fn is_calm(&self) -> Result<bool, Error> {
+        self.judge(|judge| judge.rules().all(|(_, is_active, _)| !is_active))
+    }
+
     pub fn report(&self) -> Result<RunReport, Error> {
         self.judge(RunReport::of)
     }

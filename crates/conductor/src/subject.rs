@@ -62,12 +62,6 @@ pub trait Trial {
 
     /// Carries out a step that is no command. Returns false while there is no leader for it.
     async fn disturb(&self, run: &Self::Run, step: &Step) -> Result<bool, Error> {
-        if step.freeze.is_some() || step.replica.is_some() {
-            return Err(Error::invalid(
-                "this subject has no replicas, and cannot be frozen",
-                "run it with `-- CMD`",
-            ));
-        }
         self.start(run, Some(Stop::of(step))).await.map(|()| true)
     }
 

@@ -1,12 +1,12 @@
 //! A program on this machine as the subject: its cluster, its private network, its environment and its lives.
 
 mod clock;
+mod copies;
 mod feed;
 mod isolate;
 mod parallel;
 mod preparation;
 mod process;
-mod replicas;
 #[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
 mod sandbox;
 mod session;

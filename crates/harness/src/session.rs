@@ -78,6 +78,12 @@ impl Session {
         &self.testbed.server
     }
 
+    /// Each needs a private network.
+    pub fn can_have_replicas(&self) -> bool {
+        let brownout_spec::Setting { job, replicas, .. } = self.testbed.spec.setting;
+        self.testbed.prepared.isolation.is_some() && !job && replicas != Some(1)
+    }
+
     /// Fails if the journal's file is incomplete.
     pub async fn close(self) -> Result<(), Error> {
         OptionFuture::from(self.services.map(Running::stop)).await;

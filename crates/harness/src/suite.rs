@@ -72,22 +72,17 @@ fn drop_token_rotations(all: &mut Vec<Found>, setting: &Setting, updates: &Updat
 /// In real time, a built-in of hours gets the params of its short form, but for those that the user has set.
 fn shorten(found: &mut Found, setting: &Setting, updates: &Updates) -> Result<(), Error> {
     let profile = found.loaded.profile();
-    let short = library::short_form(&profile.name)
-        .iter()
-        .filter(|(name, _)| !found.params.contains_key(*name));
-    let short = Vec::from_iter(short.filter(|_| found.is_built_in()));
-    let Some(obstacle) = (!short.is_empty()).then(|| clock::obstacle(setting, profile)).flatten()
-    else {
-        return Ok(());
-    };
-    let shown =
-        Vec::from_iter(short.iter().map(|(name, value)| format!("{name}={value}"))).join(", ");
-    updates.note(format_args!(
-        "{} runs its short form in real time ({shown}), since {obstacle}",
-        profile.name
-    ));
-    *found = found
-        .with_defaults(short.iter().map(|&&(name, value)| (name.into(), value.into())).collect())?;
+    let short = library::short_form(&profile.name).iter().filter(|_| found.is_built_in());
+    let short = short.map(|&(name, value)| (name.into(), value.into())).collect();
+    if let Some((shortened, shown)) = found.with_defaults(short)?
+        && let Some(obstacle) = clock::obstacle(setting, profile)
+    {
+        updates.note(format_args!(
+            "{} runs its short form in real time ({shown}), since {obstacle}",
+            profile.name
+        ));
+        *found = shortened;
+    }
     Ok(())
 }
 

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use brownout_base::Error;
 use brownout_cluster::local::ETCD;
 use brownout_cluster::{LocalCluster, Patience};
-use brownout_conductor::{Ending, Ground, LocalRun, Plan, Purpose, Stop, Trial, Update, Updates};
+use brownout_conductor::{
+    Ending, Ground, LocalRun, Plan, Purpose, Stop, Supervisor, Trial, Update, Updates,
+};
 use brownout_host::process::Scratch;
 use brownout_journal::{ClockUse, EndReason, Event, RunId};
 use brownout_profiles::Step;
@@ -20,9 +22,9 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::clock::{self, Skipper};
+use crate::copies::Copies;
 use crate::feed::Feed;
 use crate::process::{Process, Sign};
-use crate::replicas::Replicas;
 use crate::sandbox::Isolation;
 use crate::testbed::Testbed;
 use crate::vitals;
@@ -41,7 +43,8 @@ pub struct ProcessTrial<'a> {
     plan: &'a Plan,
     last_run: &'a Cell<RunId>,
     ground: Ground,
-    replicas: Replicas,
+    replicas: Copies,
+    supervisor: Supervisor,
     /// The cluster's processes that follow the fast clock.
     date_keepers: Vec<u32>,
     /// The real time, and what earlier runs had skipped.
@@ -67,7 +70,9 @@ impl<'a> ProcessTrial<'a> {
         };
         let setting = &testbed.spec.setting;
         let is_listed = matches!(plan.purpose, Purpose::Listed { .. });
-        let count = if is_listed { setting.replicas_for(plan.found.loaded.profile()) } else { 1 };
+        let profile = plan.found.loaded.profile();
+        let may_have_several = is_listed || profile.expects("failsOver");
+        let count = if may_have_several { setting.replicas_for(profile) } else { 1 };
         let mut launches = Vec::new();
         // The token file that faults replace is that of the last to be launched.
         for replica in (1..=count).rev() {
@@ -76,16 +81,11 @@ impl<'a> ProcessTrial<'a> {
                 .insert(0, testbed.launch(cluster.as_ref(), services, replica, named_as).await?);
         }
         Ok(Self {
-            replicas: Replicas::new(
-                launches,
-                setting.start_when.clone(),
-                plan.found.loaded.profile(),
-            ),
+            replicas: Copies::new(launches, setting.start_when.clone()),
+            supervisor: Supervisor::new(count, profile),
             date_keepers: cluster.iter().flat_map(LocalCluster::date_keepers).collect(),
             began: (Instant::now(), Duration::ZERO).into(),
-            ground: testbed
-                .ground(cluster.as_ref(), services, plan.found.loaded.profile(), &files)
-                .await?,
+            ground: testbed.ground(cluster.as_ref(), services, profile, &files).await?,
             feed: Feed::new(&testbed.server, updates, !testbed.spec.quiet).into(),
             testbed,
             cluster: cluster.into(),
@@ -199,11 +199,12 @@ impl Trial for ProcessTrial<'_> {
     }
 
     async fn start(&self, run: &LocalRun, stop: Option<Stop>) -> Result<(), Error> {
-        self.replicas.start(run, stop).await
+        self.replicas.mark_time_zero(run);
+        self.supervisor.start(&self.replicas.in_run(run), stop).await
     }
 
     async fn disturb(&self, run: &LocalRun, step: &Step) -> Result<bool, Error> {
-        self.replicas.disturb(run, step).await
+        self.supervisor.disturb(&self.replicas.in_run(run), step).await
     }
 
     async fn watch(&self, run: &LocalRun) -> Error {
@@ -225,7 +226,8 @@ impl Trial for ProcessTrial<'_> {
             &self.replicas,
             looks_for_leaks
         ))));
-        let mut restarting = pin!(self.replicas.keep_up(run));
+        let replicas = self.replicas.in_run(run);
+        let mut restarting = pin!(self.supervisor.keep_up(&replicas));
         loop {
             self.feed.borrow_mut().update(run);
             self.testbed.prepared.isolation.iter().for_each(Isolation::note_barred);

@@ -11,7 +11,7 @@ use brownout_net::Network;
 use brownout_net::process::{Ports, children, is_go_program, size, socket_inodes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::replicas::Replicas;
+use crate::copies::Copies;
 
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_FOR_LEAKS: Duration = Duration::from_millis(250);
@@ -22,11 +22,7 @@ const METRICS_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_METRICS_BYTES: u64 = 8 << 20;
 
 /// Only with `looks_for_leaks` is anything sent to the subject.
-pub(crate) async fn record(
-    run: &LocalRun,
-    replicas: &Replicas,
-    looks_for_leaks: bool,
-) -> Infallible {
+pub(crate) async fn record(run: &LocalRun, replicas: &Copies, looks_for_leaks: bool) -> Infallible {
     let engine = run.server.engine();
     let (began, least) =
         (engine.now(), if looks_for_leaks { PAUSE_FOR_LEAKS } else { USUAL_PAUSE });

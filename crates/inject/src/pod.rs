@@ -286,6 +286,7 @@ mod tests {
     fn wire(pod: &mut Value, container: Option<&str>) -> Result<String, String> {
         let wanted = InjectSpec {
             profiles: Vec::new(),
+            caller_runs_steps: false,
             seed: None,
             workloads: Vec::new(),
             container: container.map(Into::into),

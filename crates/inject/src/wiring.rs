@@ -22,6 +22,8 @@ const MAX_TEXT_BYTES: usize = 120 << 10;
 pub struct InjectSpec {
     /// What the pod starts with: one, or none.
     pub profiles: Vec<Found>,
+    /// Otherwise nobody would run the `steps` of that profile.
+    pub caller_runs_steps: bool,
     pub seed: Option<u64>,
     /// As NAME or KIND/NAME. With none, all are wired.
     pub workloads: Vec<String>,
@@ -129,7 +131,8 @@ impl<'a> Wiring<'a> {
             return Ok(());
         };
         let profile = loaded.profile();
-        if !more.is_empty() || source.text.len() > MAX_TEXT_BYTES || !profile.steps.is_empty() {
+        let has_unrun_steps = !profile.steps.is_empty() && !self.wanted.caller_runs_steps;
+        if !more.is_empty() || source.text.len() > MAX_TEXT_BYTES || has_unrun_steps {
             return Err(Error::invalid(
                 "the sidecar starts with one profile, of at most 120 KiB and with no `steps`",
                 "apply others with `brownout ctl --pod NS/NAME apply`",

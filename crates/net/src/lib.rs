@@ -29,7 +29,7 @@ pub use listener::{Acceptor, Listener};
 pub use mode::Mode;
 pub use network::Network;
 pub use reads::Reads;
-pub use relay::{Broken, Relay, read_ready, write_all};
+pub use relay::{Broken, Relay, read_ready, relay_both_ways, write_all};
 pub use socket::{
     close_write, dialed_address, has_bytes, peer_closed, raise_descriptor_limit, reset_on_close,
     set_silent,

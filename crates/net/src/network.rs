@@ -28,6 +28,11 @@ impl Network {
         self.maker.is_some()
     }
 
+    /// The same one, with its dials coming from `source`.
+    pub fn as_guest(&self, source: Ipv4Addr) -> Self {
+        Self { guest: Some(source), ..self.clone() }
+    }
+
     pub async fn dial(&self, address: SocketAddr) -> io::Result<TcpStream> {
         let socket = self.dialer(address, Type::STREAM)?;
         let stream = TcpSocket::from_std_stream(socket.into()).connect(address).await?;

@@ -53,6 +53,24 @@ impl Relay {
     }
 }
 
+/// Until both have closed. A reset of one is passed on to the other.
+pub async fn relay_both_ways(one: TcpStream, other: TcpStream) {
+    if tokio::try_join!(pump(&one, &other), pump(&other, &one)).is_err() {
+        [one, other].iter().for_each(crate::reset_on_close);
+    }
+}
+
+async fn pump(source: &TcpStream, sink: &TcpStream) -> Result<(), ()> {
+    let mut relay = Relay::default();
+    loop {
+        source.readable().await.map_err(drop)?;
+        if relay.forward(source, sink).await.map_err(drop)? == Some(0) {
+            crate::close_write(sink);
+            return Ok(());
+        }
+    }
+}
+
 /// A short read has emptied the socket. Saying so spares the system call that would find out.
 pub fn read_ready(source: &TcpStream, buffer: &mut [u8]) -> io::Result<Option<usize>> {
     let mut short = None;

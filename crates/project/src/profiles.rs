@@ -38,10 +38,18 @@ impl Found {
         library::find(&self.loaded.profile().name).is_ok_and(|text| text == self.source.text)
     }
 
-    /// The same profile with more params. Those that the user has set stay as they are.
-    pub fn with_defaults(&self, defaults: BTreeMap<String, String>) -> Result<Self, Error> {
-        let params = defaults.into_iter().chain(self.params.clone()).collect();
-        load_text(&self.source.name, &self.source.text, &params)
+    /// The same profile with more params, and those as `NAME=VALUE, ...`, unless the user has set them all.
+    pub fn with_defaults(
+        &self,
+        mut defaults: BTreeMap<String, String>,
+    ) -> Result<Option<(Self, String)>, Error> {
+        defaults.retain(|name, _| !self.params.contains_key(name));
+        if defaults.is_empty() {
+            return Ok(None);
+        }
+        let shown = Vec::from_iter(defaults.iter().map(|(name, value)| format!("{name}={value}")));
+        defaults.extend(self.params.clone());
+        Ok(Some((load_text(&self.source.name, &self.source.text, &defaults)?, shown.join(", "))))
     }
 }
 

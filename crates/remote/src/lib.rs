@@ -3,6 +3,7 @@
 mod apply;
 mod finished;
 mod instance;
+pub mod link;
 mod lives;
 mod log;
 mod own_pod;

@@ -33,7 +33,7 @@ pub(crate) trait LifeRecorder {
 
 pub(crate) struct Lives<R> {
     pub recorder: R,
-    pod: Pod,
+    pub pod: Pod,
     armed: SystemTime,
     /// The time of the last thing that was reported.
     cursor: SystemTime,

@@ -137,9 +137,19 @@ pub(crate) fn has_finished(pod: &Value) -> bool {
     matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
 }
 
+/// In the hub of replicas, it is the main container.
+fn sidecar_in<'a>(pod: &'a Value, lists: [&str; 2]) -> &'a Value {
+    let [beside, alone] = lists.map(|list| pod.named(list, CONTAINER));
+    if beside.is_null() { alone } else { beside }
+}
+
+pub(crate) fn sidecar_status(pod: &Value) -> &Value {
+    sidecar_in(pod, ["/status/initContainerStatuses", "/status/containerStatuses"])
+}
+
 impl Pod {
     pub fn of(pod: &Value, client: &Client) -> Result<Self, Error> {
-        let sidecar = pod.named("/spec/initContainers", CONTAINER);
+        let sidecar = sidecar_in(pod, ["/spec/initContainers", "/spec/containers"]);
         let subject = subject_of(sidecar).ok_or_else(|| {
             Error::invalid(
                 format!("the pod {} has no sidecar", pod.name()),
@@ -152,8 +162,7 @@ impl Pod {
             namespace: pod.namespace().into(),
             subject: subject.into(),
             is_job: sidecar.items("/args").contains(&"--job".into()),
-            sidecar_has_restarted: pod.named("/status/initContainerStatuses", CONTAINER)["restartCount"]
-                != 0,
+            sidecar_has_restarted: sidecar_status(pod)["restartCount"] != 0,
         })
     }
 
@@ -165,7 +174,7 @@ impl Pod {
                 "`brownout ctl verify` can still judge it",
             ));
         }
-        let sidecar = pod.named("/status/initContainerStatuses", CONTAINER);
+        let sidecar = sidecar_status(pod);
         Ok((sidecar["started"] == true && pod.text("/status/phase") == "Running").then_some(wired))
     }
 

@@ -84,27 +84,27 @@ async fn verify_one(
     let run = RemoteRun { instance: instance.clone(), id, duty: Duty::Polls };
     let lives = instance.pod.as_ref().map(|(pod, _)| Lives::new(run.clone(), pod.clone()));
     let mut lives = OptionFuture::from(lives).await.transpose()?;
+    OptionFuture::from(lives.as_mut().map(Lives::catch_up)).await.transpose()?;
     tokio::select! {
-        report = await_verdict(&run, lives.as_mut(), request) => report,
+        report = await_verdict(&run, lives.as_mut().map(Lives::follow), request) => report,
         Err(error) = attend(&run, profile, &spec.environment) => Err(error),
     }
 }
 
-/// Ends the run. A subject in a pod has `lives`, which the server hears of meanwhile.
+/// Ends the run. For a subject in a pod, `following` tells the server of its lives meanwhile.
 pub(crate) async fn await_verdict(
     run: &RemoteRun,
-    mut lives: Option<&mut Lives<RemoteRun>>,
+    following: Option<impl Future<Output = Error>>,
     request: v1::VerifyRequest,
 ) -> Result<RunReport, Error> {
     let instance = &run.instance;
-    let grace = lives.as_ref().and_then(|_| KUBELET_LAG.try_into().ok());
-    OptionFuture::from(lives.as_deref_mut().map(Lives::catch_up)).await.transpose()?;
+    let grace = following.as_ref().and_then(|_| KUBELET_LAG.try_into().ok());
     let mut control = instance.control();
     let verified = tokio::select! {
         verified = control.verify(v1::VerifyRequest { id: run.id, grace, ..request }) => {
             verified.map_err(|status| instance.failure(status))?.into_inner()
         }
-        Some(error) = OptionFuture::from(lives.map(Lives::follow)) => return Err(error),
+        Some(error) = OptionFuture::from(following) => return Err(error),
     };
     let unreadable = |error| {
         Error::environment(

@@ -88,10 +88,12 @@ impl Setting {
         self.local_cluster && !self.allow.iter().any(Allowed::is_everything)
     }
 
-    /// Stages follow the lives of one process.
+    /// End states are recorded from one process, so stages get more only for `failsOver`.
     pub fn replicas_for(&self, profile: &Profile) -> u8 {
-        let usual = if profile.expects("failsOver") { 2 } else { 1 };
-        if profile.stages.is_empty() { self.replicas.unwrap_or(usual) } else { 1 }
+        match profile.expects("failsOver") {
+            true => self.replicas.unwrap_or(2),
+            false => self.replicas.filter(|_| profile.stages.is_empty()).unwrap_or(1),
+        }
     }
 
     pub fn cleanup_timeout(&self) -> Duration {

@@ -56,7 +56,7 @@ pub struct Deployed {
     /// Judge this Deployment, StatefulSet or DaemonSet in place of a CMD. It is paused while a twin with the sidecar runs
     #[arg(long, value_name = "NS/KIND/NAME", conflicts_with_all = [
         "command", "local_cluster", "controllers", "apply", "stand_in", "job", "start_when", "isolate", "publish", "journal", "allow", "env",
-        "clock", "replicas",
+        "clock",
     ])]
     pub workload: Option<WorkloadPath>,
     /// Its container to judge [default: the only one, or kubectl's default container]

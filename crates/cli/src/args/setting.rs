@@ -146,6 +146,7 @@ impl Setting {
             targets: self.targets.spec(),
             services: project.services()?,
             work: self.work.clone(),
+            replicas: self.replicas,
             cleanup_timeout: self.cleanup_timeout,
             ..spec::Setting::default()
         };

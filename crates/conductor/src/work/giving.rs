@@ -139,6 +139,7 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
         while !self.supplier.observer.activity.has_called && due_at.elapsed() < START_PATIENCE {
             self.tick().await?;
         }
+        self.await_absentees().await?;
         loop {
             if !self.start_clock(what).await? {
                 return Ok(());
@@ -340,6 +341,14 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
     async fn await_due(&mut self) -> Result<(), Error> {
         while !self.is_due().await? {
             self.idle(true).await?;
+        }
+        self.await_absentees().await
+    }
+
+    async fn await_absentees(&mut self) -> Result<(), Error> {
+        let needs_all = self.assignment.profile.expects("stepsDown");
+        while needs_all && self.supplier.observer.activity.absentees.are_awaited() {
+            self.tick().await?;
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 mod original;
 mod path;
+mod pods;
+mod replicas;
 mod start;
 mod traffic;
 mod trial;
@@ -13,6 +15,7 @@ use brownout_conductor::{Conductor, Options, Plan, Subject, SuiteOutcome, Update
 use brownout_host::process::{Environment, Scratch};
 use brownout_host::signals;
 use brownout_inject::InjectSpec;
+use brownout_profiles::{Fault, Profile, Rule};
 use brownout_project::access::ClusterAccess;
 use brownout_project::profiles::{self, Found};
 use brownout_report::RunReport;
@@ -26,7 +29,7 @@ use trial::TwinTrial;
 use twin::Twin;
 
 pub struct WorkloadSpec {
-    /// Of its setting, only the cluster, the work, the services and the further targets count.
+    /// Of its setting, only the cluster, the work, the services, the replicas and the further targets count.
     pub run: RunSpec,
     pub workload: WorkloadPath,
     pub container: Option<String>,
@@ -42,7 +45,7 @@ struct Workload<'w> {
     /// The original as it was at the start.
     model: Value,
     services: Vec<PodService>,
-    may_count_dials: bool,
+    may_be_root: bool,
     /// Of the profiles' commands.
     environment: Environment,
     stop: &'w CancellationToken,
@@ -56,7 +59,26 @@ pub async fn run_workload(spec: &WorkloadSpec, updates: &Updates) -> Result<Suit
     let found = profiles::load_sources(profiles, params)?;
     let found = for_each_service(found, &setting.services, updates)?;
     for Found { loaded, .. } in &found {
-        loaded.check_no_restarts()?;
+        let profile = loaded.profile();
+        match spec.replicas_for(profile) {
+            1 if setting.replicas_for(profile) > 1 => updates.note(format_args!(
+                "{} runs with one replica, since only a lone twin's token can be replaced",
+                profile.name
+            )),
+            2.. if spec.workload.kind == "daemonset" => {
+                return Err(Error::invalid(
+                    format!(
+                        "{} needs replicas, and a DaemonSet has one pod on each node",
+                        profile.name
+                    ),
+                    "leave out --replicas, and the profiles that expect `failsOver`",
+                ));
+            }
+            _ => {}
+        }
+        if spec.replicas_for(profile) == 1 || !profile.stages.is_empty() {
+            loaded.check_no_restarts()?;
+        }
         loaded.check_ends_by_itself()?;
     }
     let access = setting.targets.cluster.resolve()?;
@@ -70,13 +92,13 @@ pub async fn run_workload(spec: &WorkloadSpec, updates: &Updates) -> Result<Suit
         access: &access,
         model,
         services,
-        may_count_dials: !spec.unprivileged && original.may_be_privileged().await,
+        may_be_root: !spec.unprivileged && original.may_be_privileged().await,
         original,
         environment: access.environment(&scratch)?,
         stop: &stop,
         updates,
     };
-    found.iter().try_for_each(|found| workload.twin(found, "").map(drop))?;
+    found.iter().try_for_each(|found| workload.twin(Some(found), found, "").map(drop))?;
     let options = Options {
         work,
         rendering: setting.rendering.clone(),
@@ -123,23 +145,22 @@ impl<'w> Subject for Workload<'w> {
 }
 
 impl Workload<'_> {
-    /// Steps run here, so a profile that has some is applied once the pod is up.
-    fn starts_with(found: &Found) -> bool {
-        found.loaded.profile().steps.is_empty()
-    }
-
-    fn twin(&self, found: &Found, run: &str) -> Result<Twin, Error> {
+    /// For a run of `found`. Its sidecar starts with the profile `armed`.
+    fn twin(&self, armed: Option<&Found>, found: &Found, run: &str) -> Result<Twin, Error> {
+        let profile = found.loaded.profile();
+        let has_faults = armed.is_some() || self.spec.replicas_for(profile) == 1;
         let closes_ports =
-            found.loaded.profile().faults.iter().any(|it| it.inject.closes_endpoint());
+            has_faults && profile.faults.iter().any(|it| it.inject.closes_endpoint());
         let sidecar = InjectSpec {
-            profiles: Vec::from_iter(Self::starts_with(found).then(|| found.clone())),
+            profiles: Vec::from_iter(armed.cloned()),
+            caller_runs_steps: true,
             seed: self.spec.run.seed,
             workloads: Vec::new(),
             container: self.spec.container.clone(),
             image: self.spec.image.clone(),
             targets: self.spec.run.setting.targets.endpoints.clone(),
             services: self.services.clone(),
-            count_dials: self.may_count_dials && closes_ports,
+            count_dials: self.may_be_root && closes_ports,
             grant_logs: false,
         };
         Twin::of(&self.spec.workload, &self.model, &sidecar, run)
@@ -147,6 +168,15 @@ impl Workload<'_> {
 }
 
 impl WorkloadSpec {
+    fn replicas_for(&self, profile: &Profile) -> u8 {
+        let expires_token = |rule: &Rule| matches!(rule.inject, Fault::ExpireToken(_));
+        if profile.faults.iter().any(expires_token) {
+            1
+        } else {
+            self.run.setting.replicas_for(profile)
+        }
+    }
+
     /// It repeats one run.
     fn command_line(&self, found: &Found, seed: u64) -> Vec<String> {
         let Self { run, workload, container, image, unprivileged } = self;
@@ -158,6 +188,7 @@ impl WorkloadSpec {
             .flag("--container", container)
             .flag("--image", [image])
             .switch("--unprivileged", *unprivileged)
+            .flag("--replicas", run.setting.replicas.map(|count| count.to_string()))
             .flag("--work", &run.setting.work)
             .flag("--namespace", &run.setting.rendering.namespace)
             .targets(&run.setting.targets)

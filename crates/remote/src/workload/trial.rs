@@ -1,18 +1,21 @@
-//! One run of a twin, while the original is paused.
+//! One run of a twin or of its replicas, while the original is paused.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use brownout_base::{Error, shell_words};
 use brownout_cluster::{Ledger, Patience};
-use brownout_conductor::{Ending, Ground, Plan, Purpose, Stop, Trial, Update};
+use brownout_conductor::{Ending, Ground, Plan, Purpose, Stop, Supervisor, Trial, Update};
 use brownout_journal::EndReason;
+use brownout_profiles::Step;
 use brownout_proto::v1;
 use brownout_report::RunReport;
 use brownout_verdict::Verdict;
 use futures_util::future::OptionFuture;
 use tokio::sync::Mutex;
 
+use super::replicas::{Group, PodReplicas};
 use super::traffic::SidecarTraffic;
 use super::{Workload, start};
 use crate::Instance;
@@ -28,7 +31,11 @@ pub(super) struct TwinTrial<'a, 'w> {
     work: Ledger,
     twins: Ledger,
     traffic: Arc<SidecarTraffic>,
+    /// Of a lone twin.
     lives: Mutex<Option<Lives<RemoteRun>>>,
+    count: u8,
+    supervisor: Supervisor,
+    group: OnceCell<Group>,
 }
 
 impl<'a, 'w> TwinTrial<'a, 'w> {
@@ -39,14 +46,44 @@ impl<'a, 'w> TwinTrial<'a, 'w> {
         let twins = Ledger::open(workload.access).await?;
         let traffic = Arc::<SidecarTraffic>::default();
         let ground = Ground::new(Some(work.clone()), traffic.clone(), workload.environment.clone());
-        Ok(Self { workload, plan, ground, work, twins, traffic, lives: Mutex::default() })
+        let profile = plan.found.loaded.profile();
+        let is_rehearsal = plan.purpose == Purpose::Rehearsal;
+        let count = if is_rehearsal { 1 } else { workload.spec.replicas_for(profile) };
+        let supervisor = Supervisor::new(count, profile);
+        let (lives, group) = Default::default();
+        Ok(Self { workload, plan, ground, work, twins, traffic, lives, count, supervisor, group })
+    }
+
+    fn replicas(&self) -> Option<PodReplicas<'_>> {
+        Some(self.group.get()?.with(self.workload, &self.plan.found, &self.twins))
+    }
+
+    async fn start_replicas(&self) -> Result<RemoteRun, Error> {
+        let (workload, found, count) = (&*self.workload, &self.plan.found, self.count);
+        let name = &found.loaded.profile().name;
+        workload.updates.note(format_args!("{name}: starting {count} replicas and their hub"));
+        let group = Group::start(workload, found, &self.twins, count).await?;
+        let group = self.group.get_or_init(|| group);
+        self.supervisor.start(&group.with(workload, found, &self.twins), None).await?;
+        Ok(group.run.clone())
+    }
+
+    /// It returns only on failure.
+    async fn follow_lives(&self) -> Error {
+        match (self.group.get(), &mut *self.lives.lock().await) {
+            (Some(group), _) => group.follow().await,
+            (_, Some(lives)) => lives.follow().await,
+            _ => std::future::pending().await,
+        }
     }
 
     async fn start_twin(&self) -> Result<RemoteRun, Error> {
         let Workload { spec, model, updates, .. } = &*self.workload;
         let (found, client) = (&self.plan.found, self.twins.client());
-        let mut twin = self.workload.twin(found, self.twins.run_id().unwrap_or_default())?;
-        twin.mount_claims(model, client).await?;
+        // Steps run here, so a profile that has some is applied once the pod is up.
+        let armed = Some(found).filter(|it| it.loaded.profile().steps.is_empty());
+        let mut twin = self.workload.twin(armed, found, self.twins.run_id().unwrap_or_default())?;
+        twin.mount_claims(model, 0, client).await?;
         self.twins.create(&twin.manifest).await?;
         if self.plan.purpose != Purpose::Rehearsal {
             updates.note(format_args!(
@@ -57,7 +94,7 @@ impl<'a, 'w> TwinTrial<'a, 'w> {
         }
         let pod = start::await_pod(client, &twin, updates).await?;
         let instance = Instance::in_pod(pod.clone(), false, updates).await?;
-        let run = if Workload::starts_with(found) {
+        let run = if armed.is_some() {
             let id = instance.ids_of(None).await?.pop().unwrap_or_default();
             RemoteRun { instance, id, duty: Duty::Everything }
         } else {
@@ -75,7 +112,11 @@ impl<'a, 'w> TwinTrial<'a, 'w> {
             caller_polls: true,
             ..Default::default()
         };
-        let report = await_verdict(run, self.lives.lock().await.as_mut(), request).await?;
+        OptionFuture::from(self.group.get().map(Group::catch_up)).await.transpose()?;
+        OptionFuture::from(self.lives.lock().await.as_mut().map(Lives::catch_up))
+            .await
+            .transpose()?;
+        let report = await_verdict(run, Some(self.follow_lives()), request).await?;
         self.workload.original.check_paused().await?;
         let command = self.workload.spec.command_line(&self.plan.found, report.seed);
         Ok(RunReport { command: Some(shell_words(&command)), ..report })
@@ -91,20 +132,28 @@ impl Trial for TwinTrial<'_, '_> {
 
     async fn arm(&self) -> Result<RemoteRun, Error> {
         tokio::select! {
-            run = self.start_twin() => run,
+            run = self.start_twin(), if self.count == 1 => run,
+            run = self.start_replicas(), if self.count > 1 => run,
             Err(error) = self.workload.original.watch_pause() => Err(error),
         }
     }
 
-    /// The kubelet starts it, and starts it again.
+    /// It has started with its pod.
     async fn start(&self, _: &RemoteRun, _: Option<Stop>) -> Result<(), Error> {
         Ok(())
     }
 
+    async fn disturb(&self, _: &RemoteRun, step: &Step) -> Result<bool, Error> {
+        let replicas =
+            self.replicas().ok_or_else(|| Error::internal("a lone twin has no steps"))?;
+        self.supervisor.disturb(&replicas, step).await
+    }
+
     async fn watch(&self, run: &RemoteRun) -> Error {
-        let mut lives = self.lives.lock().await;
+        let replicas = self.replicas();
         tokio::select! {
-            Some(error) = OptionFuture::from(lives.as_mut().map(Lives::follow)) => error,
+            error = self.follow_lives() => error,
+            Some(Err(error)) = OptionFuture::from(replicas.as_ref().map(|it| self.supervisor.keep_up(it))) => error,
             error = self.traffic.follow(&run.instance) => error,
             Err(error) = self.workload.original.watch_pause() => error,
         }

@@ -43,14 +43,20 @@ impl Twin {
         })
     }
 
-    /// Gives it the claims of a StatefulSet's first pod. It has no claim templates, so it can make or delete none.
-    pub async fn mount_claims(&mut self, original: &Value, client: &Client) -> Result<(), Error> {
-        let first = original["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
+    /// Gives it the claims of a StatefulSet's pod, counted from 0. It has no claim templates, so it can make or delete none.
+    pub async fn mount_claims(
+        &mut self,
+        original: &Value,
+        index: u8,
+        client: &Client,
+    ) -> Result<(), Error> {
+        let ordinal =
+            original["spec"]["ordinals"]["start"].as_u64().unwrap_or(0) + u64::from(index);
         let claims = Collection::new("v1", "persistentvolumeclaims", original.namespace());
         let pod = &mut self.manifest["spec"]["template"]["spec"];
         for template in original.items("/spec/volumeClaimTemplates") {
             let name = template.name();
-            let claim = format!("{name}-{}-{first}", original.name());
+            let claim = format!("{name}-{}-{ordinal}", original.name());
             let volume = match client.get(&claims.object(&claim)).await? {
                 Some(_) => json!({"name": name, "persistentVolumeClaim": {"claimName": claim}}),
                 None => json!({"name": name, "emptyDir": {}}),

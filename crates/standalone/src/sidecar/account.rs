@@ -24,7 +24,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 pub(super) struct Account {
     folder: PathBuf,
     /// Brownout's own, in PEM.
-    authority: String,
+    pub authority: String,
     copied: HashMap<PathBuf, String>,
 }
 
@@ -59,7 +59,7 @@ impl Account {
         };
         let authority =
             || Authority::with_key("Brownout", &lasting_key()?).map_err(Error::internal);
-        self.authority = authority()?.certificate_pem();
+        self.authority += &authority()?.certificate_pem();
         let upstream =
             if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let listen = Vec::from_iter(

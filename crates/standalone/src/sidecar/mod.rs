@@ -2,10 +2,14 @@
 
 mod account;
 mod cue;
+mod hub;
+mod listening;
+mod replica;
 mod services;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use account::Account;
@@ -21,10 +25,12 @@ use brownout_net::DialEstimate;
 use brownout_profiles::LoadedProfile;
 use brownout_project::access::APISERVER;
 use brownout_project::resolver::ResolvConf;
+use brownout_remote::link::{ROLE_VARIABLE, Role};
 use brownout_server::{Arming, Server, TargetPlan, TargetSpec, control};
 use brownout_services::PodService;
 use cue::Cue;
 use futures_util::future::OptionFuture;
+use replica::Uplink;
 use tokio::runtime::Handle;
 
 pub struct SidecarSpec {
@@ -40,7 +46,11 @@ pub struct SidecarSpec {
     pub authorities: Vec<PathBuf>,
 }
 
-pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> Result<(), Error> {
+pub async fn sidecar(
+    mut spec: SidecarSpec,
+    traffic: Handle,
+    updates: &Updates,
+) -> Result<(), Error> {
     if !Path::new(SHARED).is_dir() || !Path::new(PRIVATE).is_dir() {
         return Err(Error::environment(
             "this is not a pod that was wired for the sidecar",
@@ -51,15 +61,15 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
     let stop = signals::stop_requests()?;
     let server = Server::start(traffic, None)?;
     let mut account = Account::open()?;
-    let mut nameservers = nameservers()?;
-    let services = services::plan(&spec, &mut nameservers)?;
-    let plans = [nameservers]
-        .into_iter()
-        .chain(account.plan()?)
-        .chain(services)
-        .chain(TargetSpec::plan_all(&spec.targets)?);
-    plans.into_iter().try_for_each(|plan| server.add_target(plan).map(drop))?;
-    account.copy()?;
+    let role = std::env::var(ROLE_VARIABLE).ok().map(|role| serde_json::from_str(&role));
+    let role = role.transpose().map_err(Error::internal)?;
+    if let Some(Role::Replica { hub, pass }) = role {
+        let serving = serve_as_replica(Uplink { hub, pass }, &mut spec, account, server);
+        return stop.run_until_cancelled(serving).await.unwrap_or(Ok(()));
+    }
+    for plan in wire(&spec, &mut account)? {
+        server.add_target(plan)?;
+    }
     if server.targets().iter().any(|target| target.name == APISERVER) {
         server.set_token_file(APISERVER, account.token_file())?;
     }
@@ -101,21 +111,20 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
         write(&has_begun, "")
     });
 
-    // It answers the startup probe, so it comes last.
-    let options = control::Options {
-        address: CONTROL.into(),
-        token: None,
-        cert: None,
-        key: None,
-        client_ca: None,
-        keepalive: Duration::from_secs(10),
-    };
-    let control = control::listen(options, server.clone()).await?;
+    let mut hub = None;
+    if let (Some(Role::Hub { secret, replicas }), Some(id)) = (role, own_run) {
+        let authorities = account.authority.clone() + &services::authority()?;
+        let run = LocalRun { server: server.clone(), id };
+        hub = Some(hub::listen(run, secret, replicas, authorities).await?);
+    }
+
+    let control = control::listen(control_options(), server.clone()).await?;
     let reader = async |target: &str| Client::in_cluster().ok().filter(|_| target == APISERVER);
     tokio::select! {
         failed = control.serving => failed?,
         Some(Err(failed)) = OptionFuture::from(begin) => return Err(failed),
         Some(()) = OptionFuture::from(keep_lives) => {}
+        Some(never) = OptionFuture::from(hub) => match never {},
         never = compare_named_work(&server, reader) => match never {},
         () = account.keep_fresh() => {}
         () = stop.cancelled() => {}
@@ -128,6 +137,48 @@ pub async fn sidecar(spec: SidecarSpec, traffic: Handle, updates: &Updates) -> R
         updates.send(Update::Verdict(&LocalRun { server: server.clone(), id: run }.report()?));
     }
     Ok(())
+}
+
+/// Writes the files that the subject mounts, and gives the targets that they lead to.
+fn wire(spec: &SidecarSpec, account: &mut Account) -> Result<Vec<TargetPlan>, Error> {
+    let mut nameservers = nameservers()?;
+    let services = services::plan(spec, &mut nameservers)?;
+    let plans = [nameservers].into_iter().chain(account.plan()?).chain(services);
+    let plans = plans.chain(TargetSpec::plan_all(&spec.targets)?).collect();
+    account.copy().map(|()| plans)
+}
+
+/// The hub has the targets, so the subject must trust that.
+async fn serve_as_replica(
+    uplink: Uplink,
+    spec: &mut SidecarSpec,
+    mut account: Account,
+    server: Arc<Server>,
+) -> Result<(), Error> {
+    let welcome = uplink.join().await?;
+    let authorities = Path::new(PRIVATE).join("hub.pem");
+    write(&authorities, &welcome.authorities)?;
+    spec.authorities.push(authorities);
+    account.authority.clone_from(&welcome.authorities);
+    wire(spec, &mut account)?;
+    let _relays = uplink.lead(&welcome).await?;
+    let control = control::listen(control_options(), server).await?;
+    tokio::select! {
+        failed = control.serving => failed,
+        () = account.keep_fresh() => Ok(()),
+    }
+}
+
+/// The control service answers the startup probe, so it comes last.
+fn control_options() -> control::Options {
+    control::Options {
+        address: CONTROL.into(),
+        token: None,
+        cert: None,
+        key: None,
+        client_ca: None,
+        keepalive: Duration::from_secs(10),
+    }
 }
 
 /// Stands before the pod's own nameservers, and writes the resolv.conf that leads there.

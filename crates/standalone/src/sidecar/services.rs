@@ -14,6 +14,11 @@ use brownout_services::{PodServices, trust};
 use super::SidecarSpec;
 use super::account::lasting_key;
 
+/// The certificate of the authority that signs for them, in PEM.
+pub(super) fn authority() -> Result<String, Error> {
+    Ok(Issuer::with_key(&lasting_key()?)?.certificate_pem().to_string())
+}
+
 /// Has `nameservers` answer for their names.
 pub(super) fn plan(
     spec: &SidecarSpec,

@@ -155,10 +155,11 @@ impl OwedWatches {
         change(watches);
         // How many watches the API server keeps on etcd is not the subject's doing.
         if !run.is_direct(&attempt.call.target) {
-            // One that was cut before it named its key has no repeat that would match it.
-            let is_nameless =
-                attempt.call.protocol == Protocol::Etcd && attempt.call.keys.is_empty();
-            watches.owed = watches.owed.min(usize::from(!is_nameless));
+            watches.owed = watches.owed.min(1);
+        }
+        // One that was cut before it named its key has no repeat that would match it.
+        if attempt.call.protocol == Protocol::Etcd && attempt.call.keys.is_empty() {
+            watches.owed = 0;
         }
         watches.live.remove(&attempt.id);
         watches.held.remove(&attempt.id);

@@ -34,7 +34,7 @@ impl Annex {
         let gates = open.map(|it| Gate { ip: Some(it.ip()), port: Some(it.port()) });
         let gates = gates.chain([Gate { ip: None, port: None }]).collect();
         Firewall::new(inside, Vec::new(), exit_port)?.set_gates(gates)?;
-        let first = Network { guest: Some(source), ..first.clone() };
+        let first = first.as_guest(source);
         let relay = forward(exit, move |client| {
             let dialed = original_destination(client).ok().filter(|it| it.port() != exit_port);
             Vec::from_iter(

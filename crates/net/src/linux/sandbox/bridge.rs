@@ -14,7 +14,7 @@ use super::routes;
 use crate::linux::capture::DialLog;
 use crate::linux::socket_table::SocketTable;
 use crate::linux::{anywhere, original_destination};
-use crate::{Listener, Network, Relay, close_write, lock, reset_on_close};
+use crate::{Listener, Network, lock, relay_both_ways, reset_on_close};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -223,23 +223,9 @@ pub(super) async fn forward(
         tokio::spawn(async move {
             for (network, address) in places {
                 let Ok(server) = network.dial(address).await else { continue };
-                if tokio::try_join!(pump(&client, &server), pump(&server, &client)).is_err() {
-                    [client, server].iter().for_each(reset_on_close);
-                }
-                return;
+                return relay_both_ways(client, server).await;
             }
             reset_on_close(&client);
         });
-    }
-}
-
-async fn pump(source: &TcpStream, sink: &TcpStream) -> Result<(), ()> {
-    let mut relay = Relay::default();
-    loop {
-        source.readable().await.map_err(drop)?;
-        if relay.forward(source, sink).await.map_err(drop)? == Some(0) {
-            close_write(sink);
-            return Ok(());
-        }
     }
 }
