@@ -65,6 +65,24 @@ fn a_stale_cache_and_a_missed_deletion_are_found_and_replay() {
 }
 
 #[test]
+fn a_hand_over_of_the_lease_finds_a_second_leader_and_spares_the_sound_twin() {
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let project = Project::new("--leader-elect 4s", "");
+            project.explore("--faults handOver").exits(0, "0 findings");
+            assert_has(project.report()["cases"].to_string(), "in `delete`");
+        });
+        let project = Project::new("--leader-elect 4s --flaw resumes", "");
+        project.explore("--faults handOver").exits(1, "1 finding");
+        assert_has(
+            &project.findings("title")[0],
+            "writes from a replica that does not hold the Lease",
+        );
+        project.brownout(&format!("run {}", project.findings("profile")[0])).exits(1, "stepsDown");
+    });
+}
+
+#[test]
 fn the_sound_twin_stands_a_stale_cache_and_missed_events() {
     let project = Project::new("", LISTS);
     project.explore("--faults staleRead,missedEvents").exits(0, "0 findings");

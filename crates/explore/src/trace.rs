@@ -21,6 +21,8 @@ pub(crate) struct Trace {
     pub exchanges: Vec<Exchange>,
     pub stages: Vec<EndedStage>,
     pub first_hit: Option<Duration>,
+    /// A reset goes on to hit watches that are older.
+    first_hit_exchange: Option<usize>,
     /// An exit that nobody asked for.
     pub exit: Option<Exit>,
     /// When the subject was started again, and in which stage.
@@ -89,6 +91,7 @@ impl Trace {
             Event::Request { id, call } => self.take_request(*id, call, at),
             Event::Hit { id, .. } => {
                 self.first_hit.get_or_insert(at);
+                self.first_hit_exchange = self.first_hit_exchange.or(self.places.get(id).copied());
                 self.update(*id, |exchange| exchange.is_hit = true);
             }
             Event::Response { id, reply, .. } => {
@@ -166,7 +169,7 @@ impl Trace {
 
     /// The first call that a fault hit, for a title.
     pub fn deed_at_fault(&self, words: &Vocabulary) -> Option<String> {
-        let hit = self.exchanges.iter().find(|it| it.is_hit)?;
+        let hit = &self.exchanges[self.first_hit_exchange?];
         Some(words.deed(&hit.call, self.edits_of(hit), Detail::Brief))
     }
 

@@ -18,7 +18,7 @@ use super::worker::Worker;
 use crate::ExploreSpec;
 use crate::judge::{self, Agenda, Attempt, Cause, NextRun, Outcome, Ran, Scene};
 use crate::merge::{Exploration, Kin, case_report};
-use crate::plan::{Manner, Profiles, smaller_profiles};
+use crate::plan::{Family, Manner, Profiles, smaller_profiles};
 
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 /// Past this many in a row, it is not a case that is at fault.
@@ -59,6 +59,8 @@ impl<'a> Campaign<'a> {
         ));
         let mut running = FuturesUnordered::new();
         let mut errors = Vec::new();
+        let mut families = self.exploration.entries.iter().map(|entry| entry.case.fault.family);
+        let (hands_over, mut was_renamed) = (families.any(|it| it == Family::HandOver), false);
         loop {
             let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
             while !self.stop.is_cancelled() && errors.len() < MAX_ERRORS && !idle.is_empty() {
@@ -67,7 +69,12 @@ impl<'a> Campaign<'a> {
                 else {
                     break;
                 };
-                running.push(self.start(next, worker));
+                // A field that names the leader is no difference, so every other clean run has another name.
+                let is_renamed = next == NextRun::CleanCheck && hands_over && {
+                    was_renamed = !was_renamed;
+                    was_renamed
+                };
+                running.push(self.start(next, is_renamed, worker));
             }
             let Some((worker, next, ran)) = running.next().await else { break };
             idle.push(worker);
@@ -114,17 +121,18 @@ impl<'a> Campaign<'a> {
     fn start(
         &self,
         next: NextRun,
+        is_renamed: bool,
         mut worker: Worker<'a>,
     ) -> impl Future<Output = (Worker<'a>, NextRun, Result<Ran, Error>)> + use<'a> {
         let (profile, timeout) = match next {
             NextRun::CleanCheck => (self.profiles.clean_check(), None),
-            NextRun::Try(index, manner) => (
-                self.profiles.case(&self.exploration.entries[index].case, manner),
-                self.profiles.timeout(manner),
-            ),
+            NextRun::Try(index, manner) => {
+                let case = &self.exploration.entries[index].case;
+                (self.profiles.case(case, manner), self.profiles.timeout(case, manner))
+            }
         };
         async move {
-            let ran = worker.run(&profile, timeout).await;
+            let ran = worker.run_named(&profile, timeout, is_renamed).await;
             (worker, next, ran)
         }
     }
@@ -198,7 +206,9 @@ impl<'a> Campaign<'a> {
             }
             'smaller: loop {
                 for profile in smaller_profiles(&failure.profile) {
-                    let Ok(ran) = worker.run(&profile, self.profiles.timeout(Manner::Brief)).await
+                    let Ok(ran) = worker
+                        .run(&profile, self.profiles.timeout(&entry.case, Manner::Brief))
+                        .await
                     else {
                         return;
                     };

@@ -18,7 +18,7 @@ use futures_util::future::join_all;
 use super::worker::Worker;
 use crate::judge::Outcome;
 use crate::merge::{Entry, Exploration, Origin};
-use crate::plan::{self, Profiles, life};
+use crate::plan::{self, Family, Profiles, life};
 use crate::trace::Trace;
 use crate::{ExploreSpec, learn};
 
@@ -79,7 +79,8 @@ pub(super) async fn begin(
         }
     }
     if spec.setting.replicas > Some(1) || spec.setting.clock == Some(Clock::Fast) {
-        exploration.notes.insert("The cases have one replica, and run in real time.".into());
+        let note = "The cases run in real time, and only `handOver` has more than one replica.";
+        exploration.notes.insert(note.into());
     }
     let busy = baseline.stages.iter().map(|stage| stage.busy_seconds).fold(0.0, f64::max);
     exploration.busy = Duration::try_from_secs_f64(busy).unwrap_or_default();
@@ -90,7 +91,12 @@ pub(super) async fn begin(
     baseline.ignored.clone_from(&spec.ignore);
     files::write_stored(&profiles.end_states, &baseline)?;
 
-    let cases = plan::cases(&calls.known, &exploration.life, &baseline, &spec.choice());
+    let mut cases = plan::cases(&calls.known, &exploration.life, &baseline, &spec.choice());
+    let is_alone = !workers.iter().any(Worker::can_have_replicas);
+    if cases.extract_if(.., |it| is_alone && it.fault.family == Family::HandOver).count() > 0 {
+        let note = "The Lease is not handed over, which takes two replicas and a private network (--isolate always).";
+        exploration.notes.insert(note.into());
+    }
     exploration.not_tried.extend(calls.not_tried.into_iter().chain(plan::left_out(
         &calls.known,
         &cases,

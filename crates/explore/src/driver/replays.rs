@@ -17,7 +17,6 @@ const MOST_REPLAYS: usize = 3;
 impl Campaign<'_> {
     /// A case that does not replay is flaky, and the next with its cause takes its place.
     pub async fn replay_findings(&mut self, workers: &mut [Worker<'_>]) -> Result<(), Error> {
-        let timeout = self.profiles.timeout(Manner::Patient);
         let mut missed = Vec::new();
         while !self.stop.is_cancelled() {
             self.write_findings()?;
@@ -31,6 +30,7 @@ impl Campaign<'_> {
             let round = due.zip(workers.iter_mut().rev());
             let round = round.map(async |((profile, group), worker): ((&Value, _), _)| {
                 let misses = missed.iter().filter(|kin| **kin == group.kin).count();
+                let timeout = self.profiles.timeout(&entries[group.plainest].case, Manner::Patient);
                 let mut ran = worker.run(profile, timeout).await?;
                 for _ in 1..MOST_REPLAYS.min(1 + misses) {
                     if ran.report.verdict != Verdict::Fail {

@@ -51,14 +51,28 @@ impl<'a> Worker<'a> {
         Self { spec, traffic, stop, updates, conductor: None, failure: None }
     }
 
-    /// A run that fails while the machine is overloaded is made once more.
+    /// Once it has made a run.
+    pub fn can_have_replicas(&self) -> bool {
+        self.conductor.as_ref().is_some_and(|it| it.subject.can_have_replicas())
+    }
+
     pub async fn run(&mut self, profile: &Value, timeout: Option<Duration>) -> Result<Ran, Error> {
+        self.run_named(profile, timeout, false).await
+    }
+
+    /// With `is_renamed`, the subject has the second replica's name. A run that fails while the machine is overloaded is made once more.
+    pub async fn run_named(
+        &mut self,
+        profile: &Value,
+        timeout: Option<Duration>,
+        is_renamed: bool,
+    ) -> Result<Ran, Error> {
         let plan = Plan {
             found: load(profile.to_string())?,
             purpose: Purpose::Generated,
             timeout,
             is_fast: false,
-            is_renamed: false,
+            is_renamed,
         };
         match self.run_once(&plan).await? {
             (ran, true) if ran.report.verdict == Verdict::Fail => Ok(self.run_once(&plan).await?.0),

@@ -161,6 +161,12 @@ pub(crate) fn cause(case: &Case, ran: &Ran) -> Cause {
     if has_failed(&["noPanic", "survives"]) || (has_failed(&["succeeds"]) && trace.exit.is_some()) {
         return Cause::Exit(Trigger::of(case));
     }
+    // Whatever differs then follows from it.
+    if let Some(name) = ["stepsDown", "failsOver"].into_iter().find(|name| has_failed(&[name]))
+        && case.fault.family == Family::HandOver
+    {
+        return Cause::Expectation { name: name.into(), trigger: Trigger::HandOver };
+    }
     let still_hangs =
         trace.exchanges.iter().any(|exchange| exchange.is_hit && exchange.reply.is_none());
     let wrote_again = trace.after_fault().any(|it| changes_state(&it.call) && it.succeeded());

@@ -97,6 +97,7 @@ pub(crate) enum Trigger {
     MissedEvents,
     UnusualEvents(Family),
     StaleRead,
+    HandOver,
     /// Whichever call meets a refusal.
     Outage {
         target: String,
@@ -113,6 +114,7 @@ impl Trigger {
             Aim::Field { plural, pointer, .. } => {
                 Self::Field { plural: plural.clone(), pointer: pointer.clone() }
             }
+            Aim::Leader { .. } => Self::HandOver,
             Aim::Watches { .. } => Self::MissedEvents,
             Aim::Events { .. } => Self::UnusualEvents(case.fault.family),
             Aim::Past { .. } | Aim::Rules(_) => Self::StaleRead,

@@ -25,6 +25,8 @@ pub(crate) struct KnownCall {
     /// Of a call to a service.
     pub effect: Option<Effect>,
     pub is_election: bool,
+    /// How long the Lease lasts that it claims.
+    pub lease_seconds: Option<u32>,
     pub could_conflict: bool,
     /// How many queries one lookup is. It asks for A and AAAA at once, and either is enough.
     pub queries: usize,
@@ -70,6 +72,11 @@ pub(crate) fn calls(runs: &[Trace], skip: &[Clause]) -> Calls {
             is_write: changes_state(example),
             effect: example.effect(),
             is_election: is_election(example),
+            lease_seconds: example
+                .lease
+                .as_ref()
+                .filter(|_| example.claims_lease())
+                .and_then(|it| it.seconds),
             could_conflict: example.conditional,
             queries,
             spared: spared_by(signature, &all),

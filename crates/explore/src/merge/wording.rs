@@ -20,6 +20,8 @@ pub(super) fn title(
         Cause::GivesUp { .. } => Harm::GivesUp,
         Cause::OutOfRetries(_) => Harm::OutOfRetries,
         Cause::Expectation { name, .. } if name == "steady" => Harm::Flips,
+        Cause::Expectation { name, .. } if name == "stepsDown" => Harm::LeadsTwice,
+        Cause::Expectation { name, .. } if name == "failsOver" => Harm::StaysLeaderless,
         Cause::Expectation { name, .. } => Harm::Expectation(name),
         _ => Harm::State(failure.differences.first()?),
     };
@@ -46,6 +48,7 @@ pub(super) fn mishap(case: &Case) -> Mishap {
         (Family::MissedEvents, _) => Mishap::MissedEvents,
         (Family::Crash, _) => Mishap::Crash,
         (Family::Restart, _) => Mishap::Restart,
+        (Family::HandOver, _) => Mishap::HandOver,
         (Family::LoseResponse, _) => Mishap::LostReply,
         (Family::Refuse, _) => Mishap::Outage,
         (Family::Hang, _) => Mishap::Hang,
@@ -59,7 +62,7 @@ pub(super) fn mishap(case: &Case) -> Mishap {
 /// What makes a subject delete under this fault.
 pub(super) fn mistake(case: &Case) -> Mistake {
     match (case.fault.family, &case.aim) {
-        (Family::Crash | Family::Restart, _) => Mistake::DeletesAfterRestart,
+        (Family::Crash | Family::Restart | Family::HandOver, _) => Mistake::DeletesAfterRestart,
         (Family::WatchExpire | Family::WatchError, _) => Mistake::TrustsCache,
         (_, Aim::Call { is_write: true, .. }) => Mistake::DeletesAfterFailedWrite,
         (_, Aim::Call { .. }) => Mistake::TakesErrorForAbsence,

@@ -24,6 +24,7 @@ pub enum Family {
     Nxdomain,
     Hang,
     Errors,
+    HandOver,
     ExpireToken,
     WatchError,
     WatchBookmark,
@@ -31,7 +32,7 @@ pub enum Family {
 }
 
 impl Family {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::StaleRead,
         Self::MissedEvents,
         Self::Status,
@@ -45,6 +46,7 @@ impl Family {
         Self::Nxdomain,
         Self::Hang,
         Self::Errors,
+        Self::HandOver,
         Self::ExpireToken,
         Self::WatchError,
         Self::WatchBookmark,
@@ -66,6 +68,7 @@ impl Family {
             Self::Nxdomain => "nxdomain",
             Self::Hang => "hang",
             Self::Errors => "errors",
+            Self::HandOver => "handOver",
             Self::ExpireToken => "expireToken",
             Self::WatchError => "watchError",
             Self::WatchBookmark => "watchBookmark",
@@ -86,6 +89,7 @@ impl Family {
                 | Self::MissedEvents
                 | Self::Crash
                 | Self::Restart
+                | Self::HandOver
                 | Self::Patch
                 | Self::WatchBookmark
                 | Self::WatchSplit
@@ -135,6 +139,8 @@ pub(crate) enum Aim {
     AfterWrite { call: Signature, stage: String },
     /// Every reply to this create, while the work is deleted.
     Abandoned { call: Signature },
+    /// The leader, which is cut off at this call until another replica has its Lease.
+    Leader { call: Signature, stage: String, lease_seconds: u32 },
     /// An optional field of what the subject reads.
     Field { target: String, group: String, plural: String, pointer: String },
     /// Every watch, through these stages.
@@ -195,9 +201,10 @@ impl Case {
 
     pub fn target(&self) -> &str {
         match &self.aim {
-            Aim::Call { call, .. } | Aim::AfterWrite { call, .. } | Aim::Abandoned { call } => {
-                &call.target
-            }
+            Aim::Call { call, .. }
+            | Aim::AfterWrite { call, .. }
+            | Aim::Abandoned { call }
+            | Aim::Leader { call, .. } => &call.target,
             Aim::Field { target, .. }
             | Aim::Watches { target, .. }
             | Aim::Events { target }

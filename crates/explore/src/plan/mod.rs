@@ -1,6 +1,7 @@
 //! From the calls of clean runs to cases, and from a case to its profile.
 
 mod case;
+mod hand_over;
 pub(crate) mod life;
 mod profile;
 mod rules;
@@ -56,6 +57,7 @@ pub(crate) fn cases(
         let is_sampled = sample.contains(&&call.signature);
         cases.extend(on_call(call, is_new, is_sampled, life.len() > 1));
     }
+    cases.extend(hand_over::cases(calls));
     cases.extend(absent_fields(calls, baseline));
     cases.extend(unusual_events(calls));
     cases.extend(expired_token(calls, life.len() > 1));
@@ -134,6 +136,8 @@ fn likeliest_first(mut cases: Vec<Case>, calls: &[KnownCall]) -> Vec<Case> {
             if first.is_some_and(|first| first.stage == *stage) { 2 } else { 3 }
         }
         Aim::Field { .. } => 2,
+        // Each outwaits a Lease.
+        Aim::Leader { .. } => 3,
         _ => 0,
     };
     // Client libraries usually absorb a 429 by themselves.

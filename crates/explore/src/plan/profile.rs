@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::life::DELETE;
 use super::rules::{self, STALE_STAGE, verbatim, without_empty_keys};
-use super::{Aim, Case, Family};
+use super::{Aim, Case, Family, hand_over};
 
 /// A first try gives up on a subject that has done nothing for this long.
 pub(crate) const IDLE: Duration = Duration::from_secs(4);
@@ -62,10 +62,11 @@ impl Profiles {
     }
 
     /// Without stages, a call that never comes would be awaited for minutes. The user's own keys may need them.
-    pub fn timeout(&self, manner: Manner) -> Option<Duration> {
+    pub fn timeout(&self, case: &Case, manner: Manner) -> Option<Duration> {
         let is_plain =
             self.life.is_empty() && self.base.expect.is_none() && self.base.steps.is_empty();
-        is_plain.then(|| self.patience(manner) + self.base.settle() + 2 * BRIEF_MARGIN)
+        (is_plain && case.fault.family != Family::HandOver)
+            .then(|| self.patience(manner) + self.base.settle() + 2 * BRIEF_MARGIN)
     }
 
     /// A clean run. With stages, it writes their end states to `file` once each has rested for `quiet`.
@@ -126,6 +127,12 @@ impl Profiles {
                 given.iter().filter(suits).map(|expectation| json!(expectation)).collect()
             }
         };
+        if let Aim::Leader { lease_seconds, .. } = case.aim {
+            // A leader that is cut off may exit, and comes back as a standby.
+            let replaced = ["survives", "recovers", "stepsDown"];
+            expect.retain(|it| replaced.iter().all(|kind| it != kind && it.get(kind).is_none()));
+            expect.extend(hand_over::expectations(lease_seconds));
+        }
         let must_go_on =
             self.base.expect.is_none() && must_go_on(case, !stages.is_empty() && !self.only_reads);
         expect.extend(must_go_on.then(|| json!({"recovers": {"within": within}})));
@@ -173,7 +180,9 @@ impl Profiles {
         };
         let caught_up = Stage::new("caught-up", None);
         match &case.aim {
-            Aim::Call { stage, .. } | Aim::AfterWrite { stage, .. } => through(Some(stage), 1),
+            Aim::Call { stage, .. } | Aim::AfterWrite { stage, .. } | Aim::Leader { stage, .. } => {
+                through(Some(stage), 1)
+            }
             Aim::Abandoned { .. } => {
                 let ends = self
                     .life

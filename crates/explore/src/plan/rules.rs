@@ -3,7 +3,7 @@
 use brownout_profiles::{Protocol, Stage};
 use serde_json::{Value, json};
 
-use super::{Aim, Case, Family, Fault};
+use super::{Aim, Case, Family, Fault, hand_over};
 use crate::learn::Signature;
 
 const RULE: &str = "fault";
@@ -42,6 +42,14 @@ pub(super) fn rules(case: &Case, stages: &[Stage]) -> Vec<Value> {
             rule["match"] = call.matcher();
             rule["inject"] = injection(case.fault, call);
             rule["during"] = stages.iter().filter(|it| !it.compare).map(|it| &*it.name).collect();
+        }
+        Aim::Leader { call, stage, lease_seconds } => {
+            rule["match"] = call.matcher();
+            rule["inject"] = "reset".into();
+            rule["during"] = json!(has_stages.then_some(stage));
+            rule["times"] = 1.into();
+            let partition = hand_over::partition(case.target(), RULE, *lease_seconds);
+            return vec![without_empty_keys(rule), partition];
         }
         Aim::Field { group, plural, pointer, .. } => {
             rule["match"] = json!({"group": group, "resource": plural});

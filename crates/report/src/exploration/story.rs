@@ -9,6 +9,7 @@ use super::vocabulary::{Vocabulary, with_article};
 pub enum Mishap {
     Crash,
     Restart,
+    HandOver,
     Status(u16),
     /// One with no HTTP status: etcd's, or a nameserver's.
     Error,
@@ -34,6 +35,8 @@ pub enum Harm<'a> {
     Waits,
     Hammers,
     Flips,
+    LeadsTwice,
+    StaysLeaderless,
     GivesUp,
     OutOfRetries,
     /// The name of one of the user's own.
@@ -65,6 +68,8 @@ impl Story<'_> {
             Harm::Waits => "keeps waiting".into(),
             Harm::Hammers => "retries with no pause".into(),
             Harm::Flips => "marks healthy work as unhealthy".into(),
+            Harm::LeadsTwice => "writes from a replica that does not hold the Lease".into(),
+            Harm::StaysLeaderless => "has no replica that takes over".into(),
             Harm::GivesUp => "never tries again".into(),
             Harm::OutOfRetries => "runs out of retries".into(),
             Harm::Expectation(name) => format!("fails `{name}`"),
@@ -134,6 +139,7 @@ impl Story<'_> {
         match self.mishap {
             Mishap::Crash => format!("{who} crashes just after it {deed}"),
             Mishap::Restart => format!("{who} is stopped just after it {deed}"),
+            Mishap::HandOver => format!("the leader is cut off when it {deed}"),
             Mishap::Status(code) => format!("{who} gets a {code} when it {deed}"),
             Mishap::Error => format!("{who} gets an error when it {deed}"),
             Mishap::Errors => format!("{who} keeps getting errors when it {deed}"),
@@ -165,6 +171,9 @@ impl Mishap {
             }
             Self::Restart => {
                 "Each rollout, drain and eviction stops the operator, at whatever it is doing."
+            }
+            Self::HandOver => {
+                "A node can lose its way to the API server at any moment. Another replica then wins the Lease, and the first may come back."
             }
             Self::Status(409) => {
                 "Any other writer of the object causes a conflict, and so does a cache that is one write behind."
