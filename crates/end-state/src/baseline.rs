@@ -139,7 +139,7 @@ impl StageState {
     /// The gravest first: whole objects, then fields, and last a status.
     pub fn differences(&self, actual: &Snapshot) -> Vec<Difference> {
         let mut found = self.compare(actual, Extras::OutsideNotes);
-        found.retain(|it| !actual.is_rollout_history(it));
+        found.retain(|it| !actual.is_rollout_history(it) && !is_clusters_authority(it));
         found.sort_by_key(|it| {
             let is_leak = it.service().is_some() && it.is_surplus();
             (!it.path.is_empty(), !is_leak, it.service().is_some(), it.path.starts_with("/status"))
@@ -218,6 +218,11 @@ impl Objects<Shape> {
         });
         self.others = total.map(|total| total - self.named.values().map(Vec::len).sum::<usize>());
     }
+}
+
+/// A controller puts it in each namespace, and each local cluster has its own.
+fn is_clusters_authority(difference: &Difference) -> bool {
+    difference.resource == "configmaps" && difference.object.ends_with("/kube-root-ca.crt")
 }
 
 #[cfg(test)]

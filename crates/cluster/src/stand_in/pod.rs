@@ -16,6 +16,13 @@ pub(super) fn pod_of(workload: &Value, template: &Value, namespace: &str) -> Val
     };
     let mut spec = template["spec"].clone();
     spec["nodeName"] = node::NAME.into();
+    // The admission plugin that would set it is off.
+    let names = [
+        template.text("/spec/serviceAccountName"),
+        template.text("/spec/serviceAccount"),
+        "default",
+    ];
+    spec["serviceAccountName"] = names.into_iter().find(|name| !name.is_empty()).into();
     let claims = workload.items("/spec/volumeClaimTemplates");
     let own = spec
         .items("/volumes")

@@ -23,6 +23,8 @@ pub enum Effect {
     Done {
         objects: usize,
     },
+    /// It takes no second object of the kind, but follows a change or makes again what is deleted.
+    Upkeep,
     /// A finalizer or a framework's annotation, and no more.
     OnlyBookkeeping,
     /// The status's own words.

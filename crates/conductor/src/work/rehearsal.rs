@@ -63,6 +63,8 @@ struct Search<'s, 'a> {
     spared_changes: usize,
     /// The subject had written something invalid when the last step ended.
     was_invalid: bool,
+    /// The subject wrote anything in the last step.
+    has_written: bool,
     /// Moves that have been made, and are in no step yet.
     moves: Vec<Move>,
     refusal: Option<String>,
@@ -92,6 +94,7 @@ impl Supplier<'_> {
                     copies_made: 0,
                     spared_changes,
                     was_invalid: false,
+                    has_written: false,
                     moves,
                     refusal,
                 }
@@ -240,7 +243,9 @@ impl Search<'_, '_> {
 
     async fn keep_step_if_acted_on(&mut self) -> Result<bool, Error> {
         self.finish_step(None).await?;
-        let is_acted_on = self.script.steps.last().is_some_and(|step| !step.deeds.is_empty());
+        // A change of Brownout's own can make several differences, as when it gives a port another number.
+        let is_acted_on =
+            self.has_written && self.script.steps.last().is_some_and(|step| !step.deeds.is_empty());
         if !is_acted_on {
             self.take_back_step();
         }
@@ -301,7 +306,7 @@ impl Search<'_, '_> {
         let is_invalid = supplier.observer.activity.has_written_invalid;
         let has_change = step.moves.iter().any(|it| matches!(it, Move::Change { .. }));
         script.has_harmful_change |= has_change && is_invalid && !self.was_invalid;
-        self.was_invalid = is_invalid;
+        (self.was_invalid, self.has_written) = (is_invalid, supplier.observer.activity.has_written);
         step.find_deeds(&before);
         script.steps.push(step);
         let activity = &mut supplier.observer.activity;
@@ -332,9 +337,7 @@ impl Search<'_, '_> {
             makes_objects |= !telling.outputs.is_empty() || telling.progress() == Progress::Done;
             let effect = match (&reading.trouble, telling.effect()) {
                 (Some(trouble), _) => Effect::ErrorCondition(trouble.quote.clone()),
-                (None, Effect::None | Effect::OnlyBookkeeping) if !has_copies => {
-                    Effect::Done { objects: 1 }
-                }
+                (None, Effect::None | Effect::OnlyBookkeeping) if !has_copies => Effect::Upkeep,
                 (None, effect) => effect,
             };
             let (kind, name) = (object.kind().into(), object.name().into());

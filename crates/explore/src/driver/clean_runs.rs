@@ -8,8 +8,9 @@ use brownout_conductor::{Update, Updates, check_steady};
 use brownout_end_state::Baseline;
 use brownout_host::files;
 use brownout_host::process::Scratch;
-use brownout_journal::Egress;
+use brownout_journal::{Egress, StageResult};
 use brownout_profiles::Stage;
+use brownout_report::RunReport;
 use brownout_report::exploration::Vocabulary;
 use brownout_spec::Clock;
 use brownout_verdict::Verdict;
@@ -120,40 +121,67 @@ async fn record_life(
     exploration: &mut Exploration,
 ) -> Result<Recorded, Error> {
     let quiet = profiles.base.settle();
-    let given = life::given_changes(&spec.changes);
+    let mut changes = life::given_changes(&spec.changes);
+    let (is_given, leads_whole_life) = (!changes.is_empty(), spec.leads_whole_life());
     profiles.life = if spec.has_cluster() { life::only_start() } else { Vec::new() };
-    if !spec.leads_whole_life() {
-        profiles.life.extend(given);
-        return record(profiles, workers, updates, CLEAN_RUNS, quiet).await;
-    }
-    if !given.is_empty() {
-        profiles.life = life::whole(given);
-        return record(profiles, workers, updates, CLEAN_RUNS, quiet).await;
-    }
-    let sizes = record(profiles, workers, updates, 1, quiet.min(PROBE_QUIET)).await?.baseline.sizes;
-    let left_alone = sizes.iter().skip(life::MAX_SIZES);
-    exploration
-        .notes
-        .extend(left_alone.map(|size| {
+    if leads_whole_life && !is_given {
+        let probe = record(profiles, workers, updates, 1, quiet.min(PROBE_QUIET)).await?;
+        let sizes = probe.map_err(|unclean| unclean.into_error(updates))?.baseline.sizes;
+        let left_alone = sizes.iter().skip(life::MAX_SIZES);
+        exploration.notes.extend(left_alone.map(|size| {
             format!("{} of {} is not changed; --change can.", size.field, size.object)
         }));
-    let resizings = life::resizings(&sizes);
-    if !resizings.is_empty() {
-        profiles.life = life::whole(resizings);
-        match record(profiles, workers, updates, CLEAN_RUNS, quiet).await {
-            // A webhook may forbid what the schema allows.
-            Err(error) => {
-                let cause = error.to_string();
-                let cause = cause.lines().next().unwrap_or_default();
-                exploration.notes.insert(format!(
-                    "The work is not resized, since {cause}. --change gives changes that suit it."
-                ));
-            }
-            recorded => return recorded,
-        }
+        changes = life::resizings(&sizes);
     }
-    profiles.life = life::whole(Vec::new());
-    record(profiles, workers, updates, CLEAN_RUNS, quiet).await
+    let mut is_resized = !is_given && !changes.is_empty();
+    match leads_whole_life {
+        true => profiles.life = life::whole(changes),
+        false => profiles.life.extend(changes),
+    }
+    // A webhook may forbid what the schema allows.
+    loop {
+        let unclean = match record(profiles, workers, updates, CLEAN_RUNS, quiet).await? {
+            Ok(recorded) => return Ok(recorded),
+            Err(unclean) => unclean,
+        };
+        let cause = unclean.report.summary.lines().next().unwrap_or_default();
+        let ending = profiles.life.iter().position(|stage| stage.name == life::DELETE);
+        let note = match unclean
+            .refused_stage
+            .filter(|it| ending.is_some_and(|ending| *it >= ending))
+        {
+            Some(stage) => {
+                let deed = if Some(stage) == ending { "deleted" } else { "created again" };
+                profiles.life.truncate(stage);
+                format!("The work is not {deed}, since the clean run did not pass: {cause}.")
+            }
+            None if std::mem::take(&mut is_resized) => {
+                profiles.life = life::whole(Vec::new());
+                format!(
+                    "The work is not resized, since the clean run did not pass: {cause}. --change gives changes that suit it."
+                )
+            }
+            None => return Err(unclean.into_error(updates)),
+        };
+        exploration.notes.insert(note);
+    }
+}
+
+/// A run with no faults that has not passed.
+struct Unclean {
+    report: Box<RunReport>,
+    /// The index of the one that Brownout could not carry out.
+    refused_stage: Option<usize>,
+}
+
+impl Unclean {
+    fn into_error(self, updates: &Updates) -> Error {
+        updates.send(Update::Verdict(&self.report));
+        Error::environment(
+            format!("the clean run did not pass: {}", self.report.summary),
+            "make the subject work with no faults first",
+        )
+    }
 }
 
 async fn record(
@@ -162,7 +190,7 @@ async fn record(
     updates: &Updates,
     runs: usize,
     quiet: Duration,
-) -> Result<Recorded, Error> {
+) -> Result<Result<Recorded, Unclean>, Error> {
     updates.note(format!(
         "{} with no faults{}",
         count(runs, "run", "runs"),
@@ -180,11 +208,10 @@ async fn record(
         for ran in join_all(round).await {
             let ran = ran?;
             if ran.report.verdict != Verdict::Pass {
-                updates.send(Update::Verdict(&ran.report));
-                return Err(Error::environment(
-                    format!("the clean run did not pass: {}", ran.report.summary),
-                    "make the subject work with no faults first",
-                ));
+                let mut results = ran.trace.stages.iter().map(|stage| &stage.result);
+                let refused_stage =
+                    results.position(|it| matches!(it, StageResult::Unknown { .. }));
+                return Ok(Err(Unclean { report: ran.report.into(), refused_stage }));
             }
             recorded.egress.extend(ran.report.egress);
             recorded.traces.push(ran.trace);
@@ -195,7 +222,7 @@ async fn record(
         if run == 0 { recorded.baseline = baseline } else { recorded.baseline.narrow(&baseline) }
     }
     recorded.baseline.stages.iter().try_for_each(check_steady)?;
-    Ok(recorded)
+    Ok(Ok(recorded))
 }
 
 fn through(life: &[Stage]) -> String {

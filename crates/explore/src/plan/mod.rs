@@ -24,6 +24,8 @@ const MAX_OCCURRENCES: usize = 3;
 const MAX_DISCOVERY_CALLS: usize = 3;
 /// How many calls get each fault that a client library deals with, unless `--faults` names it.
 const SAMPLE: usize = 12;
+/// They go through no stages, so several take as long as one other case.
+const LEADING_PATCHES: usize = 4;
 const THROTTLED: Fault = status(429);
 
 const fn status(code: u16) -> Fault {
@@ -126,7 +128,7 @@ fn occurrences_tried(call: &KnownCall) -> usize {
     if call.is_election { 1 } else { MAX_OCCURRENCES }
 }
 
-/// One case of each family leads, so that a short budget samples them all and long waits overlap.
+/// Some cases of each family lead, so that a short budget samples them all and long waits overlap.
 fn likeliest_first(mut cases: Vec<Case>, calls: &[KnownCall]) -> Vec<Case> {
     // What is half done after a deletion does the most harm, and a call that recurs has been tried before.
     let interest = |case: &Case| match &case.aim {
@@ -147,9 +149,12 @@ fn likeliest_first(mut cases: Vec<Case>, calls: &[KnownCall]) -> Vec<Case> {
         let family = case.fault.family;
         (is_unlikely(case), family.is_for_libraries(), is_on_read(case), interest(case), family)
     });
-    let mut families = BTreeSet::new();
+    let mut of_family = BTreeMap::<Family, usize>::new();
     let (leaders, rest): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| {
-        !case.fault.family.is_for_libraries() && families.insert(case.fault.family)
+        let family = case.fault.family;
+        let place = *of_family.entry(family).and_modify(|count| *count += 1).or_default();
+        !family.is_for_libraries()
+            && place < if family == Family::Patch { LEADING_PATCHES } else { 1 }
     });
     [leaders, rest].concat()
 }
@@ -230,10 +235,20 @@ fn absent_fields(calls: &[KnownCall], baseline: &Baseline) -> Vec<Case> {
                 plural: plural.into(),
                 pointer: pointer.clone(),
             };
-            Case::new(Family::Patch, aim, format!("read {resource} without {pointer}"))
+            let is_section = pointers.iter().any(|it| it.starts_with(&format!("{pointer}/")));
+            let is_of_work = baseline.kinds.get(resource) == Some(&baseline.kind_of_work);
+            // A whole section of the work's spec is likeliest to be a pointer that nobody checks.
+            let rank = (
+                !pointer.starts_with("/spec/"),
+                !is_of_work,
+                !is_section,
+                pointer.matches('/').count(),
+            );
+            (rank, Case::new(Family::Patch, aim, format!("read {resource} without {pointer}")))
         }));
     }
-    cases
+    cases.sort_by_key(|(rank, _)| *rank);
+    cases.into_iter().map(|(_, case)| case).collect()
 }
 
 fn watched_target(calls: &[KnownCall]) -> Option<&String> {

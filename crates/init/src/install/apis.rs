@@ -3,18 +3,15 @@
 use std::collections::BTreeSet;
 
 use brownout_cluster::{Fields, Rendering};
-use brownout_spec::crds::{self, Definitions, Download};
+use brownout_spec::crds::{self, Definition, Definitions, Download};
 use serde_json::Value;
 
+use super::openshift::{self, CLUSTER_CONFIG};
 use super::{Install, chart, plain, render};
-use crate::part::{CRD, Origin, Part, is_built_in, is_crd, is_instance};
+use crate::part::{CRD, Origin, Part, is_built_in, is_crd};
 use crate::survey::{
     Survey, folder_of, has_word, is_aside, is_for_tests, mentions_kind, objects_in,
 };
-use crate::work::smallest;
-
-/// It describes the cluster, in one object of each kind.
-const CLUSTER_CONFIG: &str = "config.openshift.io";
 
 /// What the operator uses of other projects' APIs.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +20,8 @@ pub(crate) struct Apis {
     pub borrowed: Vec<Value>,
     /// OpenShift's, for an operator that runs elsewhere too. Served, they would change how it acts.
     pub spare: Vec<Value>,
+    /// All that vendor/ has. A library may read one that the operator's own code never names.
+    pub vendored: Definitions,
     /// The names of the CRDs, borrowed or applied, that it is not the controller of.
     pub foreign: BTreeSet<String>,
 }
@@ -81,6 +80,7 @@ pub(super) async fn complete(
     download: Download,
 ) {
     add_own(survey, install, loose).await;
+    install.apis.vendored = crds::vendored(survey.root());
     let own = BTreeSet::from_iter(install.crds().map(|crd| crd.name().to_owned()));
     let mut used = granted(install);
     used.extend(vendored_and_used(survey, install));
@@ -92,16 +92,30 @@ pub(super) async fn complete(
         |text: &str, name: &str| !is_spare(name) && text.contains(&format!("name: {name}\n"));
     loose.add(survey, install, |_, text| used.iter().any(|name| is_in(text, name)));
     used.retain(|name| install.crds().all(|crd| crd.name() != name));
-    let found: Definitions = crds::find(survey.root(), &Vec::from_iter(used), download);
-    let texts = found.values().filter_map(|it| std::fs::read_to_string(&it.path).ok());
-    let found = texts.filter_map(|text| objects_in(&text)?.into_iter().next());
+    let found: Definitions = crds::find(survey.root(), &Vec::from_iter(used.clone()), download);
+    used.retain(|name| !found.contains_key(name) && !is_spare(name));
+    install.parts.extend(openshift::stand_in_crds(survey, &used));
+    let found = found.values().filter_map(read);
     (install.apis.spare, install.apis.borrowed) =
         found.filter(|crd| !plain::is_optional(crd)).partition(|crd| is_spare(crd.name()));
     let others = install.crds().chain(&install.apis.borrowed).chain(&install.apis.spare);
     let others = others.filter(|crd| !own.contains(crd.name()));
     let foreign = others.filter(|crd| !is_controlled(survey, install, crd));
     install.apis.foreign = foreign.map(|crd| crd.name().into()).collect();
-    install.parts.extend(cluster_config(install));
+    install.parts.extend(openshift::cluster_config(survey, install));
+}
+
+impl Apis {
+    /// Returns whether vendor/ has it, and it was not borrowed yet.
+    pub fn borrow(&mut self, name: &str) -> bool {
+        let crd = self.vendored.remove(name).as_ref().and_then(read);
+        let crd = crd.filter(|crd| !self.borrowed.contains(crd));
+        crd.map(|crd| self.borrowed.push(crd)).is_some()
+    }
+}
+
+fn read(definition: &Definition) -> Option<Value> {
+    objects_in(&std::fs::read_to_string(&definition.path).ok()?)?.into_iter().next()
 }
 
 async fn add_own(survey: &Survey, install: &mut Install, loose: &LooseCrds) {
@@ -153,7 +167,7 @@ fn vendored_and_used(survey: &Survey, install: &Install) -> Vec<String> {
             || grants.is_empty()
             || grants.iter().any(|(group, resource, _)| *resource == "*" && covers(group))
     };
-    let mut vendored = crds::vendored(survey.root());
+    let mut vendored = install.apis.vendored.clone();
     vendored.retain(|name, _| is_open(name));
     let sources = survey.ending_in(&[".go"]).filter(|it| !is_aside(it) && !vendored.is_empty());
     let code = String::from_iter(sources.map(|path| survey.text(path)));
@@ -181,19 +195,4 @@ fn is_controlled(survey: &Survey, install: &Install, crd: &Value) -> bool {
     let mut of_status = grants.iter().filter(|it| (it.0, it.1) == (group, &status));
     is_named && (group != CLUSTER_CONFIG || grants.iter().all(|it| it.0 != group))
         || group != CLUSTER_CONFIG && of_status.next().is_some() && survey.kinship(&kind) > 0
-}
-
-/// Such an operator takes it for granted that each of these objects is there.
-fn cluster_config(install: &Install) -> Option<Part> {
-    let is_wanted = |crd: &&Value| {
-        crd.text("/spec/group") == CLUSTER_CONFIG
-            && crd.text("/spec/names/kind") != "ClusterOperator"
-            && install.apis.foreign.contains(crd.name())
-            && !install.objects().any(|object| is_instance(object, crd))
-    };
-    let objects =
-        Vec::from_iter(install.apis.borrowed.iter().filter(is_wanted).filter_map(smallest));
-    let about =
-        "The cluster's configuration, as small as its schemas allow. Add what the operator reads.";
-    (!objects.is_empty()).then(|| Part::made("cluster-config", about, objects))
 }

@@ -135,6 +135,6 @@ fn copy_folder(from: &Path, to: &Path) -> Option<()> {
     Some(())
 }
 
-fn document(text: &str) -> Option<Value> {
+pub(super) fn document(text: &str) -> Option<Value> {
     Document::read("", text.as_bytes(), MANIFEST_FORMAT).ok()?.deserialize().ok()
 }

@@ -3,6 +3,7 @@
 mod apis;
 mod bundle;
 mod chart;
+mod openshift;
 mod plain;
 mod stopgaps;
 mod workload;

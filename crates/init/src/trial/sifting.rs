@@ -77,7 +77,10 @@ pub(super) async fn attempt(bench: &mut Bench<'_>, mut draft: Draft) -> Result<A
                 return keep_what_it_acts_on(bench, draft, &reactions).await;
             }
             Tryout::Fit(reactions) => shortfall(&draft, &reactions, &symptoms),
-            Tryout::Unfit(reason) if has_started || starts_with_no_work(bench, &draft).await? => {
+            Tryout::Unfit(reason)
+                if symptoms.missing_crd(&reason).is_none()
+                    && (has_started || starts_with_no_work(bench, &draft).await?) =>
+            {
                 // One of them may be to blame for all.
                 let alone = draft.work.iter().take(2).filter(|_| draft.work.len() > 1);
                 alone.rev().for_each(|sample| rounds.push_front(vec![sample.clone()]));
@@ -125,7 +128,11 @@ async fn rehearse_and_repair(
         let (tryout, symptoms) = bench.rehearse(draft).await?;
         symptoms.suggest_services(draft);
         let works = matches!(&tryout, Tryout::Fit(it) if !done(&draft.work, it).is_empty());
-        if works || bench.is_spent() || !symptoms.repair(draft) {
+        let missing =
+            if let Tryout::Unfit(reason) = &tryout { symptoms.missing_crd(reason) } else { None };
+        let mut repair =
+            || missing.is_some_and(|it| draft.install.apis.borrow(it)) || symptoms.repair(draft);
+        if works || bench.is_spent() || !repair() {
             return Ok((tryout, symptoms));
         }
     }
@@ -147,6 +154,9 @@ fn done(work: &[Sample], reactions: &[Reaction]) -> Vec<(Sample, String)> {
             Effect::Done { objects } => {
                 let objects = count(*objects, "object", "objects");
                 Some(format!("for the {kind} `{name}`, it wrote {objects}"))
+            }
+            Effect::Upkeep => {
+                Some(format!("it takes no second {kind}, but keeps up what it has made"))
             }
             _ => None,
         })

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use brownout_cluster::Fields;
-use brownout_journal::{Egress, Event};
+use brownout_cluster::{Collection, Fields};
+use brownout_journal::{Egress, Event, Rejection};
 use brownout_report::service_entries;
 use brownout_server::Server;
 use regex::Regex;
@@ -18,6 +18,8 @@ const LINE_CHARACTERS: usize = 300;
 pub(super) struct Symptoms {
     lines: Vec<String>,
     hosts: BTreeSet<String>,
+    /// Those that it asked for and the cluster lacks, as PLURAL.GROUP.
+    unknown_resources: BTreeSet<String>,
 }
 
 impl Symptoms {
@@ -31,6 +33,12 @@ impl Symptoms {
                     ..
                 } => {
                     symptoms.hosts.insert(host.clone());
+                }
+                Event::Response { reply, .. }
+                    if reply.rejection == Some(Rejection::UnknownResource) =>
+                {
+                    let asked = entry.call.as_deref().and_then(Collection::of_call);
+                    symptoms.unknown_resources.extend(asked.map(|it| it.resource()));
                 }
                 _ => {}
             }
@@ -72,6 +80,20 @@ impl Symptoms {
         names.find(|name| !is_given(name)).map(String::from)
     }
 
+    /// One that it complains of, by an absolute path.
+    fn missing_file(&self) -> Option<String> {
+        let lack = r#"(?i)(/[\w./-]+):? \(?no such file or directory|no such file or directory: '(/[^']+)"#;
+        let lack = Regex::new(lack).expect("it is valid");
+        let complaints = self.complaints();
+        let found = complaints.iter().find_map(|line| lack.captures(line))?;
+        Some(found.get(1).or(found.get(2))?.as_str().into())
+    }
+
+    /// One that `fact` blames. Operators look for those of optional add-ons too.
+    pub fn missing_crd(&self, fact: &str) -> Option<&String> {
+        self.unknown_resources.iter().find(|name| fact.contains(*name))
+    }
+
     /// An entry to fill in for each host that nobody served.
     pub fn suggest_services(&self, draft: &mut Draft) {
         let hosts = Vec::from_iter(self.hosts.iter().map(String::as_str));
@@ -110,10 +132,18 @@ impl Symptoms {
     /// `otherwise` is what it needs if the symptoms show nothing better. `fact` is what happened.
     pub fn need(&self, draft: &Draft, fact: String, otherwise: &str) -> Need {
         let hosts = Vec::from_iter(self.hosts.iter().map(String::as_str)).join(", ");
-        let what = match self.missing_variable(draft) {
-            Some(name) => format!("a value for {name}: give it under `env`."),
-            None if hosts.is_empty() => otherwise.into(),
-            None => format!(
+        let what = match (
+            self.missing_crd(&fact),
+            self.missing_variable(draft),
+            self.missing_file(),
+        ) {
+            (Some(name), ..) => format!("the CRD {name}: give its file under `apply`."),
+            (_, Some(name), _) => format!("a value for {name}: give it under `env`."),
+            (.., Some(path)) => format!(
+                "{path}, which its image would have: lead it to a copy, with a flag or under `env`."
+            ),
+            _ if hosts.is_empty() => otherwise.into(),
+            _ => format!(
                 "a server for {hosts}: fill in its entry under `services`, or name the host under `allow`."
             ),
         };
@@ -135,6 +165,7 @@ mod tests {
         let said = |line: &str| Symptoms {
             lines: vec!["LOG_LEVEL is info".into(), line.into(), "\tat main.go:1".into()],
             hosts: ["db.example:5432".into()].into(),
+            unknown_resources: ["routes.a.example".into()].into(),
         };
         let namespace = said("error: WATCH_NAMESPACE must be set");
         assert!(namespace.repair(&mut draft));
@@ -144,6 +175,10 @@ mod tests {
         assert!(!token.repair(&mut draft));
         let need = |symptoms: Symptoms| symptoms.need(&draft, "it exited".into(), "luck");
         assert!(need(token).what.starts_with("a value for API_TOKEN"));
+        let crd = said("").need(&draft, "no CRD for `routes.a.example`".into(), "luck");
+        assert!(crd.what.starts_with("the CRD routes.a.example"));
+        let file = need(said("error: stat /manifests: no such file or directory"));
+        assert!(file.what.starts_with("/manifests, which its image"));
         let server = need(said("dial failed"));
         assert!(server.what.starts_with("a server for db.example:5432"));
         assert_eq!(server.evidence, ["it exited", "| dial failed"]);

@@ -331,6 +331,9 @@ fn sees(reason: &checks::sees::Reason) -> String {
         OneTooMany { call, at, limit } => {
             format!("{call} at {at} is one more than the limit of {limit}")
         }
+        ClientUnknown => {
+            "on the local cluster's etcd, the subject's calls look like the API server's".into()
+        }
         NoneBetween(from, to) => format!("no matching request appeared between {from} and {to}"),
     }
 }

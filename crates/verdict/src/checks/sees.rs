@@ -19,9 +19,18 @@ pub enum Reason {
     AwaitsRequest,
     AwaitsEndOfCount,
     Appeared(Arc<Call>, Seconds),
-    WithinLimit { seen: usize, limit: u32 },
-    OneTooMany { call: Arc<Call>, at: Seconds, limit: u32 },
+    WithinLimit {
+        seen: usize,
+        limit: u32,
+    },
+    OneTooMany {
+        call: Arc<Call>,
+        at: Seconds,
+        limit: u32,
+    },
     NoneBetween(Seconds, Seconds),
+    /// The target is a local cluster's etcd.
+    ClientUnknown,
 }
 
 #[derive(Default)]
@@ -31,6 +40,7 @@ struct Sees {
     /// Flows up to this one began before the start, and cannot satisfy it.
     last_earlier_flow: FlowId,
     matches: BTreeSet<FlowId>,
+    has_unknown_client: bool,
 }
 
 pub(super) fn check(options: &expectations::Sees, focus: Focus) -> Box<dyn Check> {
@@ -53,9 +63,10 @@ impl Check for Sees {
         };
         let attempt = self.focus.sighting(self.focus.matcher.as_ref()?, moment);
         let attempt = attempt.filter(|it| it.id > self.last_earlier_flow && it.began >= start)?;
-        // On a local cluster's etcd, the client is the API server, and never the subject.
+        // On a local cluster's etcd, nothing tells the subject's calls from the API server's.
         let is_about_client = self.focus.matcher.iter().flatten().any(|it| it.client.is_some());
         if is_about_client && !seen.run.is_direct(&attempt.call.target) {
+            self.has_unknown_client = true;
             return None;
         }
         let (call, at) = (attempt.call.clone(), seen.run.clock());
@@ -73,6 +84,7 @@ impl Check for Sees {
             phase == Phase::Overdue || (phase == Phase::Ended && seen.subject_gone().is_some());
         match (self.start(run), self.matches.len()) {
             (None, _) if run.faults_over().is_some() => Unknown.because(Common::StartNeverCame),
+            (_, 0) if is_over && self.has_unknown_client => Unknown.because(Reason::ClientUnknown),
             (Some(start), 0) if is_over => Fail
                 .because(Reason::NoneBetween(run.clock_at(start.min(run.now)), run.clock()))
                 .with_hint(Hint::for_stall(seen).filter(|_| seen.subject.exit.is_none())),
