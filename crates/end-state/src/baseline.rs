@@ -139,7 +139,7 @@ impl StageState {
     /// The gravest first: whole objects, then fields, and last a status.
     pub fn differences(&self, actual: &Snapshot) -> Vec<Difference> {
         let mut found = self.compare(actual, Extras::OutsideNotes);
-        found.retain(|it| !actual.is_rollout_history(it) && !is_clusters_authority(it));
+        found.retain(|it| !actual.is_rollout_history(it) && !is_clusters_own(it));
         found.sort_by_key(|it| {
             let is_leak = it.service().is_some() && it.is_surplus();
             (!it.path.is_empty(), !is_leak, it.service().is_some(), it.path.starts_with("/status"))
@@ -220,9 +220,18 @@ impl Objects<Shape> {
     }
 }
 
-/// A controller puts it in each namespace, and each local cluster has its own.
-fn is_clusters_authority(difference: &Difference) -> bool {
-    difference.resource == "configmaps" && difference.object.ends_with("/kube-root-ca.crt")
+/// The control plane writes these, and each local cluster has its own port and authority.
+fn is_clusters_own(Difference { resource, object, .. }: &Difference) -> bool {
+    match resource.as_str() {
+        "configmaps" => {
+            object.ends_with("/kube-root-ca.crt")
+                || object == "kube-system/extension-apiserver-authentication"
+        }
+        "services" | "endpoints" | "endpointslices.discovery.k8s.io" => {
+            object == "default/kubernetes"
+        }
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -397,6 +406,19 @@ mod tests {
         let clean = StageState::with_schemas(&with(&[]), &Schemas::new());
         let found = clean.differences(&with(&["StatefulSet", "Widget"]));
         assert_eq!(Vec::from_iter(found.iter().map(|it| &it.object)), ["Widget"]);
+    }
+
+    #[test]
+    fn the_control_planes_own_objects_may_differ_from_cluster_to_cluster() {
+        let with = |port: u16| {
+            let service = |name| json!({"metadata": {"name": name, "namespace": "default", "uid": name}, "spec": {"port": port}});
+            let mut snapshot = Snapshot::default();
+            let list = json!({"items": [service("kubernetes"), service("own")]});
+            snapshot.set(&Collection::new("v1", "services", ""), &list);
+            snapshot
+        };
+        let found = StageState::with_schemas(&with(1), &Schemas::new()).differences(&with(2));
+        assert_eq!(Vec::from_iter(found.iter().map(|it| &it.object)), ["default/own"]);
     }
 
     #[test]

@@ -131,10 +131,7 @@ impl Blueprint {
         for manifest in rest {
             let object = &manifest.object;
             let has_status = fixtures::has_status(object);
-            if !self.webhook_ports.is_empty()
-                && self.manifests.defines(object.group())
-                && (!has_status || fixtures::meets_webhook(object, &self.manifests))
-            {
+            if !self.webhook_ports.is_empty() && fixtures::meets_webhook(object, &self.manifests) {
                 without_status.extend(has_status.then(|| object.title()));
                 installed.deferred.push(object.clone());
                 continue;

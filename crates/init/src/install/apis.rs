@@ -93,7 +93,7 @@ pub(super) async fn complete(
     loose.add(survey, install, |_, text| used.iter().any(|name| is_in(text, name)));
     used.retain(|name| install.crds().all(|crd| crd.name() != name));
     let found: Definitions = crds::find(survey.root(), &Vec::from_iter(used.clone()), download);
-    used.retain(|name| !found.contains_key(name) && !is_spare(name));
+    used.retain(|name| is_native && !found.contains_key(name));
     install.parts.extend(openshift::stand_in_crds(survey, &used));
     let found = found.values().filter_map(read);
     (install.apis.spare, install.apis.borrowed) =

@@ -20,14 +20,10 @@ const FEATURE_FILES: [&str; 2] = ["features/features.go", "config/v1/feature_gat
 /// What manifests have until a release is made of them.
 const UNRELEASED: &str = "0.0.1-snapshot";
 
-/// With no schema, for those of `names` that the vendored module lists.
+/// With no schema, for those of `names` whose kind is known.
 pub(super) fn stand_in_crds(survey: &Survey, names: &BTreeSet<String>) -> Option<Part> {
     let stand_in = |name: &String| {
-        let package = name.strip_suffix(".openshift.io")?.split('.').nth(1)?;
-        let kinds = ["v1", "v1beta1", "v1alpha1"].into_iter().filter_map(|version| {
-            chart::document(&survey.text(&format!("{API_MODULE}/{package}/{version}/{KINDS_FILE}")))
-        });
-        let kind = kinds.filter_map(|kinds| kinds.get(name).cloned()).next()?;
+        let kind = vendored_kind(survey, name).or_else(|| monitoring_kind(name))?;
         let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let subresources =
             if kind["HasStatus"] == true { json!({"status": {}}) } else { json!({}) };
@@ -44,8 +40,26 @@ pub(super) fn stand_in_crds(survey: &Survey, names: &BTreeSet<String>) -> Option
         }))
     };
     let crds = Vec::from_iter(names.iter().filter_map(stand_in));
-    let about = "The module that defines these is not at hand, so they have no schema.";
+    let about = "OpenShift has these. Their definitions are not at hand, so they have no schema.";
     (!crds.is_empty()).then(|| Part::made("stand-in-crds", about, crds))
+}
+
+fn vendored_kind(survey: &Survey, name: &str) -> Option<Value> {
+    let package = name.strip_suffix(".openshift.io")?.split('.').nth(1)?;
+    let kinds = ["v1", "v1beta1", "v1alpha1"].into_iter().filter_map(|version| {
+        chart::document(&survey.text(&format!("{API_MODULE}/{package}/{version}/{KINDS_FILE}")))
+    });
+    kinds.filter_map(|kinds| kinds.get(name).cloned()).next()
+}
+
+/// Every OpenShift cluster runs Prometheus's operator.
+fn monitoring_kind(name: &str) -> Option<Value> {
+    let (plural, group) = name.split_once('.').filter(|(_, it)| *it == "monitoring.coreos.com")?;
+    let mut kinds = ["ServiceMonitor", "PodMonitor", "PrometheusRule"].into_iter();
+    let kind = kinds.find(|kind| plural.eq_ignore_ascii_case(&format!("{kind}s")))?;
+    Some(
+        json!({"GroupName": group, "Version": "v1", "KindName": kind, "PluralName": plural, "Scope": "Namespaced"}),
+    )
 }
 
 pub(super) fn cluster_config(survey: &Survey, install: &Install) -> Option<Part> {

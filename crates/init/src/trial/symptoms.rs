@@ -80,6 +80,14 @@ impl Symptoms {
         names.find(|name| !is_given(name)).map(String::from)
     }
 
+    /// What it calls a secret that it complains of having none of.
+    fn missing_secret(&self) -> Option<String> {
+        let lack =
+            r"(?i)\b(?:missing|no|empty) ((?:\w+ )?(?:token|password|credentials|api key))\b";
+        let lack = Regex::new(lack).expect("it is valid");
+        self.complaints().iter().find_map(|line| Some(lack.captures(line)?[1].to_owned()))
+    }
+
     /// One that it complains of, by an absolute path.
     fn missing_file(&self) -> Option<String> {
         let lack = r#"(?i)(/[\w./-]+):? \(?no such file or directory|no such file or directory: '(/[^']+)"#;
@@ -132,21 +140,18 @@ impl Symptoms {
     /// `otherwise` is what it needs if the symptoms show nothing better. `fact` is what happened.
     pub fn need(&self, draft: &Draft, fact: String, otherwise: &str) -> Need {
         let hosts = Vec::from_iter(self.hosts.iter().map(String::as_str)).join(", ");
-        let what = match (
-            self.missing_crd(&fact),
-            self.missing_variable(draft),
-            self.missing_file(),
-        ) {
-            (Some(name), ..) => format!("the CRD {name}: give its file under `apply`."),
-            (_, Some(name), _) => format!("a value for {name}: give it under `env`."),
-            (.., Some(path)) => format!(
-                "{path}, which its image would have: lead it to a copy, with a flag or under `env`."
-            ),
-            _ if hosts.is_empty() => otherwise.into(),
-            _ => format!(
+        let needs = [
+            self.missing_crd(&fact).map(|it| format!("the CRD {it}: give its file under `apply`.")),
+            self.missing_variable(draft).map(|it| format!("a value for {it}: give it under `env`.")),
+            self.missing_secret().map(|it| format!("its {it}: give that under `env`, or in a Secret under `apply`.")),
+            self.missing_file().map(|it| {
+                format!("{it}, which its image would have: lead it to a copy, with a flag or under `env`.")
+            }),
+            (!hosts.is_empty()).then(|| format!(
                 "a server for {hosts}: fill in its entry under `services`, or name the host under `allow`."
-            ),
-        };
+            )),
+        ];
+        let what = needs.into_iter().flatten().next().unwrap_or_else(|| otherwise.into());
         let said = self.complaints().into_iter().map(|line| format!("| {line}"));
         Need { what, evidence: [fact].into_iter().chain(said).collect() }
     }
@@ -177,6 +182,7 @@ mod tests {
         assert!(need(token).what.starts_with("a value for API_TOKEN"));
         let crd = said("").need(&draft, "no CRD for `routes.a.example`".into(), "luck");
         assert!(crd.what.starts_with("the CRD routes.a.example"));
+        assert!(need(said("error: missing vault token")).what.starts_with("its vault token"));
         let file = need(said("error: stat /manifests: no such file or directory"));
         assert!(file.what.starts_with("/manifests, which its image"));
         let server = need(said("dial failed"));

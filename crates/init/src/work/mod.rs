@@ -182,6 +182,8 @@ impl Source<'_> {
                     &["patch", "patches", "kustomize", "assert", "keps", "proposals"],
                 ),
             ),
+            // Work that expires is there in a short run, and gone in a long one.
+            (7, ["\"ttl", "Deadline", "\"expir"].iter().any(|mark| text.contains(mark))),
             (6, is_for_tests(self.path)),
             (4, !is_whole),
             (4, references(object).iter().any(|name| usable.iter().all(|it| it.name() != *name))),

@@ -97,7 +97,14 @@ fn value(field: &str, schema: &Value, depth: usize) -> Value {
             let some = properties.map(|(name, _)| &**name).take(least("minProperties"));
             let entry =
                 |name: &str| (name.into(), value(name, &schema["properties"][name], depth + 1));
-            Map::from_iter(required(schema).chain(some).map(entry)).into()
+            let mut fields = Map::from_iter(required(schema).chain(some).map(entry));
+            // In a union, one field names the member that must be there too.
+            let members = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+            let named =
+                Vec::from_iter(fields.values().filter_map(Value::as_str).map(str::to_lowercase));
+            let members = members.filter(|name| named.contains(&name.to_lowercase()));
+            fields.extend(members.map(|name| entry(name)));
+            fields.into()
         }
     }
 }
