@@ -76,8 +76,9 @@ pub(crate) struct Activity {
     created: HashSet<(String, String)>,
     /// Those that it has not created itself.
     pub deleted: BTreeSet<(String, String)>,
-    /// The path of the latest thing that it created by name, and whose loss costs no data.
-    pub latest_made: Option<String>,
+    /// The resource and the path of what it has created by name, and whose loss costs no data. The latest is last.
+    made: Vec<(String, String)>,
+    watched: HashSet<String>,
     pub latest_write: String,
     /// The longest rest in this stage, and that as of the subject's last real doing.
     longest_rest: Duration,
@@ -126,7 +127,8 @@ impl Activity {
             written_objects: HashSet::new(),
             created: HashSet::new(),
             deleted: BTreeSet::new(),
-            latest_made: None,
+            made: Vec::new(),
+            watched: HashSet::new(),
             latest_write: String::new(),
             longest_rest: Duration::ZERO,
             longest_pause: Duration::ZERO,
@@ -248,6 +250,7 @@ impl Activity {
                 }
                 if *open && call.kind == Kind::Watch {
                     self.watches.insert(*id, signature());
+                    self.watched.extend(Collection::of_call(call).map(|it| it.resource()));
                 }
                 if is_election(call) && is_write(call) && !self.is_leader {
                     self.is_leader = true;
@@ -292,7 +295,8 @@ impl Activity {
             (Some("create"), None) => {
                 let holds_data = matches!(&*object.0, "persistentvolumeclaims" | "namespaces");
                 if call.name.is_some() && call.namespace.is_some() && !holds_data {
-                    self.latest_made = Some(collection.object(name));
+                    self.made.retain(|(resource, _)| *resource != object.0);
+                    self.made.push((object.0.clone(), collection.object(name)));
                 }
                 self.created.insert(object.clone());
             }
@@ -303,6 +307,12 @@ impl Activity {
         }
         self.written_objects.insert(object);
         self.latest_write = call.to_string();
+    }
+
+    /// The path of something that it has made, and would soonest miss.
+    pub fn latest_made(&self) -> Option<&String> {
+        let watched = self.made.iter().rfind(|(resource, _)| self.watched.contains(resource));
+        watched.or(self.made.last()).map(|(_, path)| path)
     }
 
     /// Nobody else writes to a service, so all that is in one counts.

@@ -27,8 +27,11 @@ pub enum Effect {
     Upkeep,
     /// A finalizer or a framework's annotation, and no more.
     OnlyBookkeeping,
-    /// The status's own words.
-    ErrorCondition(String),
+    /// `quote` is the status's own words. It made so many other objects all the same.
+    ErrorCondition {
+        quote: String,
+        objects: usize,
+    },
     None,
 }
 

@@ -235,7 +235,7 @@ impl Search<'_, '_> {
     /// Removes the latest thing that the subject has made. That is in no ledger, so it needs a local cluster.
     async fn undo(&mut self) -> Result<bool, Error> {
         let ledger = self.supplier.ledger;
-        let latest = self.supplier.observer.activity.latest_made.as_ref();
+        let latest = self.supplier.observer.activity.latest_made();
         let Some(path) = latest.filter(|_| ledger.run_id().is_none()) else { return Ok(false) };
         let Some(lost) = ledger.client().get(path).await? else { return Ok(false) };
         Ok(self.try_move(Move::Undo(lost)).await && self.keep_step_if_acted_on().await?)
@@ -336,7 +336,10 @@ impl Search<'_, '_> {
             let telling = of_copy.as_ref().unwrap_or(reading);
             makes_objects |= !telling.outputs.is_empty() || telling.progress() == Progress::Done;
             let effect = match (&reading.trouble, telling.effect()) {
-                (Some(trouble), _) => Effect::ErrorCondition(trouble.quote.clone()),
+                (Some(trouble), _) => Effect::ErrorCondition {
+                    quote: trouble.quote.clone(),
+                    objects: telling.outputs.len(),
+                },
                 (None, Effect::None | Effect::OnlyBookkeeping) if !has_copies => Effect::Upkeep,
                 (None, effect) => effect,
             };
@@ -360,9 +363,9 @@ pub(super) fn one_of_each_kind(samples: &[Value]) -> Vec<Value> {
 
 fn weakness_of(reactions: &[Reaction], does_real_work: bool) -> Option<Weakness> {
     let troubled = reactions.iter().find_map(|Reaction { kind, name, effect }| match effect {
-        Effect::ErrorCondition(condition) => Some(Weakness::ErrorCondition {
+        Effect::ErrorCondition { quote, .. } => Some(Weakness::ErrorCondition {
             object: format!("{kind} {name}"),
-            condition: condition.clone(),
+            condition: quote.clone(),
             is_all: !does_real_work,
         }),
         _ => None,

@@ -155,6 +155,12 @@ fn done(work: &[Sample], reactions: &[Reaction]) -> Vec<(Sample, String)> {
                 let objects = count(*objects, "object", "objects");
                 Some(format!("for the {kind} `{name}`, it wrote {objects}"))
             }
+            Effect::ErrorCondition { quote, objects: objects @ 1.. } => {
+                let objects = count(*objects, "object", "objects");
+                Some(format!(
+                    "for the {kind} `{name}`, it wrote {objects}, but that ends in {quote}"
+                ))
+            }
             Effect::Upkeep => {
                 Some(format!("it takes no second {kind}, but keeps up what it has made"))
             }
@@ -194,8 +200,8 @@ async fn keep_what_it_acts_on(
 /// For a subject that ran, and did none of its work.
 fn shortfall(draft: &Draft, reactions: &[Reaction], symptoms: &Symptoms) -> Progress {
     let failure = reactions.iter().find_map(|Reaction { kind, name, effect }| match effect {
-        Effect::ErrorCondition(condition) => {
-            Some(format!("the {kind} `{name}` ends in {condition}"))
+        Effect::ErrorCondition { quote, .. } => {
+            Some(format!("the {kind} `{name}` ends in {quote}"))
         }
         _ => None,
     });

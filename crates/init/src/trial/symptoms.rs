@@ -7,6 +7,7 @@ use brownout_journal::{Egress, Event, Rejection};
 use brownout_report::service_entries;
 use brownout_server::Server;
 use regex::Regex;
+use serde_json::Value;
 
 use crate::Need;
 use crate::draft::{Draft, SERVICES};
@@ -27,7 +28,7 @@ impl Symptoms {
         let mut symptoms = Self::default();
         for entry in server.journal().read(0, usize::MAX).1 {
             match &entry.record.event {
-                Event::SubjectOutput { line, .. } => symptoms.lines.push(line.clone()),
+                Event::SubjectOutput { line, .. } => symptoms.lines.push(gist(line)),
                 Event::Egress {
                     what: Egress::Barred { host } | Egress::Unresolved { host },
                     ..
@@ -57,6 +58,7 @@ impl Symptoms {
         if lines.is_empty() {
             lines = said;
         }
+        lines.dedup();
         let last = &lines[lines.len().saturating_sub(LINES_SHOWN)..];
         last.iter().map(|line| line.chars().take(LINE_CHARACTERS).collect()).collect()
     }
@@ -157,6 +159,15 @@ impl Symptoms {
     }
 }
 
+/// In a JSON line, the error comes after so much else that it would be cut off.
+fn gist(line: &str) -> String {
+    let entry: Value = serde_json::from_str(line).unwrap_or_default();
+    match (entry["msg"].as_str(), entry["error"].as_str()) {
+        (Some(message), Some(error)) => format!("error: {message}: {error}"),
+        _ => line.into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -182,7 +193,11 @@ mod tests {
         assert!(need(token).what.starts_with("a value for API_TOKEN"));
         let crd = said("").need(&draft, "no CRD for `routes.a.example`".into(), "luck");
         assert!(crd.what.starts_with("the CRD routes.a.example"));
-        assert!(need(said("error: missing vault token")).what.starts_with("its vault token"));
+        assert!(
+            need(said(&gist(r#"{"msg": "no client", "error": "missing vault token"}"#)))
+                .what
+                .starts_with("its vault token")
+        );
         let file = need(said("error: stat /manifests: no such file or directory"));
         assert!(file.what.starts_with("/manifests, which its image"));
         let server = need(said("dial failed"));
