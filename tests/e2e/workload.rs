@@ -135,7 +135,11 @@ pub fn a_replica_that_leads_without_the_lease_fails(node: &Node) {
     let work = subject_file("widget.yaml");
     let run =
         format!("run leader-partitioned --replicas 3 --set outage=15s --no-control --work {work}");
-    operator.brownout(&run).run().exits(1, "starting 3 replicas").exits(1, "FAIL  stepsDown");
+    operator
+        .brownout(&run)
+        .run()
+        .exits(1, "starting 3 replicas")
+        .exits(1, "s after its Lease ran out");
 }
 
 /// The subject trusts an authority of its own, which has signed for `web.test` and `etcd-0.test`. Only the first is a service.

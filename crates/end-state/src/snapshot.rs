@@ -86,14 +86,17 @@ impl Snapshot {
         })
     }
 
-    /// Whether it is in the status of an object that reports no trouble.
-    pub fn is_healthier(&self, difference: &Difference) -> bool {
+    /// Whether it is in the status of an object that is still on its way, or is a new value in one that has got there.
+    pub fn is_progress(&self, difference: &Difference) -> bool {
         let of_resource =
             self.collections.iter().filter(|(it, _)| it.resource() == difference.resource);
         let mut objects = of_resource.flat_map(|(_, objects)| objects.values());
+        let explains_it = |object: &Object| match trouble_of(&object.original) {
+            Some(trouble) => !trouble.is_error,
+            None => matches!(difference.kind, DifferenceKind::Changed { .. }),
+        };
         difference.path.starts_with("/status/")
-            && matches!(difference.kind, DifferenceKind::Changed { .. })
-            && objects.any(|it| it.name == difference.object && trouble_of(&it.original).is_none())
+            && objects.any(|it| it.name == difference.object && explains_it(it))
     }
 
     /// Whether it is about a revision that Kubernetes keeps of a workload. Which steps those record is a race.

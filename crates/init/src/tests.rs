@@ -288,6 +288,26 @@ async fn apis_that_it_reads_come_from_vendor_in_their_default_form() {
 }
 
 #[tokio::test]
+async fn openshifts_kinds_that_are_not_at_hand_get_stand_ins_and_every_feature_is_listed() {
+    let api = "vendor/github.com/openshift/api";
+    let kinds = "featuregates.config.openshift.io:\n  \
+        {GroupName: config.openshift.io, KindName: FeatureGate, PluralName: featuregates, Scope: Cluster, Version: v1, HasStatus: true}";
+    let proposed = Proposed::from(&[
+        ("go.mod", "module github.com/openshift/widget-operator"),
+        ("manifests/it.yaml", &deployment("env: [{name: RELEASE_VERSION, value: '4.1'}]")),
+        ("manifests/rbac.yaml", &role("config.openshift.io", "featuregates")),
+        (&format!("{api}/config/v1/zz_generated.featuregated-crd-manifests.yaml"), kinds),
+        (&format!("{api}/features/features.go"), "Fast = newFeatureGate(\"Fast\")"),
+    ])
+    .await;
+    let crds = objects_in(&proposed.text("brownout.d/stand-in-crds.yaml")).unwrap();
+    assert_eq!(crds[0].name(), "featuregates.config.openshift.io");
+    let config = objects_in(&proposed.text("brownout.d/cluster-config.yaml")).unwrap();
+    let gates = json!([{"version": "4.1", "disabled": [{"name": "Fast"}]}]);
+    assert_eq!(config[0]["status"]["featureGates"], gates);
+}
+
+#[tokio::test]
 async fn a_file_is_always_written_and_none_of_the_users_is_touched() {
     let empty = Proposed::from(&[]).await;
     assert!(empty.text("brownout.yaml").contains("\n# command:\n"));

@@ -58,6 +58,12 @@ impl ApiError {
     /// Whether the same call may succeed later: a webhook is not up yet, or the server is getting over a fault.
     pub fn is_passing(&self) -> bool {
         match self {
+            // Server-side apply answers a field that the schema lacks with a 500, and gives no cause.
+            Self::Refused { message, .. }
+                if message.starts_with("failed to create typed patch") =>
+            {
+                false
+            }
             Self::Refused { code, .. } => *code >= 500 || *code == 429,
             Self::Unanswered(_) => true,
             Self::UnknownKind { .. } | Self::NotOurs(_) => false,

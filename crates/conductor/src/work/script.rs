@@ -81,13 +81,13 @@ impl Script {
             true => it.object.contains(MARK),
             false => step > 0 && !it.is_left_over(),
         };
-        // Work that was not ready yet in the rehearsal may have got there since.
+        // Work that was not ready yet in the rehearsal may have got further since.
         let was_unready = matches!(self.weakness, Some(Weakness::ErrorCondition { .. }));
         let mut all = self.steps[step].state.differences(snapshot);
         all.retain(|it| {
             self.counts(it)
                 && (!is_steered || is_beyond_steps(it))
-                && !(was_unready && snapshot.is_healthier(it))
+                && !(was_unready && snapshot.is_progress(it))
         });
         all.truncate(MOST_DIFFERENCES);
         all
