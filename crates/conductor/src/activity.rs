@@ -309,10 +309,11 @@ impl Activity {
         self.latest_write = call.to_string();
     }
 
-    /// The path of something that it has made, and would soonest miss.
-    pub fn latest_made(&self) -> Option<&String> {
-        let watched = self.made.iter().rfind(|(resource, _)| self.watched.contains(resource));
-        watched.or(self.made.last()).map(|(_, path)| path)
+    /// The path of the latest thing of each resource that it has made. Those that it watches come first.
+    pub fn latest_made(&self) -> Vec<String> {
+        let mut made = Vec::from_iter(self.made.iter().rev());
+        made.sort_by_key(|(resource, _)| !self.watched.contains(resource));
+        made.into_iter().map(|(_, path)| path.clone()).collect()
     }
 
     /// Nobody else writes to a service, so all that is in one counts.

@@ -112,6 +112,7 @@ fn project(input: &[u8]) {
 fn manifests(input: &[u8]) {
     let spec = InjectSpec {
         profiles: Vec::new(),
+        caller_runs_steps: false,
         seed: None,
         workloads: Vec::new(),
         container: None,

@@ -232,12 +232,20 @@ impl Search<'_, '_> {
         Ok(is_changed && self.keep_step_if_acted_on().await?)
     }
 
-    /// Removes the latest thing that the subject has made. That is in no ledger, so it needs a local cluster.
+    /// Removes something that the subject has made. That is in no ledger, so it needs a local cluster.
     async fn undo(&mut self) -> Result<bool, Error> {
         let ledger = self.supplier.ledger;
-        let latest = self.supplier.observer.activity.latest_made();
-        let Some(path) = latest.filter(|_| ledger.run_id().is_none()) else { return Ok(false) };
-        let Some(lost) = ledger.client().get(path).await? else { return Ok(false) };
+        if ledger.run_id().is_some() {
+            return Ok(false);
+        }
+        let mut made = Vec::new();
+        for path in self.supplier.observer.activity.latest_made() {
+            made.extend(ledger.client().get(&path).await?);
+        }
+        // The loss of what has an owner starts a reconcile. The rest may wait for a timer.
+        let lost =
+            made.into_iter().min_by_key(|it| it.items("/metadata/ownerReferences").is_empty());
+        let Some(lost) = lost else { return Ok(false) };
         Ok(self.try_move(Move::Undo(lost)).await && self.keep_step_if_acted_on().await?)
     }
 
