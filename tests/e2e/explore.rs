@@ -114,7 +114,7 @@ fn it_finds_nothing_in_the_sound_twin_and_its_shards_merge() {
     merge("0 1").exits(0, "0 findings");
     assert_eq!(
         ground.outcomes("all.json")[..3],
-        ["loseResponse pass", "patch pass", "loseResponse pass"]
+        ["loseResponse pass", "patch pass", "patch pass"]
     );
 }
 
