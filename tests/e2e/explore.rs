@@ -112,10 +112,7 @@ fn it_finds_nothing_in_the_sound_twin_and_its_shards_merge() {
     shard(0, "--within 1s").exits(2, "holds an exploration with other options");
     [0, 1].into_iter().for_each(|index| _ = shard(index, "").exits(0, "resuming"));
     merge("0 1").exits(0, "0 findings");
-    assert_eq!(
-        ground.outcomes("all.json")[..3],
-        ["loseResponse pass", "patch pass", "patch pass"]
-    );
+    assert_eq!(ground.outcomes("all.json")[..3], ["loseResponse pass", "patch pass", "patch pass"]);
 }
 
 #[test]

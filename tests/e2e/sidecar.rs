@@ -13,13 +13,11 @@ fn on_a_real_kubelet() {
         let node = Node::start();
         node.import("localhost/operator:test", sh("command -v controller-runtime").trim());
         node.kubectl("apply -f").arg(subject_file("widgets.yaml")).run().ok();
-        let parts: [fn(&Node); 14] = [
-            operators,
+        let parts: [fn(&Node); 12] = [
+            operators_and_then_replicas,
             a_pod_from_inside,
             time_zero_waits_for_the_subject,
             workload::a_sound_operator_passes_on_work,
-            workload::sound_replicas_take_over_from_each_other,
-            workload::a_replica_that_leads_without_the_lease_fails,
             workload::a_services_name_leads_through_the_sidecar,
             workload::a_fragile_operator_fails,
             workload::a_deployment_keeps_its_history_its_owners_and_what_others_change,
@@ -42,6 +40,15 @@ fn on_a_real_kubelet() {
         });
         kubectl_streams_pass_through(&node);
         the_daemonset_captures(&node);
+    });
+}
+
+/// Replicas start many pods, and the walk-through must read a log before the kubelet drops it.
+fn operators_and_then_replicas(node: &Node) {
+    operators(node);
+    std::thread::scope(|scope| {
+        scope.spawn(|| workload::a_replica_that_leads_without_the_lease_fails(node));
+        workload::sound_replicas_take_over_from_each_other(node);
     });
 }
 
