@@ -40,7 +40,9 @@ pub fn code_blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
 
 /// Times, seeds and counts differ from run to run, and the manual cuts a long line short.
 pub fn assert_shows(ran: &Ran, output: &str) {
-    let steady = |text: &str| text.replace(|c: char| c.is_ascii_digit() || c == ' ', "");
+    let steady = |text: &str| {
+        text.replace(|c: char| c.is_ascii_digit() || c == ' ', "").replace("objects", "object")
+    };
     let printed = steady(&format!("{}{}", ran.stdout, ran.stderr));
     for line in output.lines() {
         assert_has(&printed, steady(line).trim_end_matches('…'));
