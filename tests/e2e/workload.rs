@@ -133,8 +133,7 @@ pub fn a_replica_that_leads_without_the_lease_fails(node: &Node) {
     let flags = ["--leader-elect=8s", "--flaw=resumes"];
     let operator = Operator::deploy(node, "rivals", "StatefulSet", &flags, json!({}));
     let work = subject_file("widget.yaml");
-    let run =
-        format!("run leader-partitioned --replicas 3 --set outage=15s --no-control --work {work}");
+    let run = format!("run leader-partitioned --replicas 3 --set outage=15s --work {work}");
     operator
         .brownout(&run)
         .run()
