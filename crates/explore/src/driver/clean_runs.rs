@@ -140,31 +140,38 @@ async fn record_life(
     }
     // A webhook may forbid what the schema allows.
     loop {
-        let unclean = match record(profiles, workers, updates, CLEAN_RUNS, quiet).await? {
-            Ok(recorded) => return Ok(recorded),
-            Err(unclean) => unclean,
+        let unclean = match record(profiles, workers, updates, CLEAN_RUNS, quiet).await {
+            Ok(Ok(recorded)) => return Ok(recorded),
+            Ok(Err(unclean)) => unclean,
+            Err(error) if std::mem::take(&mut is_resized) => {
+                exploration.notes.insert(drop_resizings(profiles, &error.to_string()));
+                continue;
+            }
+            Err(error) => return Err(error),
         };
         let cause = unclean.report.summary.lines().next().unwrap_or_default();
         let ending = profiles.life.iter().position(|stage| stage.name == life::DELETE);
-        let note = match unclean
-            .refused_stage
-            .filter(|it| ending.is_some_and(|ending| *it >= ending))
-        {
-            Some(stage) => {
-                let deed = if Some(stage) == ending { "deleted" } else { "created again" };
-                profiles.life.truncate(stage);
-                format!("The work is not {deed}, since the clean run did not pass: {cause}.")
-            }
-            None if std::mem::take(&mut is_resized) => {
-                profiles.life = life::whole(Vec::new());
-                format!(
-                    "The work is not resized, since the clean run did not pass: {cause}. --change gives changes that suit it."
-                )
-            }
-            None => return Err(unclean.into_error(updates)),
-        };
+        let note =
+            match unclean.refused_stage.filter(|it| ending.is_some_and(|ending| *it >= ending)) {
+                Some(stage) => {
+                    let deed = if Some(stage) == ending { "deleted" } else { "created again" };
+                    profiles.life.truncate(stage);
+                    format!("The work is not {deed}, since the clean run did not pass: {cause}.")
+                }
+                None if std::mem::take(&mut is_resized) => {
+                    drop_resizings(profiles, &format!("the clean run did not pass: {cause}"))
+                }
+                None => return Err(unclean.into_error(updates)),
+            };
         exploration.notes.insert(note);
     }
+}
+
+/// Gives the note that says so.
+fn drop_resizings(profiles: &mut Profiles, cause: &str) -> String {
+    profiles.life = life::whole(Vec::new());
+    let cause = cause.lines().next().unwrap_or_default();
+    format!("The work is not resized, since {cause}. --change gives changes that suit it.")
 }
 
 /// A run with no faults that has not passed.
