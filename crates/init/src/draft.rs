@@ -93,6 +93,18 @@ impl Draft {
         self.work.iter().map(|sample| &sample.part)
     }
 
+    /// Adds to the work what its samples name. Returns whether there was any.
+    pub fn add_companions(&mut self) -> bool {
+        let samples = self.work.len();
+        let named = Vec::from_iter(self.work.iter().flat_map(|it| it.companions.clone()));
+        for part in named {
+            if !part.overlaps(self.work_parts().flat_map(|it| &it.objects)) {
+                self.work.push(Sample::alone(part.objects[0].kind(), part.clone()));
+            }
+        }
+        self.work.len() > samples
+    }
+
     /// What has been tried is no guess.
     pub fn all_remarks(&self, is_proven: bool) -> Vec<Remark> {
         let workload = self.install.workload.as_ref();

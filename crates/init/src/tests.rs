@@ -265,6 +265,27 @@ async fn a_controller_with_no_crd_gets_the_kinds_that_it_watches() {
 }
 
 #[tokio::test]
+async fn an_object_that_a_sample_names_can_be_added_from_beside_it() {
+    let map =
+        |name: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
+    let proposed = Proposed::from(&[
+        GO_MOD,
+        ("deploy/crd.yaml", &widgets()),
+        ("examples/basic.yaml", &widget("w", "{from: default/source}")),
+        ("examples/variant.yaml", &widget("w", "{from: elsewhere, size: 2}")),
+        ("examples/source.yaml", &map("source")),
+        ("examples/other.yaml", &map("other")),
+    ])
+    .await;
+    let request = Request { root: proposed.root.path(), values: &[] };
+    let survey = Survey::of(request.root);
+    let mut draft = Draft::first(&survey, &installs(&request, &survey, Download::Never).await);
+    assert_eq!([draft.add_companions(), draft.add_companions()], [true, false]);
+    let work = Vec::from_iter(draft.work_parts().map(part::Part::title));
+    assert_eq!(work, ["examples/basic.yaml", "examples/source.yaml"]);
+}
+
+#[tokio::test]
 async fn apis_that_it_reads_come_from_vendor_in_their_default_form() {
     let (group, api) = ("config.openshift.io", "vendor/example.com/api");
     let networks = crd("Network", group, json!({}));

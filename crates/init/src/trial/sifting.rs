@@ -130,8 +130,11 @@ async fn rehearse_and_repair(
         let works = matches!(&tryout, Tryout::Fit(it) if !done(&draft.work, it).is_empty());
         let missing =
             if let Tryout::Unfit(reason) = &tryout { symptoms.missing_crd(reason) } else { None };
-        let mut repair =
-            || missing.is_some_and(|it| draft.install.apis.borrow(it)) || symptoms.repair(draft);
+        let mut repair = || {
+            missing.is_some_and(|it| draft.install.apis.borrow(it))
+                || symptoms.repair(draft)
+                || matches!(tryout, Tryout::Fit(_)) && draft.add_companions()
+        };
         if works || bench.is_spent() || !repair() {
             return Ok((tryout, symptoms));
         }

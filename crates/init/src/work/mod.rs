@@ -1,6 +1,7 @@
 //! Ranks the objects that the operator might act on.
 
 mod built_in;
+mod companions;
 mod smallest;
 
 use std::cmp::Reverse;
@@ -23,6 +24,14 @@ const PAGES: [&str; 3] = [".md", ".adoc", ".mdx"];
 pub(crate) struct Sample {
     pub kind: String,
     pub part: Part,
+    /// They are added if it leads to no work by itself.
+    pub companions: Vec<Part>,
+}
+
+impl Sample {
+    pub fn alone(kind: &str, part: Part) -> Self {
+        Self { kind: kind.into(), part, companions: Vec::new() }
+    }
 }
 
 /// For each kind, its samples. The likeliest kind and sample come first.
@@ -61,10 +70,13 @@ pub(crate) fn candidates(survey: &Survey, install: &Install) -> Samples {
         let count = found.len();
         found.sort_by_key(|(demerits, _)| *demerits);
         found.truncate(MOST_OF_A_KIND);
+        for (_, sample) in &mut found {
+            sample.companions = companions::of(survey, &sample.part, &is_usable);
+        }
         for object in made_up {
             let kind = object.kind().to_owned();
             let part = Part::made(&kind.to_lowercase(), about, vec![object]);
-            found.push(((MADE_UP, 0), Sample { kind, part }));
+            found.push(((MADE_UP, 0), Sample::alone(&kind, part)));
             found.sort_by_key(|(demerits, _)| *demerits);
         }
         (count, Vec::from_iter(found.into_iter().map(|(_, sample)| sample)))
@@ -205,7 +217,7 @@ impl Source<'_> {
             true => Part::found(self.path, usable),
             false => Part::made(&kind.to_lowercase(), format!("From {}.", self.path), usable),
         };
-        Some(((demerits, text.len()), Sample { kind, part }))
+        Some(((demerits, text.len()), Sample::alone(&kind, part)))
     }
 }
 
