@@ -57,6 +57,7 @@ pub struct Welcome {
 pub enum Order {
     Look,
     Record { replica: u8, change: ReplicaChange },
+    NoteLostLog { replica: u8 },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -215,6 +215,10 @@ impl LifeRecorder for Life {
                 subject_event::Event::Output(_) => {
                     lines.push(v1::SubjectEvent { event: Some(event), time: None })
                 }
+                subject_event::Event::Started(v1::SubjectStarted { reports_output: false }) => {
+                    order::<Standing>(&self.hub, &Order::NoteLostLog { replica: self.replica })
+                        .await?;
+                }
                 subject_event::Event::Exited(v1::Exit { how: Some(How::Code(code)) }) => {
                     exit = Some(Exit { code: Some(code), signal: None })
                 }

@@ -97,8 +97,15 @@ impl Hub {
 
     async fn obey(self: Arc<Self>, mut stream: TcpStream) -> io::Result<()> {
         let engine = self.run.server.engine();
-        if let Order::Record { replica, change } = link::receive(&mut stream).await? {
-            engine.record(Event::Replica { run: self.run.id, replica, change });
+        match link::receive(&mut stream).await? {
+            Order::Look => {}
+            Order::Record { replica, change } => {
+                engine.record(Event::Replica { run: self.run.id, replica, change })
+            }
+            Order::NoteLostLog { replica } => {
+                let reason = format!("the log of replica {replica} was gone before it was read");
+                engine.record(Event::Gap { target: None, reason })
+            }
         }
         let standing =
             self.run.is_calm().map(|is_calm| Standing { leader: engine.leader(), is_calm });
