@@ -61,9 +61,7 @@ pub trait Trial {
     async fn start(&self, run: &Self::Run, stop: Option<Stop>) -> Result<(), Error>;
 
     /// Carries out a step that is no command. Returns false while there is no leader for it.
-    async fn disturb(&self, run: &Self::Run, step: &Step) -> Result<bool, Error> {
-        self.start(run, Some(Stop::of(step))).await.map(|()| true)
-    }
+    async fn disturb(&self, run: &Self::Run, step: &Step) -> Result<bool, Error>;
 
     /// Looks after the run as it goes, and returns only if something other than the subject fails.
     async fn watch(&self, run: &Self::Run) -> Error;

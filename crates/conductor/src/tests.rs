@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use brownout_base::Error;
 use brownout_journal::{Event, RunId, Task};
+use brownout_profiles::Step;
 use brownout_project::profiles::{Found, Source, load_sources};
 use brownout_report::RunReport;
 use brownout_server::Entry;
@@ -79,6 +80,10 @@ impl Trial for FakeTrial {
 
     async fn start(&self, _: &Fake, stop: Option<Stop>) -> Result<(), Error> {
         self.0.call(stop.map_or("start".into(), |stop| format!("restart {stop:?}")))
+    }
+
+    async fn disturb(&self, run: &Fake, step: &Step) -> Result<bool, Error> {
+        self.start(run, Some(Stop::of(step))).await.map(|()| true)
     }
 
     async fn watch(&self, _: &Fake) -> Error {

@@ -28,6 +28,9 @@ const AFTER_BOOKKEEPING: Duration = Duration::from_secs(5);
 /// For an API server to get over a fault on its etcd.
 const SERVER_PATIENCE: Duration = Duration::from_secs(60);
 
+/// A successor can finish one object before a former leader has looked at it.
+const COPIES_FOR_RIVALS: u32 = 8;
+
 /// Controllers answer a change in real time, and a difference must be told before its deadline.
 const STIR: Duration = Duration::from_millis(600);
 
@@ -275,11 +278,15 @@ impl<'a, R: ArmedRun> Giving<'a, R> {
         self.supplier.observer.stray_deletions().filter(counts).collect()
     }
 
-    /// With nothing to compare, real work on one copy has to do.
+    /// With nothing to compare, real work on the last copy has to do.
     async fn give_unrehearsed(&mut self) -> Result<(), Error> {
         self.await_due().await?;
         let Some(model) = self.assignment.models.last() else { return Ok(()) };
-        let copy = Move::Create(Copy::of(model, 0, &Default::default()));
+        let copy_of = |number| Move::Create(Copy::of(model, number, &Default::default()));
+        if self.assignment.profile.expects("stepsDown") {
+            self.give_at_once(&Vec::from_iter((1..COPIES_FOR_RIVALS).map(copy_of))).await?;
+        }
+        let copy = copy_of(0);
         let what = self.give(std::slice::from_ref(&copy)).await?;
         if !self.start_clock(what).await? {
             return Ok(());
