@@ -1,5 +1,7 @@
 //! Decides whether the subject gets a private network, and moves its targets there.
 
+use std::sync::Arc;
+
 use brownout_base::Error;
 use brownout_conductor::Updates;
 use brownout_net::DialCounter;
@@ -153,6 +155,10 @@ impl IsolationNeed {
             ));
         }
         setting.publish.iter().try_for_each(|publish| isolation.publish(*publish, traffic))?;
+        // With these, a name has no address on a machine that is offline too, and the report lists it.
+        let no_claims: Claims = Arc::new(|_| None);
+        let is_listed = self.for_confinement && self.is_nameserver_incidental;
+        let claims = claims.or(is_listed.then_some(&no_claims));
         for plan in plans {
             if is_resolver(plan) {
                 plan.listen_as_nameservers();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brownout_journal::{ClockUse, EndReason, Exit};
+use brownout_journal::{ClockUse, DifferenceKind, Egress, EndReason, Exit, Weakness};
 use brownout_profiles::{Expectation, StageAction};
 
 use crate::observations::{Hindrance, Observations, Obstacle, Outage, Refusal};
@@ -34,6 +34,8 @@ pub enum Doubt {
     /// It ignores the same work with no faults.
     IgnoresWorkAnyway,
     NoControlRun,
+    /// Its work stops short with no faults too, and it keeps calling this host, which nobody serves.
+    LacksServer(String),
     /// The state differs although nothing was done to the subject, which must have been changed.
     RecordingOutdated,
     /// Under capture: the program that failed it had finished.
@@ -117,10 +119,21 @@ pub(crate) fn outage(seen: &Observations, lately: Duration) -> Option<Doubt> {
 /// To ignore work is a failure only in a subject that acts on it with no faults.
 pub(crate) fn of_ignored_work(seen: &Observations, expectation: usize) -> Option<Doubt> {
     match seen.work.reacts_without_faults(expectation) {
-        Some(true) => None,
+        Some(true) => lacked_server(seen, expectation).map(Doubt::LacksServer),
         Some(false) => Some(Doubt::IgnoresWorkAnyway),
         None => Some(Doubt::NoControlRun),
     }
+}
+
+/// How far such work gets before it needs the server is a race. A loss is never its fault.
+fn lacked_server(seen: &Observations, expectation: usize) -> Option<String> {
+    let differences = &seen.work.assignments.get(&expectation)?.differences;
+    let may_be_cause = matches!(seen.work.weakness, Some(Weakness::ErrorCondition { .. }))
+        && differences.iter().all(|it| it.kind != DifferenceKind::Destroyed);
+    seen.egress.iter().find_map(|egress| match egress {
+        Egress::Throughout { host } if may_be_cause => Some(host.clone()),
+        _ => None,
+    })
 }
 
 /// A difference from recorded states is a failure only if a fault, a step or a crash can have caused it.

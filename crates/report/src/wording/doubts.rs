@@ -29,6 +29,9 @@ pub(super) fn doubt(doubt: &Doubt) -> String {
         Doubt::Outage(it) => outage(it),
         Doubt::IgnoresWorkAnyway => "nor does it with no faults".into(),
         Doubt::NoControlRun => "and no control run shows that it ever does".into(),
+        Doubt::LacksServer(host) => {
+            format!("it does not finish with no faults either, and nobody serves {host}")
+        }
         Doubt::RecordingOutdated => {
             "no fault had hit. If you have changed what the subject makes, \
              run `brownout explore` again to record its new states"

@@ -109,8 +109,8 @@ impl Check for Reconciles {
 
 #[cfg(test)]
 mod tests {
-    use brownout_journal::fake::FakeRun;
-    use brownout_journal::{DifferenceKind, WorkStage};
+    use brownout_journal::fake::{FakeRun, RUN};
+    use brownout_journal::{DifferenceKind, Egress, Event, Weakness, WorkStage};
 
     use super::*;
     use crate::fake::standing;
@@ -144,6 +144,30 @@ mod tests {
         for (at, state) in [(5.0, Pass), (7.0, Fail)] {
             assert_eq!(standing(given().work(differs()).at(at).work(done()).end()).state, state);
         }
+    }
+
+    #[test]
+    fn unfinished_work_that_waits_for_an_absent_server_is_no_failure_unless_something_is_lost() {
+        let state = |kind, is_unready: bool, is_unserved: bool| {
+            let (resource, object, path) = Default::default();
+            let differences = vec![Difference { resource, object, path, kind }];
+            let mut run = given().work(WorkStage::Differs { expectation: 0, differences });
+            if is_unready {
+                let (object, condition) = Default::default();
+                let weakness = Weakness::ErrorCondition { object, condition, is_all: false };
+                run = run.work(WorkStage::Weak { weakness });
+            }
+            if is_unserved {
+                let what = Egress::Throughout { host: "db:5432".into() };
+                run = run.record(Event::Egress { run: RUN, what });
+            }
+            standing(run.at(9.0).end()).state
+        };
+        let missing = || DifferenceKind::Missing { expected: "ready".into() };
+        assert_eq!(state(missing(), true, true), State::Unknown);
+        assert_eq!(state(missing(), true, false), Fail);
+        assert_eq!(state(missing(), false, true), Fail);
+        assert_eq!(state(DifferenceKind::Destroyed, true, true), Fail);
     }
 
     #[test]

@@ -139,7 +139,11 @@ impl Judge {
             && standing.state == State::Fail
         {
             standing = standing.doubted(State::Fail, || doubts::of_ignored_work(seen, score.index));
-            if standing.doubt.is_some() && options.is_optional() {
+            let cannot_be_tested = matches!(
+                standing.doubt.as_deref(),
+                Some(Doubt::IgnoresWorkAnyway | Doubt::NoControlRun)
+            );
+            if cannot_be_tested && options.is_optional() {
                 standing.state = State::Waived;
             }
         }
