@@ -152,7 +152,9 @@ impl Isolation {
         pod: Option<(&str, &[Mount])>,
         needed: &[PathBuf],
     ) -> Vec<OsString> {
-        let own = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("/proc/self/exe"));
+        // An upgrade may have replaced the file since Brownout started.
+        let own = std::env::current_exe().ok().filter(|file| file.exists());
+        let own = own.unwrap_or_else(|| format!("/proc/{}/exe", std::process::id()).into());
         let mut words = vec![own.into(), "internal".into(), "enter".into()];
         if let Some((hostname, mounts)) = pod {
             words.extend([
