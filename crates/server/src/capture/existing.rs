@@ -141,6 +141,8 @@ impl Owner {
                 None => {}
             }
             tokio::select! {
+                // Bytes that come after a change must not get into its baseline.
+                biased;
                 () = changes.next() => (since, baseline) = (Instant::now(), Some(last_seen)),
                 Some((hit, deliver)) = async { let hit = self.holds.last()?.clone(); let deliver = hit.hold().await; Some((hit, deliver)) } => {
                     self.holds.pop();
