@@ -264,6 +264,20 @@ async fn a_controller_with_no_crd_gets_the_kinds_that_it_watches() {
     assert_eq!(titles, ["Secret marked", "ConfigMap example"]);
 }
 
+#[test]
+fn only_roles_that_are_all_known_show_that_it_writes_nothing() {
+    let only_reads = |roles: String| {
+        let parts = vec![part::Part::found("rbac.yaml", objects_in(&roles).unwrap())];
+        install::Install { parts, ..Default::default() }.only_reads()
+    };
+    assert!(only_reads(role("", "services")));
+    assert!(only_reads(role("", "events").replace("watch", "create")));
+    assert!(!only_reads(role("", "services").replace("watch", "patch")));
+    assert!(!only_reads(
+        role("", "services") + "\n---\n" + &BINDING.replace("name: it", "name: edit")
+    ));
+}
+
 #[tokio::test]
 async fn an_object_that_a_sample_names_can_be_added_from_beside_it() {
     let map =

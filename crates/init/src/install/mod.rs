@@ -196,4 +196,21 @@ impl Install {
         }
         grants
     }
+
+    /// Whether its roles let it write nothing but its signs of life, so that its work must lie elsewhere.
+    pub fn only_reads(&self) -> bool {
+        const INCIDENTAL: [&str; 4] = ["events", "leases", "tokenreviews", "subjectaccessreviews"];
+        let grants = self.grants();
+        let writes = |(_, resource, verbs): &(_, &str, Vec<&str>)| {
+            !INCIDENTAL.contains(resource)
+                && verbs.iter().any(|verb| !["get", "list", "watch"].contains(verb))
+        };
+        // It may be bound to a role of the cluster's own, such as `edit`.
+        let is_unknown = |binding: &Value| {
+            let role = binding.text("/roleRef/name");
+            !role.is_empty()
+                && self.objects().all(|it| !it.kind().ends_with("Role") || it.name() != role)
+        };
+        !grants.is_empty() && !grants.iter().any(writes) && !self.objects().any(is_unknown)
+    }
 }

@@ -76,6 +76,12 @@ pub(super) async fn attempt(bench: &mut Bench<'_>, mut draft: Draft) -> Result<A
             Tryout::Fit(reactions) if !done(&draft.work, &reactions).is_empty() => {
                 return keep_what_it_acts_on(bench, draft, &reactions).await;
             }
+            Tryout::Fit(_) if draft.install.only_reads() => {
+                let fact = "it runs, but its roles let it write nothing to the cluster".into();
+                let api = "the API in which it does its work: give that under `services`.";
+                let progress = Progress::Attempted(symptoms.need(&draft, fact, api));
+                return Ok(Attempt { draft, progress });
+            }
             Tryout::Fit(reactions) => shortfall(&draft, &reactions, &symptoms),
             Tryout::Unfit(reason)
                 if symptoms.missing_crd(&reason).is_none()
