@@ -84,6 +84,11 @@ impl Session {
         self.testbed.prepared.isolation.is_some() && !job && replicas != Some(1)
     }
 
+    /// Starts its local cluster before a run needs it.
+    pub async fn warm_up(&mut self) -> Result<(), Error> {
+        self.testbed.renew(&mut self.cluster).await.map(drop)
+    }
+
     /// Fails if the journal's file is incomplete.
     pub async fn close(self) -> Result<(), Error> {
         OptionFuture::from(self.services.map(Running::stop)).await;

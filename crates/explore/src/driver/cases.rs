@@ -1,6 +1,6 @@
 //! Makes the runs that the agenda asks for, several at a time, and tells of each decision.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use brownout_base::{Error, count};
@@ -32,6 +32,8 @@ pub(super) struct Campaign<'a> {
     pub updates: &'a Updates,
     /// When no further case begins.
     pub deadline: Option<Instant>,
+    /// Those that idle workers have made, by the index of their case.
+    pub early_replays: HashMap<usize, Ran>,
 }
 
 struct Progress {
@@ -58,17 +60,22 @@ impl<'a> Campaign<'a> {
             idle.len()
         ));
         let mut running = FuturesUnordered::new();
-        let mut errors = Vec::new();
+        let (mut errors, mut replaying) = (Vec::new(), HashSet::new());
         let mut families = self.exploration.entries.iter().map(|entry| entry.case.fault.family);
         let (hands_over, mut was_renamed) = (families.any(|it| it == Family::HandOver), false);
         loop {
             let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
             while !self.stop.is_cancelled() && errors.len() < MAX_ERRORS && !idle.is_empty() {
-                let Some((next, worker)) =
-                    agenda.next_run(may_begin).and_then(|it| Some((it, idle.pop()?)))
-                else {
+                // One worker stays free for what the running cases may ask for.
+                let has_spare = idle.len() > 1 && !running.is_empty();
+                let next =
+                    agenda.next_run(may_begin).or_else(|| has_spare.then(|| agenda.spare_run())?);
+                let Some((next, worker)) = next.and_then(|it| Some((it, idle.pop()?))) else {
                     break;
                 };
+                if let NextRun::Replay(index) = next {
+                    replaying.insert(index);
+                }
                 // A field that names the leader is no difference, so every other clean run has another name.
                 let is_renamed = next == NextRun::CleanCheck && hands_over && {
                     was_renamed = !was_renamed;
@@ -81,6 +88,11 @@ impl<'a> Campaign<'a> {
             if self.stop.is_cancelled() {
                 continue;
             }
+            if let NextRun::Replay(index) = next {
+                let ran = ran.ok().filter(|_| replaying.remove(&index));
+                self.early_replays.extend(ran.map(|ran| (index, ran)));
+                continue;
+            }
             let unsteady = agenda.baseline.unsteady.len();
             self.hand_in(&mut agenda, next, &ran);
             match ran {
@@ -90,6 +102,9 @@ impl<'a> Campaign<'a> {
             if agenda.baseline.unsteady.len() > unsteady {
                 self.exploration.notes.extend(agenda.baseline.unsteady.iter().map(unsteady_note));
                 files::write_stored(&self.profiles.end_states, &agenda.baseline)?;
+                // They compare what the saved profiles no longer will.
+                replaying.clear();
+                self.early_replays.clear();
             }
             let mut left = agenda.undecided();
             let decisions = agenda.take_decisions();
@@ -124,12 +139,14 @@ impl<'a> Campaign<'a> {
         is_renamed: bool,
         mut worker: Worker<'a>,
     ) -> impl Future<Output = (Worker<'a>, NextRun, Result<Ran, Error>)> + use<'a> {
+        let of_case = |index: usize, manner| {
+            let case = &self.exploration.entries[index].case;
+            (self.profiles.case(case, manner), self.profiles.timeout(case, manner))
+        };
         let (profile, timeout) = match next {
             NextRun::CleanCheck => (self.profiles.clean_check(), None),
-            NextRun::Try(index, manner) => {
-                let case = &self.exploration.entries[index].case;
-                (self.profiles.case(case, manner), self.profiles.timeout(case, manner))
-            }
+            NextRun::Try(index, manner) => of_case(index, manner),
+            NextRun::Replay(index) => of_case(index, Manner::Patient),
         };
         async move {
             let ran = worker.run_named(&profile, timeout, is_renamed).await;
@@ -139,6 +156,7 @@ impl<'a> Campaign<'a> {
 
     fn hand_in(&self, agenda: &mut Agenda, next: NextRun, ran: &Result<Ran, Error>) {
         match (next, ran) {
+            (NextRun::Replay(_), _) => {}
             (NextRun::Try(index, manner), Ok(ran)) => {
                 let case = &self.exploration.entries[index].case;
                 agenda.finish_try(index, manner, judge::attempt(case, manner, self.profiles, ran))

@@ -1,5 +1,6 @@
 //! The clean runs, which show the subject's calls and what it leaves in the cluster after each stage.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use brownout_report::RunReport;
 use brownout_report::exploration::Vocabulary;
 use brownout_spec::Clock;
 use brownout_verdict::Verdict;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 use super::worker::Worker;
@@ -45,8 +47,14 @@ pub(super) async fn begin(
     updates: &Updates,
 ) -> Result<Exploration, Error> {
     let mut exploration = Exploration { origin, ..Exploration::default() };
-    let Recorded { traces, mut baseline, egress } =
-        record_life(spec, profiles, workers, updates, &mut exploration).await?;
+    let (spare, workers) = workers.split_at_mut(workers.len().saturating_sub(CLEAN_RUNS));
+    let is_recorded = Cell::new(false);
+    let (recorded, ()) = tokio::join!(
+        record_life(spec, profiles, workers, updates, &mut exploration)
+            .inspect(|_| is_recorded.set(true)),
+        warm_up(spec, spare, &is_recorded),
+    );
+    let Recorded { traces, mut baseline, egress } = recorded?;
     exploration.notes.extend(brownout_report::egress_notes(&Vec::from_iter(egress)));
     let calls = learn::calls(&traces, &spec.skip);
     if traces.iter().all(|trace| trace.exchanges.is_empty()) {
@@ -110,6 +118,15 @@ pub(super) async fn begin(
         exploration.entries.push(Entry { case, outcome });
     }
     Ok(exploration)
+}
+
+/// Clean runs mostly rest, which leaves a core to start the other workers' clusters, one by one.
+async fn warm_up(spec: &ExploreSpec, spare: &mut [Worker<'_>], is_recorded: &Cell<bool>) {
+    // --faults may leave fewer cases than workers.
+    let needs_all = spec.setting.local_cluster && spec.choice().samples;
+    for worker in spare.iter_mut().rev().take_while(|_| needs_all && !is_recorded.get()) {
+        worker.warm_up().await;
+    }
 }
 
 /// Leaves the stages in `profiles`.

@@ -93,6 +93,7 @@ pub async fn explore(
             stop: &stop,
             deadline,
             updates,
+            early_replays: Default::default(),
         };
         let mut tried = campaign.try_all(&mut workers).await;
         if let Some(worker) = workers.last_mut().filter(|_| tried.is_ok()) {

@@ -24,22 +24,30 @@ impl Campaign<'_> {
             let due = self.exploration.groups().into_iter().filter_map(|group| {
                 let has_replayed = entries[group.cases[0]].failure()?.has_replayed;
                 let failure = entries[group.plainest].failure().filter(|_| !has_replayed)?;
-                Some((&failure.profile, group))
+                // A crash's profile has been shrunk since.
+                let early = self.early_replays.remove(&group.plainest);
+                Some((&failure.profile, early.filter(|_| failure.cause.may_heal()), group))
             });
             // The last workers have their clusters already.
-            let round = due.zip(workers.iter_mut().rev());
-            let round = round.map(async |((profile, group), worker): ((&Value, _), _)| {
-                let misses = missed.iter().filter(|kin| **kin == group.kin).count();
-                let timeout = self.profiles.timeout(&entries[group.plainest].case, Manner::Patient);
-                let mut ran = worker.run(profile, timeout).await?;
-                for _ in 1..MOST_REPLAYS.min(1 + misses) {
-                    if ran.report.verdict != Verdict::Fail {
-                        break;
+            let round =
+                Vec::from_iter(due.take(workers.len())).into_iter().zip(workers.iter_mut().rev());
+            let round =
+                round.map(async |((profile, early, group), worker): ((&Value, _, _), _)| {
+                    let misses = missed.iter().filter(|kin| **kin == group.kin).count();
+                    let timeout =
+                        self.profiles.timeout(&entries[group.plainest].case, Manner::Patient);
+                    let mut ran = match early {
+                        Some(ran) => ran,
+                        None => worker.run(profile, timeout).await?,
+                    };
+                    for _ in 1..MOST_REPLAYS.min(1 + misses) {
+                        if ran.report.verdict != Verdict::Fail {
+                            break;
+                        }
+                        ran = worker.run(profile, timeout).await?;
                     }
-                    ran = worker.run(profile, timeout).await?;
-                }
-                Ok::<_, Error>((group, ran))
-            });
+                    Ok::<_, Error>((group, ran))
+                });
             let results = join_all(round).await;
             if results.is_empty() || self.stop.is_cancelled() {
                 break;

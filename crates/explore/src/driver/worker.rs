@@ -56,6 +56,14 @@ impl<'a> Worker<'a> {
         self.conductor.as_ref().is_some_and(|it| it.subject.can_have_replicas())
     }
 
+    /// If that fails, its first run tries again and says why.
+    pub async fn warm_up(&mut self) {
+        let Ok(conductor) = self.open().await else { return };
+        if self.conductor.insert(conductor).subject.warm_up().await.is_err() {
+            self.close_session().await;
+        }
+    }
+
     pub async fn run(&mut self, profile: &Value, timeout: Option<Duration>) -> Result<Ran, Error> {
         self.run_named(profile, timeout, false).await
     }

@@ -1,6 +1,6 @@
 //! Which run to make next, so that no cause is waited out twice and no difference is taken on trust.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use brownout_end_state::{Baseline, Place};
 use brownout_journal::Difference;
@@ -19,6 +19,8 @@ pub(crate) enum NextRun {
     /// The case with this index.
     Try(usize, Manner),
     CleanCheck,
+    /// The case with this index, as it would be saved. It decides nothing here.
+    Replay(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +39,7 @@ struct Item {
     trial: Trial,
     is_running: bool,
     is_decided: bool,
+    is_replayed: bool,
 }
 
 pub(crate) struct Agenda {
@@ -54,7 +57,8 @@ pub(crate) struct Agenda {
 impl Agenda {
     pub fn new(cases: impl IntoIterator<Item = (usize, Case)>, baseline: Baseline) -> Self {
         let item = |(index, case)| {
-            (index, Item { case, trial: Trial::default(), is_running: false, is_decided: false })
+            let (trial, is_running, is_decided, is_replayed) = Default::default();
+            (index, Item { case, trial, is_running, is_decided, is_replayed })
         };
         Self {
             items: cases.into_iter().map(item).collect(),
@@ -121,6 +125,22 @@ impl Agenda {
             }
         }
         Some(NextRun::Try(index, manner))
+    }
+
+    /// For a worker that would be idle: a slow replay that a finding is likely to need in the end.
+    pub fn spare_run(&mut self) -> Option<NextRun> {
+        let mut causes = HashSet::new();
+        let mut is_due = |item: &Item| {
+            let cause = item.trial.suspicion().map(|failure| &failure.cause);
+            let stands = |cause: &&Cause| {
+                matches!(self.causes.get(cause), Some(Standing::Suspected(_) | Standing::Confirmed))
+            };
+            let cause = cause.filter(|it| it.may_heal() && !item.case.is_outage()).filter(stands);
+            cause.is_some_and(|cause| causes.insert(cause.anywhere())) && !item.is_replayed
+        };
+        let (index, item) = self.items.iter_mut().find(|(_, item)| is_due(item))?;
+        item.is_replayed = true;
+        Some(NextRun::Replay(*index))
     }
 
     pub fn finish_try(&mut self, index: usize, manner: Manner, attempt: Attempt) {
