@@ -23,7 +23,7 @@ pub struct Blueprint {
     secrets: Vec<Value>,
     /// Where the subject serves webhooks, in its pod.
     webhook_ports: BTreeSet<u16>,
-    /// The objects whose webhooks another pod would serve.
+    /// The objects whose webhooks another container would serve.
     unserved: Vec<String>,
     /// The objects that the manifests give in several forms.
     repeated: Vec<String>,
@@ -164,7 +164,7 @@ impl Blueprint {
             ("given more than once, and the last is applied", self.repeated.clone()),
             ("applied without their status", without_status),
             ("Helm hooks that do nothing, since no container runs", self.manifests.hook_titles()),
-            ("webhooks left out, since another pod would serve them", self.unserved.clone()),
+            ("webhooks left out, since another container would serve them", self.unserved.clone()),
             ("containers of its pod that do not run", other_containers.collect()),
         ];
         let notices = notices.into_iter().filter(|(_, names)| !names.is_empty());

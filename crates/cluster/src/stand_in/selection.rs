@@ -140,9 +140,23 @@ impl StandIn {
         crate::workload::pod_port(&self.pod, port)
     }
 
-    /// Where a port of a Service leads in the pod.
+    /// Where a port of a Service leads in the pod, unless that is to another container.
     pub(crate) fn port_behind(&self, service: &Value, port: u64) -> Option<u16> {
-        crate::workload::port_behind(service, port, &self.pod)
+        crate::workload::port_behind(service, port, &self.pod).filter(|it| self.may_serve(*it))
+    }
+
+    /// A container need not declare its ports, so one is its own unless only the others name it.
+    fn may_serve(&self, port: u16) -> bool {
+        let names_it = |container: &&Value| {
+            let settings =
+                ["ports", "command", "args", "env"].map(|key| container[key].to_string());
+            settings
+                .concat()
+                .split(|it: char| !it.is_ascii_digit())
+                .any(|it| it.parse() == Ok(port))
+        };
+        let naming = Vec::from_iter(self.pod.items("/spec/containers").iter().filter(names_it));
+        naming.is_empty() || naming.iter().any(|it| it.text("/name") == self.container)
     }
 
     /// The pod's other containers, which do not run.
@@ -173,6 +187,21 @@ mod tests {
         let found = StandIn::select(&wanted.parse()?, objects.iter_mut(), "ns")
             .map_err(|error| error.to_string())?;
         Ok(format!("{}:{}", found.path(), found.container))
+    }
+
+    #[test]
+    fn a_port_that_only_another_container_names_is_not_its_own() {
+        let containers = json!([
+            {"name": "own", "args": ["--metrics=:8080"]},
+            {"name": "other", "args": ["--upstream=:8080"], "env": [{"name": "PORT", "value": "9443"}]},
+        ]);
+        let spec = json!({"template": {"spec": {"containers": containers}}});
+        let mut objects = [
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}, "spec": spec}),
+        ];
+        let own =
+            StandIn::select(&"deploy/a:own".parse().unwrap(), objects.iter_mut(), "ns").unwrap();
+        assert_eq!([8080, 9443, 443].map(|port| own.may_serve(port)), [true, false, true]);
     }
 
     #[test]
