@@ -22,7 +22,7 @@ pub use ignore::IgnoredPath;
 pub use mirror::Mirror;
 pub use revisions::version_of;
 pub use schema::Size;
-pub use scope::{MARK, Scope};
+pub use scope::Scope;
 pub use service::{Entry, ServiceContents, without_ids};
 pub use snapshot::Snapshot;
 pub use steady::adds_only_bookkeeping;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brownout_cluster::{ApiError, Change, Client, Collection, Fields, WATCH_PAUSE};
-use brownout_journal::Revision;
+use brownout_journal::{MARK, Revision};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream, SelectAll};
 use serde_json::Value;
@@ -14,7 +14,7 @@ use super::admission::that_may_be_missing;
 use super::baseline::Schemas;
 use super::revisions;
 use super::schema::{Schema, Size};
-use super::{Entry, MARK, Place, Scope, ServiceContents, Snapshot, StageState};
+use super::{Entry, Place, Scope, ServiceContents, Snapshot, StageState};
 
 /// What cannot be listed, such as a review, is never stored.
 const NOT_LISTABLE: u16 = 405;

@@ -3,11 +3,8 @@
 use std::borrow::Cow;
 
 use brownout_cluster::Collection;
-use brownout_journal::Difference;
+use brownout_journal::{Difference, MARK};
 use serde_json::Value;
-
-/// Stands for a run's own mark in all that is compared.
-pub const MARK: &str = "newwork";
 
 /// By default, all objects as they are, which suits a cluster that each run finds empty.
 #[derive(Clone, Debug, Default)]

@@ -33,4 +33,4 @@ pub use stage::{Difference, DifferenceKind, SERVICE_PREFIX, StageResult};
 pub use subject::{ClockUse, ReplicaChange, Sighting, Vitals, replica_address};
 pub use task::{Script, Task};
 pub use tolerances::Tolerances;
-pub use work::{Compared, Deed, Weakness, WorkStage};
+pub use work::{Compared, Deed, MARK, Weakness, WorkStage};

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Difference;
 
+/// It is in the name of each copy of the work, and stands for a run's own mark in all that is compared.
+pub const MARK: &str = "newwork";
+
 /// An `expectation` is a `reconciles`, by its index in the profile's expectations.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "stage", rename_all = "camelCase", rename_all_fields = "camelCase")]

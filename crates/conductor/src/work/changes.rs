@@ -1,6 +1,7 @@
 //! Chooses a change to an object that its operator is likely to act on.
 
-use brownout_end_state::{MARK, Size};
+use brownout_end_state::Size;
+use brownout_journal::MARK;
 use serde_json::{Value, json};
 
 const TOUCH: &str = "brownout.example/changed";

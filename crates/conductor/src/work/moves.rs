@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use brownout_cluster::{ApiError, Fields, Ledger, Patch};
-use brownout_end_state::{MARK, Scope};
-use brownout_journal::Deed;
+use brownout_end_state::Scope;
+use brownout_journal::{Deed, MARK};
 use serde_json::{Value, json};
 
 /// Operators make longer names from it, and many names end at 63 characters or sooner.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_end_state::{MARK, Snapshot, StageState};
-use brownout_journal::Deed;
+use brownout_end_state::{Snapshot, StageState};
+use brownout_journal::{Deed, MARK};
 use serde_json::Value;
 use tokio::time::Instant;
 

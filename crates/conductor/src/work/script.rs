@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use brownout_end_state::{IgnoredPath, MARK, Snapshot, StageState};
-use brownout_journal::{Deed, Difference, Weakness};
+use brownout_end_state::{IgnoredPath, Snapshot, StageState};
+use brownout_journal::{Deed, Difference, MARK, Weakness};
 
 use super::effect::{Progress, Reaction};
 use super::moves::Move;

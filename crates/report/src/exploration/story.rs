@@ -70,7 +70,7 @@ impl Story<'_> {
             Harm::Flips => "marks healthy work as unhealthy".into(),
             Harm::LeadsTwice => "writes from a replica that does not hold the Lease".into(),
             Harm::StaysLeaderless => "has no replica that takes over".into(),
-            Harm::GivesUp => "never tries again".into(),
+            Harm::GivesUp => "does not try again in time".into(),
             Harm::OutOfRetries => "runs out of retries".into(),
             Harm::Expectation(name) => format!("fails `{name}`"),
         };

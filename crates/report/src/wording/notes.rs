@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use brownout_base::{count, shell_words};
-use brownout_journal::{ClockUse, Egress};
+use brownout_journal::{ClockUse, Egress, MARK};
 use brownout_profiles::is_valid_name;
 use brownout_verdict::Outcome;
 use brownout_verdict::checks::{Common, Reason, Standing, State, reconciles, recovers};
@@ -120,8 +120,15 @@ pub fn egress_notes(all: &[Egress]) -> Vec<String> {
 
 /// An entry of the project file's `services` for each group of hosts that nobody served, on one line.
 pub fn service_entries(hosts: &[&str]) -> Vec<String> {
+    // A name that follows that of the work leads to a pod that the subject has made for it.
+    let domain = |host: &str| host.split_once('.').map(|(_, domain)| domain.to_owned());
+    let of_copies =
+        Vec::from_iter(hosts.iter().filter(|it| it.contains(MARK)).map(|it| domain(it)));
+    let of_pods = (!of_copies.is_empty()).then(|| {
+        r#"- {name: pods, pods: {selector: LABEL=VALUE, port: PORT}, command: [SERVER, "--port={port}"]}"#.into()
+    });
     let mut by_name = BTreeMap::<&str, Vec<String>>::new();
-    for host in hosts.iter().filter(|host| !host.starts_with('[')) {
+    for host in hosts.iter().filter(|it| !it.starts_with('[') && !of_copies.contains(&domain(it))) {
         let labels = Vec::from_iter(host.split(':').next().unwrap_or_default().split('.'));
         let name = match labels[..] {
             [.., "amazonaws", "com"] => "aws",
@@ -136,7 +143,7 @@ pub fn service_entries(hosts: &[&str]) -> Vec<String> {
             hosts.join(", ")
         )
     };
-    by_name.into_iter().map(entry).collect()
+    by_name.into_iter().map(entry).chain(of_pods).collect()
 }
 
 /// A PASS says so, since the subject may have been idle for want of them.
@@ -145,12 +152,12 @@ pub(super) fn unserved(all: &[Egress]) -> Option<String> {
         Egress::Throughout { host } => Some(host.as_str()),
         _ => None,
     }));
-    (!hosts.is_empty()).then(|| {
-        format!(
-            "but its calls to {} kept failing throughout, since nobody serves them",
-            hosts.join(", ")
-        )
-    })
+    let named = match hosts[..] {
+        [] => return None,
+        [first, _, _, ..] => format!("{first} and {} other hosts", hosts.len() - 1),
+        _ => hosts.join(", "),
+    };
+    Some(format!("but its calls to {named} kept failing throughout, since nobody serves them"))
 }
 
 /// YAML would read an IPv6 address in brackets as a list.
@@ -158,4 +165,11 @@ fn allow_line(hosts: &[&str]) -> String {
     let quoted =
         |host: &&str| if host.starts_with('[') { format!("\"{host}\"") } else { (*host).into() };
     format!("allow: [{}]", Vec::from_iter(hosts.iter().map(quoted)).join(", "))
+}
+
+#[test]
+fn hosts_that_are_named_after_the_work_get_one_entry_for_its_pods() {
+    let entries = service_entries(&["db-rest.default", "db-newwork0-rest.default", "vault.corp"]);
+    assert_eq!(entries.len(), 2, "{entries:?}");
+    assert!(entries[0].contains("vault.corp") && entries[1].contains("pods: {selector"));
 }
