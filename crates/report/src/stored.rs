@@ -22,9 +22,11 @@ impl Report {
     pub fn caveat(&self) -> Option<String> {
         let mut caveats = self.runs.iter().filter_map(RunReport::caveat);
         let caveat = caveats.next().filter(|_| self.verdict == Verdict::Pass)?;
-        Some(match caveats.filter(|other| *other == caveat).count() + 1 {
-            all if all == self.runs.len() => caveat.into(),
-            some => format!("{some} of {} {caveat}", self.runs.len()),
+        let (some, all) = (caveats.filter(|other| *other == caveat).count() + 1, self.runs.len());
+        Some(match caveat.strip_prefix("but ") {
+            _ if some == all => caveat.into(),
+            Some(objection) => format!("but in {some} of {all} {objection}"),
+            None => format!("{some} of {all} {caveat}"),
         })
     }
 
