@@ -17,6 +17,14 @@ for address in sys.argv[1:]:
 "#;
 
 #[test]
+fn a_name_is_listed_on_a_machine_whose_nameserver_is_down() {
+    in_host(|| {
+        judge(JOB, "--job --local-cluster", &["/usr/bin/python3", "-c", DIAL, "db.test:5432"])
+            .is("pass", "These names had no address: db.test.");
+    });
+}
+
+#[test]
 fn only_allowed_hosts_are_reached_and_the_others_are_listed() {
     in_host(|| {
         let _peer = Peer::new();
