@@ -106,7 +106,7 @@ pub(crate) async fn run_all(
     timeout: Option<Duration>,
 ) -> SuiteOutcome {
     // A cluster's start would starve the runs that have begun.
-    let starts = try_join_all(others.iter_mut().map(|other| start_cluster(&mut other.subject)));
+    let starts = try_join_all(others.iter_mut().map(|other| other.subject.warm_up()));
     match join(first.rehearse_all(profiles), starts).await {
         (Ok(false), _) => return first.run_in_turn(profiles, timeout).await,
         (Err(error), _) | (_, Err(error)) => {
@@ -139,14 +139,6 @@ pub(crate) async fn run_all(
     }
     let report = Report::new(board.reports.into_iter().flatten().collect());
     SuiteOutcome { report: report.of_planned(profiles.len()), error: board.error }
-}
-
-/// One that is not rewound would be replaced before its first run.
-async fn start_cluster(Session { testbed, cluster, .. }: &mut Session) -> Result<(), Error> {
-    if testbed.spec.rewinds {
-        testbed.renew(cluster).await?;
-    }
-    Ok(())
 }
 
 async fn work(conductor: &mut Conductor<Session>, board: &RefCell<Board<'_>>) {

@@ -26,7 +26,7 @@ const LAST_LINES_SHOWN: usize = 12;
 /// Several can go on at once.
 pub struct Session {
     pub(crate) testbed: Testbed,
-    pub(crate) cluster: Option<LocalCluster>,
+    cluster: Option<LocalCluster>,
     /// Those of the latest run.
     services: Option<Running>,
     /// Where in the journal the latest rehearsal began.
@@ -84,9 +84,12 @@ impl Session {
         self.testbed.prepared.isolation.is_some() && !job && replicas != Some(1)
     }
 
-    /// Starts its local cluster before a run needs it.
+    /// Starts its local cluster early. One that is not rewound would be replaced before its first run.
     pub async fn warm_up(&mut self) -> Result<(), Error> {
-        self.testbed.renew(&mut self.cluster).await.map(drop)
+        if self.testbed.spec.rewinds {
+            self.testbed.renew(&mut self.cluster).await?;
+        }
+        Ok(())
     }
 
     /// Fails if the journal's file is incomplete.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::cases::Campaign;
 use super::worker::Worker;
 use crate::judge::{Attempt, Failure, Outcome, Ran, attempt};
-use crate::merge::case_report;
+use crate::merge::{Kin, case_report};
 use crate::plan::Manner;
 
 /// Of many cases that fail by chance, one would soon replay by chance. So each miss asks for one more, up to this.
@@ -17,37 +17,29 @@ const MOST_REPLAYS: usize = 3;
 impl Campaign<'_> {
     /// A case that does not replay is flaky, and the next with its cause takes its place.
     pub async fn replay_findings(&mut self, workers: &mut [Worker<'_>]) -> Result<(), Error> {
-        let mut missed = Vec::new();
+        let mut missed = self.take_early_replays();
         while !self.stop.is_cancelled() {
             self.write_findings()?;
             let entries = &self.exploration.entries;
             let due = self.exploration.groups().into_iter().filter_map(|group| {
                 let has_replayed = entries[group.cases[0]].failure()?.has_replayed;
                 let failure = entries[group.plainest].failure().filter(|_| !has_replayed)?;
-                // A crash's profile has been shrunk since.
-                let early = self.early_replays.remove(&group.plainest);
-                Some((&failure.profile, early.filter(|_| failure.cause.may_heal()), group))
+                Some((&failure.profile, group))
             });
             // The last workers have their clusters already.
-            let round =
-                Vec::from_iter(due.take(workers.len())).into_iter().zip(workers.iter_mut().rev());
-            let round =
-                round.map(async |((profile, early, group), worker): ((&Value, _, _), _)| {
-                    let misses = missed.iter().filter(|kin| **kin == group.kin).count();
-                    let timeout =
-                        self.profiles.timeout(&entries[group.plainest].case, Manner::Patient);
-                    let mut ran = match early {
-                        Some(ran) => ran,
-                        None => worker.run(profile, timeout).await?,
-                    };
-                    for _ in 1..MOST_REPLAYS.min(1 + misses) {
-                        if ran.report.verdict != Verdict::Fail {
-                            break;
-                        }
-                        ran = worker.run(profile, timeout).await?;
+            let round = due.zip(workers.iter_mut().rev());
+            let round = round.map(async |((profile, group), worker): ((&Value, _), _)| {
+                let misses = missed.iter().filter(|kin| **kin == group.kin).count();
+                let timeout = self.profiles.timeout(&entries[group.plainest].case, Manner::Patient);
+                let mut ran = worker.run(profile, timeout).await?;
+                for _ in 1..MOST_REPLAYS.min(1 + misses) {
+                    if ran.report.verdict != Verdict::Fail {
+                        break;
                     }
-                    Ok::<_, Error>((group, ran))
-                });
+                    ran = worker.run(profile, timeout).await?;
+                }
+                Ok::<_, Error>((group, ran))
+            });
             let results = join_all(round).await;
             if results.is_empty() || self.stop.is_cancelled() {
                 break;
@@ -60,6 +52,22 @@ impl Campaign<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Gives the findings that they have missed.
+    fn take_early_replays(&mut self) -> Vec<Kin> {
+        let mut missed = Vec::new();
+        for group in self.exploration.groups() {
+            // The profile of a crash has been shrunk since.
+            let failure = self.exploration.entries[group.plainest].failure();
+            let is_as_saved = failure.is_some_and(|it| it.cause.may_heal());
+            if let Some(ran) = self.early_replays.remove(&group.plainest).filter(|_| is_as_saved)
+                && !self.take_replay(group.plainest, &ran)
+            {
+                missed.push(group.kin);
+            }
+        }
+        missed
     }
 
     /// Returns false if it shows the case to be flaky.
