@@ -94,12 +94,13 @@ impl Draft {
     }
 
     /// Adds to the work what its samples name. Returns whether there was any.
-    pub fn add_companions(&mut self) -> bool {
+    pub fn add_companions(&mut self, survey: &Survey) -> bool {
         let samples = self.work.len();
-        let named = Vec::from_iter(self.work.iter().flat_map(|it| it.companions.clone()));
-        for part in named {
+        let own = self.work.iter().filter(|it| self.samples.contains(it));
+        let named = own.flat_map(|it| work::companions(survey, &self.install, &it.part));
+        for part in Vec::from_iter(named) {
             if !part.overlaps(self.work_parts().flat_map(|it| &it.objects)) {
-                self.work.push(Sample::alone(part.objects[0].kind(), part.clone()));
+                self.work.push(Sample { kind: part.objects[0].kind().into(), part });
             }
         }
         self.work.len() > samples

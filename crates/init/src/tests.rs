@@ -294,7 +294,7 @@ async fn an_object_that_a_sample_names_can_be_added_from_beside_it() {
     let request = Request { root: proposed.root.path(), values: &[] };
     let survey = Survey::of(request.root);
     let mut draft = Draft::first(&survey, &installs(&request, &survey, Download::Never).await);
-    assert_eq!([draft.add_companions(), draft.add_companions()], [true, false]);
+    assert_eq!([draft.add_companions(&survey), draft.add_companions(&survey)], [true, false]);
     let work = Vec::from_iter(draft.work_parts().map(part::Part::title));
     assert_eq!(work, ["examples/basic.yaml", "examples/source.yaml"]);
 }

@@ -52,7 +52,7 @@ pub(crate) async fn search(
         first = Draft::first(survey, &installs);
     }
     bench.heed_signals()?;
-    let mut best = sifting::attempt(&mut bench, first.clone()).await?;
+    let mut best = sifting::attempt(&mut bench, survey, first.clone()).await?;
     for (change, mut draft) in alternatives(survey, &installs, &first) {
         let is_other_program = change == Change::Program;
         let is_worth_trying = match best.progress {
@@ -70,7 +70,7 @@ pub(crate) async fn search(
         let why = best.progress.fact();
         draft.remarks = best.draft.remarks.iter().filter(|it| it.key == "apply").cloned().collect();
         draft.remark(key, format!("Passed over: {passed_over}, since {why}"));
-        let other = sifting::attempt(&mut bench, draft).await?;
+        let other = sifting::attempt(&mut bench, survey, draft).await?;
         // Outside its pod it shows less, so that is kept only where it works.
         let is_ready = matches!(other.progress, Progress::Ready(_));
         if other.progress.rank() > best.progress.rank() && (is_ready || change != Change::NoPod) {

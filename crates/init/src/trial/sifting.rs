@@ -10,6 +10,7 @@ use super::bench::Bench;
 use super::symptoms::Symptoms;
 use crate::Need;
 use crate::draft::Draft;
+use crate::survey::Survey;
 use crate::work::Sample;
 
 const MOST_ROUNDS: usize = 5;
@@ -56,7 +57,11 @@ impl Progress {
     }
 }
 
-pub(super) async fn attempt(bench: &mut Bench<'_>, mut draft: Draft) -> Result<Attempt, Error> {
+pub(super) async fn attempt(
+    bench: &mut Bench<'_>,
+    survey: &Survey,
+    mut draft: Draft,
+) -> Result<Attempt, Error> {
     if let Err(need) = bench.build(&draft).await? {
         return Ok(Attempt { draft, progress: Progress::Refused(need) });
     }
@@ -71,7 +76,7 @@ pub(super) async fn attempt(bench: &mut Bench<'_>, mut draft: Draft) -> Result<A
     let mut has_started = false;
     for round in 1.. {
         draft.work = rounds.pop_front().unwrap_or_default();
-        let (tryout, symptoms) = rehearse_and_repair(bench, &mut draft).await?;
+        let (tryout, symptoms) = rehearse_and_repair(bench, survey, &mut draft).await?;
         let progress = match tryout {
             Tryout::Fit(reactions) if !done(&draft.work, &reactions).is_empty() => {
                 return keep_what_it_acts_on(bench, draft, &reactions).await;
@@ -128,6 +133,7 @@ pub(super) async fn attempt(bench: &mut Bench<'_>, mut draft: Draft) -> Result<A
 
 async fn rehearse_and_repair(
     bench: &mut Bench<'_>,
+    survey: &Survey,
     draft: &mut Draft,
 ) -> Result<(Tryout, Symptoms), Error> {
     loop {
@@ -139,7 +145,7 @@ async fn rehearse_and_repair(
         let mut repair = || {
             missing.is_some_and(|it| draft.install.apis.borrow(it))
                 || symptoms.repair(draft)
-                || matches!(tryout, Tryout::Fit(_)) && draft.add_companions()
+                || matches!(tryout, Tryout::Fit(_)) && draft.add_companions(survey)
         };
         if works || bench.is_spent() || !repair() {
             return Ok((tryout, symptoms));

@@ -5,19 +5,21 @@ use std::collections::BTreeSet;
 use brownout_cluster::Fields;
 use serde_json::Value;
 
+use super::can_be_work;
+use crate::install::Install;
 use crate::part::{Origin, Part};
 use crate::survey::{Survey, YAML, folder_of};
 
 const MOST: usize = 3;
 const MOST_NEIGHBOURS: usize = 200;
 
-pub(super) fn of(survey: &Survey, sample: &Part, is_usable: &dyn Fn(&Value) -> bool) -> Vec<Part> {
+pub(crate) fn companions(survey: &Survey, install: &Install, sample: &Part) -> Vec<Part> {
     let Origin::Found(path) = &sample.origin else { return Vec::new() };
     let mut names = BTreeSet::from_iter(sample.objects.iter().flat_map(possible_names));
     // Variants of a sample share its name.
     names.retain(|name| sample.objects.iter().all(|it| it.name() != *name));
     let is_needed = |part: &Part| {
-        part.objects.iter().all(is_usable)
+        part.objects.iter().all(|it| can_be_work(it, install))
             && part.objects.iter().any(|it| names.contains(it.name()))
             && !part.overlaps(sample.objects.iter())
     };

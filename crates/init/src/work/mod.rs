@@ -7,6 +7,7 @@ mod smallest;
 use std::cmp::Reverse;
 
 use brownout_cluster::Fields;
+pub(crate) use companions::companions;
 use serde_json::Value;
 pub(crate) use smallest::smallest;
 
@@ -24,14 +25,6 @@ const PAGES: [&str; 3] = [".md", ".adoc", ".mdx"];
 pub(crate) struct Sample {
     pub kind: String,
     pub part: Part,
-    /// They are added if it leads to no work by itself.
-    pub companions: Vec<Part>,
-}
-
-impl Sample {
-    pub fn alone(kind: &str, part: Part) -> Self {
-        Self { kind: kind.into(), part, companions: Vec::new() }
-    }
 }
 
 /// For each kind, its samples. The likeliest kind and sample come first.
@@ -58,25 +51,17 @@ pub(crate) fn candidates(survey: &Survey, install: &Install) -> Samples {
     let mut kinds = Vec::from_iter(own.iter().map(|crd| crd.text("/spec/names/kind")));
     kinds.extend(watched.iter().map(Fields::kind).filter(|_| own.is_empty()));
     let sources = sources(survey, &kinds);
-    let is_usable = |object: &Value| {
-        let is_served = is_built_in(object.group()) || all.iter().any(|it| is_instance(object, it));
-        let is_installed = || install.objects().any(|it| is_same(it, object));
-        let is_setup = object.kind() == CRD || object.kind().ends_with("WebhookConfiguration");
-        is_served && !is_setup && !is_installed()
-    };
+    let is_usable = |object: &Value| can_be_work(object, install);
     let ranked = |is_wanted: &dyn Fn(&Value) -> bool, made_up: Vec<Value>, about: &str| {
         let found = sources.iter().filter_map(|it| it.sample(is_wanted, &is_usable));
         let mut found = Vec::from_iter(found);
         let count = found.len();
         found.sort_by_key(|(demerits, _)| *demerits);
         found.truncate(MOST_OF_A_KIND);
-        for (_, sample) in &mut found {
-            sample.companions = companions::of(survey, &sample.part, &is_usable);
-        }
         for object in made_up {
             let kind = object.kind().to_owned();
             let part = Part::made(&kind.to_lowercase(), about, vec![object]);
-            found.push(((MADE_UP, 0), Sample::alone(&kind, part)));
+            found.push(((MADE_UP, 0), Sample { kind, part }));
             found.sort_by_key(|(demerits, _)| *demerits);
         }
         (count, Vec::from_iter(found.into_iter().map(|(_, sample)| sample)))
@@ -103,7 +88,19 @@ pub(crate) fn candidates(survey: &Survey, install: &Install) -> Samples {
     Samples { custom: lists(custom), built_in: lists(built_in) }
 }
 
+fn can_be_work(object: &Value, install: &Install) -> bool {
+    let mut crds = install.crds().chain(&install.apis.borrowed);
+    let is_served = is_built_in(object.group()) || crds.any(|it| is_instance(object, it));
+    let is_installed = || install.objects().any(|it| is_same(it, object));
+    let is_setup = object.kind() == CRD || object.kind().ends_with("WebhookConfiguration");
+    is_served && !is_setup && !is_installed()
+}
+
 impl Samples {
+    pub fn contains(&self, sample: &Sample) -> bool {
+        self.custom.iter().chain(&self.built_in).flatten().any(|it| it == sample)
+    }
+
     /// Sets of samples to try together, in order: the best of each kind, then the second best, and so on.
     pub fn rounds(&self) -> Vec<Vec<Sample>> {
         let rounds_of = |kinds: &[Vec<Sample>]| {
@@ -217,7 +214,7 @@ impl Source<'_> {
             true => Part::found(self.path, usable),
             false => Part::made(&kind.to_lowercase(), format!("From {}.", self.path), usable),
         };
-        Some(((demerits, text.len()), Sample::alone(&kind, part)))
+        Some(((demerits, text.len()), Sample { kind, part }))
     }
 }
 
