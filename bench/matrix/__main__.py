@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .cells import Cell, all_cells
 from .stage import Stage, open_stage
-from .table import Results, is_right, table
+from .table import LEDGER, disagreements, is_right, read_results, table
 
 parser = argparse.ArgumentParser(prog="bench/verdicts", description=__doc__)
 parser.add_argument("cells", nargs="*", default=["*"], help="globs over PROFILE[+FLAW]/FRAMEWORK/sound|flawed/TURN")
@@ -19,15 +19,16 @@ parser.add_argument("--brownout", type=Path, required=True, help="the binary, wi
 parser.add_argument("--out", type=Path, required=True, help="the folder for results, logs and journals")
 parser.add_argument("--turns", type=int, default=2, help="how often each sound subject runs")
 parser.add_argument("--jobs", type=int, default=16, help="how many run at once")
-parser.add_argument("--own-clusters", action="store_true", help="a cluster for each run, and so the fast clock")
+parser.add_argument("--clock", choices=["auto", "real", "fast"], default="auto", help="fast gives each run a cluster")
+parser.add_argument("--beside", type=Path, metavar="FOLDER", help="compare with the results in another --out")
 parser.add_argument("--again", action="store_true", help="run cells that have a result, too")
 parser.add_argument("--table", action="store_true", help="run nothing")
 options = parser.parse_args()
 
 options.out.mkdir(parents=True, exist_ok=True)
-ledger = options.out / "results.jsonl"
+ledger = options.out / LEDGER
 ledger.touch()
-results: Results = {result["cell"]: result for result in map(json.loads, ledger.read_text().splitlines())}
+results = read_results(options.out)
 chosen = [cell for cell in all_cells(options.turns) if any(fnmatch.fnmatch(cell.name, glob) for glob in options.cells)]
 if not chosen:
     parser.error("no cell has such a name")
@@ -38,7 +39,7 @@ def run(stage: Stage, cell: Cell) -> None:
     # A subject's start is nearly all the CPU time that a run takes.
     with starting:
         time.sleep(1)
-    result = results[cell.name] = stage.run(cell, options.own_clusters)
+    result = results[cell.name] = stage.run(cell, options.clock)
     with ledger.open("a") as file:
         file.write(json.dumps(result) + "\n")
     print("right" if is_right(result) else "WRONG", cell.name, result["summary"], file=sys.stderr)
@@ -53,4 +54,6 @@ if due and not options.table:
         finally:
             pool.shutdown(cancel_futures=True)
 print(table(results))
+if options.beside:
+    print(disagreements(results, read_results(options.beside)))
 sys.exit(not all(is_right(results[cell.name]) for cell in chosen if cell.name in results))

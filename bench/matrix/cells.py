@@ -102,9 +102,9 @@ class Cell:
     def name(self) -> str:
         return f"{self.row.name}/{self.framework}/{'sound' if self.is_sound else 'flawed'}/{self.turn}"
 
-    @property
-    def needs_own_cluster(self) -> bool:
-        return self.row.own_cluster or (self.row.takes_hours and self.framework == "controller-runtime")
+    def needs_own_cluster(self, clock: str) -> bool:
+        is_long_in_go = self.row.takes_hours and self.framework == "controller-runtime"
+        return self.row.own_cluster or clock == "fast" or (clock == "auto" and is_long_in_go)
 
     def command(self, namespace: str, examples: Path) -> list[str]:
         flaw = "" if self.is_sound else self.row.flaw

@@ -26,14 +26,14 @@ class Stage:
     kubeconfig: Path
     nameserver: str
 
-    def run(self, cell: Cell, own_cluster: bool) -> dict[str, Any]:
+    def run(self, cell: Cell, clock: str) -> dict[str, Any]:
         """Its log and journal stay in `out`. On a cluster of its own, a Go subject gets the fast clock."""
         namespace = f"run-{uuid.uuid4().hex[:8]}"
         stem = self.out / cell.name.replace("/", "_")
         report = Path(f"{stem}.json")
         report.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-            if own_cluster or cell.needs_own_cluster:
+            if cell.needs_own_cluster(clock):
                 stack.enter_context(CLUSTERS_AT_ONCE)
                 namespace = "default"
                 flags = ["--local-cluster", *(f"--apply={SUBJECTS / crd}" for crd in ("widgets.yaml", "gadgets.yaml"))]
@@ -43,7 +43,7 @@ class Stage:
             work = Path(folder) / "work.yaml"
             sample = SUBJECTS / ("widget-and-gadget.yaml" if cell.row.whole_life else "widget.yaml")
             work.write_text(sample.read_text().replace("metadata: {", f"metadata: {{namespace: {namespace}, "))
-            flags += ["--work", str(work)]
+            flags += ["--work", str(work), "--clock", clock]
             # Under load, loading Python's modules or Java's classes would outlast a fault at start-up.
             flags += ["--start-when", "starting$"] * (cell.framework in ("kopf", "python", "fabric8"))
             flags += ["--report", str(report), "--journal", f"{stem}.jsonl"]

@@ -1,14 +1,21 @@
 """The results as Markdown."""
 
+import json
 import os
 import statistics
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from .cells import FRAMEWORKS, ROWS
 
 Results = dict[str, dict[str, Any]]
 SIGNS = {"pass": "P", "fail": "F", "inconclusive": "?", "error": "!"}
+LEDGER = "results.jsonl"
+
+
+def read_results(folder: Path) -> Results:
+    return {result["cell"]: result for result in map(json.loads, (folder / LEDGER).read_text().splitlines())}
 
 
 def is_right(result: dict[str, Any]) -> bool:
@@ -42,3 +49,10 @@ def table(results: Results) -> str:
     )
     lines += [f"{it['cell']}: {it['verdict']}: {it['summary']}" for it in under(results, "/") if not is_right(it)]
     return "\n".join(lines)
+
+
+def disagreements(results: Results, others: Results) -> str:
+    shared = sorted(results.keys() & others.keys())
+    verdicts = {cell: (results[cell]["verdict"], others[cell]["verdict"]) for cell in shared}
+    lines = [f"{cell}: {here} here, and {there} there" for cell, (here, there) in verdicts.items() if here != there]
+    return "\n".join([f"{len(shared) - len(lines)} of {len(shared)} cells in both have the same verdict", *lines])
