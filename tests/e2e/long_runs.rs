@@ -38,7 +38,7 @@ fn a_thread_or_a_watch_that_each_round_leaves_behind_is_a_leak() {
         ("leaks-threads", "its threads grew steadily"),
         ("leaks-watches", "its surplus watches grew steadily"),
     ];
-    tell_apart(&profile, "", "no growth over 20 rounds", &flaws);
+    tell_apart(&profile, "", "no growth over", &flaws);
 }
 
 #[test]

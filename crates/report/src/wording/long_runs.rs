@@ -39,7 +39,7 @@ pub(super) fn no_leaks(reason: &no_leaks::Reason) -> String {
         AwaitsRounds => "the last round".into(),
         TooFewRounds { rounds, least } => {
             format!(
-                "a trend needs readings from {least} rounds in one life of the subject, which had {rounds}; give a rule `every` and `repeat`"
+                "a trend needs readings from {least} rounds that hit one life of the subject, which had {rounds}; give a rule `every` and `repeat`, or raise them"
             )
         }
         Level { rounds, gauges } => format!(

@@ -34,9 +34,13 @@ pub enum Reason {
     Grows { gauge: Gauge, from: u64, to: u64, rounds: usize },
 }
 
-/// Those of the subject's present life.
 #[derive(Default)]
-struct NoLeaks(Vec<BTreeMap<Gauge, u64>>);
+struct NoLeaks {
+    /// Those of the subject's present life.
+    rounds: Vec<BTreeMap<Gauge, u64>>,
+    /// A round has begun, and counts once it hits: a subject that is backing off meets nothing that it could leak on.
+    awaits_hit: bool,
+}
 
 pub(super) fn check(_: &expectations::NoLeaks, _: Focus) -> Box<dyn Check> {
     Box::new(NoLeaks::default())
@@ -79,7 +83,7 @@ impl Gauge {
 
 impl NoLeaks {
     fn note(&mut self, gauge: Gauge, reading: Option<u64>) {
-        let Some((round, reading)) = self.0.last_mut().zip(reading) else { return };
+        let Some((round, reading)) = self.rounds.last_mut().zip(reading) else { return };
         // Watches are at their fewest in the fault itself.
         let pick = if gauge == Gauge::Watches { u64::max } else { u64::min };
         round.entry(gauge).and_modify(|it| *it = pick(*it, reading)).or_insert(reading);
@@ -88,11 +92,14 @@ impl NoLeaks {
 
 impl Check for NoLeaks {
     fn observe(&mut self, moment: Moment<'_>, seen: &Observations) -> Option<Standing> {
-        let is_round = seen.run.begins_round(moment.event) && self.0.len() < MAX_ROUNDS;
-        self.0.extend(is_round.then(BTreeMap::new));
+        self.awaits_hit |= seen.run.begins_round(moment.event);
+        if self.awaits_hit && seen.run.may_be_own_hit(moment.event) {
+            self.awaits_hit = false;
+            self.rounds.extend((self.rounds.len() < MAX_ROUNDS).then(BTreeMap::new));
+        }
         match *moment.event {
             Event::SubjectStarted { .. }
-            | Event::Replica { change: ReplicaChange::Started, .. } => self.0.clear(),
+            | Event::Replica { change: ReplicaChange::Started, .. } => self.rounds.clear(),
             Event::Vitals {
                 vitals: Vitals { threads, sockets, memory_bytes, is_jvm, goroutines },
                 ..
@@ -124,9 +131,9 @@ impl Check for NoLeaks {
         if seen.run.faults_over().is_none() && phase == Phase::Running {
             return Open.because(Reason::AwaitsRounds);
         }
-        let (rounds, least) = (self.0.len(), seen.run.tolerances().least_rounds);
+        let (rounds, least) = (self.rounds.len(), seen.run.tolerances().least_rounds);
         let mut all = BTreeMap::<Gauge, Vec<u64>>::new();
-        self.0
+        self.rounds
             .iter()
             .flatten()
             .for_each(|(gauge, reading)| all.entry(*gauge).or_default().push(*reading));
@@ -157,4 +164,28 @@ fn a_trend_is_a_leak_and_a_step_a_peak_or_a_filling_heap_is_none() {
     assert!(!grows(Gauge::Threads, |round| if round == 23 { 400 } else { 4 }));
     assert!(!grows(Gauge::Threads, |round| 4 + round.min(9) * 3));
     assert!(!grows(Gauge::Memory, |round| (100 + 4 * round) << 20));
+}
+
+#[test]
+fn a_round_that_hits_nothing_does_not_count() {
+    use brownout_journal::fake::{FakeRun, RUN};
+    use brownout_profiles::TimeSpan;
+
+    let judged = |hit_every: usize| {
+        let every = Some(TimeSpan(std::time::Duration::from_secs(20)));
+        let mut run = FakeRun::with_setup("noLeaks", |it| it.profile.faults[0].every = every);
+        for round in 0..24 {
+            run = run.fault_starts();
+            if round % hit_every == 0 {
+                run = run.fails("watch pods", 410);
+            }
+            let vitals =
+                Vitals { threads: 4, sockets: 1, memory_bytes: 0, is_jvm: true, goroutines: None };
+            run = run.fault_ends().record(Event::Vitals { run: RUN, vitals });
+        }
+        crate::fake::standing(run.end())
+    };
+    let gauges = vec![Gauge::Sockets, Gauge::Threads];
+    assert_eq!(judged(2), Pass.because(Reason::Level { rounds: 12, gauges }));
+    assert_eq!(judged(4), Unknown.because(Reason::TooFewRounds { rounds: 6, least: 8 }));
 }

@@ -21,6 +21,8 @@ pub struct SeenCall {
     pub reply: Option<Reply>,
     /// For each rule, whether it was active at some time when the call came.
     pub during: Vec<bool>,
+    /// The run's, when it last came. Until there are more, heavy traffic need not go through the rules again.
+    openings: u64,
 }
 
 impl DistinctCalls {
@@ -37,11 +39,12 @@ impl DistinctCalls {
                 first: run.now,
                 reply: None,
                 during: vec![false; run.rules.len()],
+                openings: 0,
             });
-            seen.during
-                .iter_mut()
-                .zip(&run.rules)
-                .for_each(|(during, rule)| *during |= rule.active);
+            if std::mem::replace(&mut seen.openings, run.openings) != run.openings {
+                let rules = seen.during.iter_mut().zip(&run.rules);
+                rules.for_each(|(during, rule)| *during |= rule.active);
+            }
         }
     }
 

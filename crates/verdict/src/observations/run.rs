@@ -21,6 +21,8 @@ pub struct RunState {
     pub cleared: Option<Duration>,
     pub ended: Option<EndReason>,
     pub rules: Vec<RuleState>,
+    /// How often a rule's window has opened.
+    pub(crate) openings: u64,
     /// When the last rule that can end did.
     pub finite_rules_over: Option<Duration>,
     /// A fault has hit what the subject's own server depends on, and so explains that server's trouble.
@@ -94,6 +96,7 @@ impl RunState {
         Self {
             id,
             rules: setup.profile.faults.iter().map(state).collect(),
+            openings: 0,
             setup,
             now,
             armed: now,
@@ -116,10 +119,13 @@ impl RunState {
                 self.rules.iter_mut().for_each(|rule| rule.started = rule.started.map(|_| now));
             }
             Event::Cleared { .. } => self.cleared = Some(now),
-            Event::FaultStarted { rule } => self.update_rule(rule, |state| {
-                state.started.get_or_insert(now);
-                state.active = true;
-            }),
+            Event::FaultStarted { rule } => {
+                self.openings += 1;
+                self.update_rule(rule, |state| {
+                    state.started.get_or_insert(now);
+                    state.active = true;
+                });
+            }
             Event::FaultSpent { rule } => self.update_rule(rule, |state| {
                 state.active = false;
                 state.ended = Some(now);
@@ -176,6 +182,12 @@ impl RunState {
     /// Whether this is a hit by one of this run's rules.
     pub fn is_own_hit(&self, event: &Event) -> bool {
         matches!(event, Event::Hit { rule, .. } if rule.run == self.id)
+    }
+
+    /// The same, or the start of a rule that turns dials away unseen.
+    pub fn may_be_own_hit(&self, event: &Event) -> bool {
+        let Event::FaultStarted { rule } = event else { return self.is_own_hit(event) };
+        self.rule(&rule.rule).is_some_and(|(_, state)| state.blind)
     }
 
     /// Whether a rule that repeats opens its window, or makes one of its several hits.
