@@ -4,6 +4,7 @@
 
 mod findings;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,9 +16,9 @@ use serde_json::json;
 
 use crate::Policy;
 use crate::judge::{Agenda, Attempt, NextRun, Outcome, Ran, attempt};
-use crate::learn::{self, Calls};
+use crate::learn::{self, Calls, KnownCall, Signature};
 use crate::merge::{Entry, Exploration};
-use crate::plan::{self, Case, Choice, Family, Manner, Profiles};
+use crate::plan::{self, Aim, Case, Choice, Family, Manner, Profiles};
 use crate::trace::{EndedStage, Trace};
 
 const RANDOM_NAME: &str = "500 on create configmaps default/* in `start`";
@@ -137,26 +138,78 @@ fn a_write_is_tried_in_each_stage_and_the_likeliest_cases_go_first() {
     }
     let all = cases(&Family::ALL);
     assert_eq!(all[0].fault.family, Family::StaleRead);
-    let first = |family| all.iter().position(|case| case.fault.family == family).unwrap();
-    let last_crash = all.iter().rposition(|case| case.fault.family == Family::Crash).unwrap();
-    assert!(first(Family::Hang) < last_crash && last_crash < first(Family::WatchBookmark));
 }
 
 #[test]
-fn of_many_calls_all_get_an_error_and_a_sample_hangs() {
+fn every_kind_of_fault_comes_before_a_second_of_any_and_then_every_stage() {
+    let all = cases(&Family::ALL);
+    let families = |cases: &[Case]| BTreeSet::from_iter(cases.iter().map(|it| it.fault.family));
+    let count = families(&all).len();
+    assert_eq!(families(&all[..count]).len(), count);
+    for stage in ["start", "raise", "delete"] {
+        let is_in_stage =
+            |case: &Case| matches!(&case.aim, Aim::Call { stage: it, .. } if it == stage);
+        assert!(all[..count + 2].iter().any(is_in_stage), "{stage}");
+    }
+}
+
+/// The recorded subject, with forty more ConfigMaps, which it makes three times in `start` and in `recreate`.
+fn large_operator() -> Vec<KnownCall> {
     let mut known = calls(json!([])).known;
     let model = known.iter().find(|call| call.signature.name == "a-0").unwrap().clone();
-    known.extend((0..40).map(|number| {
-        let mut call = model.clone();
-        call.signature.name = format!("part-{number}");
-        call
-    }));
+    for stage in ["start", "recreate"] {
+        known.extend((0..40).map(|number| {
+            let name = format!("part-{number}");
+            let signature = Signature { name: name.clone(), ..model.signature.clone() };
+            KnownCall { signature, label: name, stage: stage.into(), times: 3, ..model.clone() }
+        }));
+    }
+    known
+}
+
+#[test]
+fn a_large_operators_repeats_get_one_fault_and_their_repeats_none() {
+    let (known, usual) = (large_operator(), choice(&Family::ALL));
+    let everywhere = [Family::Status, Family::Crash, Family::LoseResponse];
+    let faults_on = |choice: &Choice, label: &str| {
+        let cases = plan::cases(&known, &profiles().life, &Baseline::default(), choice);
+        let is_on = |it: &&Case| it.label.starts_with(label) && it.fault.code != Some(429);
+        let families = cases.iter().filter(is_on).map(|it| it.fault.family);
+        Vec::from_iter(families.filter(|it| everywhere.contains(it)))
+    };
+    assert_eq!(faults_on(&usual, "part-7 in `start`").len(), 1);
+    assert_eq!(faults_on(&usual, "part-7 in `recreate`"), []);
+    assert_eq!(faults_on(&usual, "part-0 in `recreate`").len(), 1);
+    assert_eq!(faults_on(&usual, "create configmaps default/a-1 in `raise`").len(), 3);
+    assert_eq!(BTreeSet::from_iter(faults_on(&usual, "part-")), everywhere.into());
+    let named = Choice { samples: false, ..choice(&everywhere) };
+    assert_eq!(faults_on(&named, "part-7 in `recreate`").len(), 9);
+
+    let cases = plan::cases(&known, &[], &Baseline::default(), &usual);
+    let left_out = plan::left_out(&known, &cases, &usual);
+    assert!(left_out.iter().any(|it| it.call == "part-7" && it.reason == Reason::Repeat));
+}
+
+#[test]
+fn a_subject_that_only_streams_its_lists_gets_no_stale_cache_and_is_told_so() {
+    let mut known = calls(json!([])).known;
+    known.retain(|call| call.signature.verb != "list");
+    let watches = known.iter_mut().filter(|call| call.signature.verb == "watch");
+    watches.flat_map(|call| &mut call.signature.resource).for_each(|it| it.from_scratch = true);
+    let usual = choice(&Family::ALL);
+    let cases = plan::cases(&known, &profiles().life, &Baseline::default(), &usual);
+    assert!(cases.iter().all(|case| case.fault.family != Family::StaleRead));
+    assert_eq!(plan::left_out(&known, &cases, &usual)[0].reason, Reason::ReadsConsistently);
+}
+
+#[test]
+fn of_many_calls_a_sample_hangs() {
+    let known = large_operator();
     let count = |choice: &Choice, title: &str| {
         let cases = plan::cases(&known, &[], &Baseline::default(), choice);
         cases.iter().filter(|case| case.title().starts_with(title)).count()
     };
     let usual = choice(&Family::ALL);
-    assert!(count(&usual, "500 on") >= known.len());
     assert_eq!(count(&usual, "hang on"), 12);
     assert!(count(&Choice { samples: false, ..choice(&[Family::Hang]) }, "hang on") > 40);
     let cases = plan::cases(&known, &[], &Baseline::default(), &usual);

@@ -8,6 +8,7 @@ use brownout_profiles::{Stage, StageAction};
 /// Each size costs two stages, and every call is tried in each.
 pub(crate) const MAX_SIZES: usize = 3;
 pub(crate) const DELETE: &str = "delete";
+pub(super) const RECREATE: &str = "recreate";
 
 pub(crate) fn only_start() -> Vec<Stage> {
     vec![Stage::new("start", None)]
@@ -17,7 +18,7 @@ pub(crate) fn only_start() -> Vec<Stage> {
 pub(crate) fn whole(changes: Vec<Stage>) -> Vec<Stage> {
     let end = [
         Stage::new(DELETE, Some(StageAction::Delete {})),
-        Stage::new("recreate", Some(StageAction::Create {})),
+        Stage::new(RECREATE, Some(StageAction::Create {})),
     ];
     only_start().into_iter().chain(changes).chain(end).collect()
 }

@@ -3,11 +3,13 @@
 mod case;
 mod hand_over;
 pub(crate) mod life;
+mod order;
 mod profile;
 mod rules;
+mod sampling;
 mod services;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use brownout_end_state::Baseline;
 use brownout_profiles::{Protocol, Stage, StageAction};
@@ -15,17 +17,12 @@ use brownout_report::exploration::{NotTried, Reason};
 pub use case::Family;
 pub(crate) use case::{Aim, Case, Fault};
 pub(crate) use profile::{IDLE, Manner, Profiles, smaller_profiles};
+use sampling::Sampling;
 
-use crate::learn::{KnownCall, Signature};
+use crate::learn::KnownCall;
 
-/// How many of a call's occurrences in one stage are tried.
-const MAX_OCCURRENCES: usize = 3;
-/// One function makes all of an older client's calls for discovery, which are dozens.
-const MAX_DISCOVERY_CALLS: usize = 3;
-/// How many calls get each fault that a client library deals with, unless `--faults` names it.
-const SAMPLE: usize = 12;
-/// They go through no stages, so several take as long as one other case.
-const LEADING_PATCHES: usize = 4;
+/// Of one stage, each of which is a past to start from.
+const MAX_DELETIONS: usize = 3;
 const THROTTLED: Fault = status(429);
 
 const fn status(code: u16) -> Fault {
@@ -35,7 +32,7 @@ const fn status(code: u16) -> Fault {
 /// Which faults to try.
 pub(crate) struct Choice {
     pub families: Vec<Family>,
-    /// Those that a client library deals with go to a sample of the calls.
+    /// Some calls may be spared some faults.
     pub samples: bool,
     /// The services whose reads are never stale.
     pub consistent: Vec<String>,
@@ -48,129 +45,64 @@ pub(crate) fn cases(
     baseline: &Baseline,
     choice: &Choice,
 ) -> Vec<Case> {
-    let mut cases = stale_reads(calls, life, baseline);
+    let sampling = Sampling::new(calls, choice);
+    let mut cases = Vec::new();
+    if !sampling.spares_stale_reads() {
+        cases = stale_reads(calls, life, baseline);
+    }
     cases.extend(missed_events(calls, life, baseline));
     cases.extend(services::cases(calls, life, choice));
-    let sample = sample(calls, choice);
-    for (index, call) in
-        calls.iter().enumerate().filter(|(_, call)| !is_surplus(call, calls, choice))
-    {
-        let is_new = is_new(calls, index);
-        let is_sampled = sample.contains(&&call.signature);
-        cases.extend(on_call(call, is_new, is_sampled, life.len() > 1));
+    for call in calls.iter().filter(|call| !sampling.is_surplus(call)) {
+        cases.extend(on_call(call, &sampling, life.len() > 1));
     }
     cases.extend(hand_over::cases(calls));
     cases.extend(absent_fields(calls, baseline));
     cases.extend(unusual_events(calls));
     cases.extend(expired_token(calls, life.len() > 1));
     cases.retain(|case| choice.families.contains(&case.fault.family));
-    likeliest_first(cases, calls)
-}
-
-/// Whether no earlier stage has the call.
-fn is_new(calls: &[KnownCall], index: usize) -> bool {
-    !calls[..index].iter().any(|earlier| earlier.signature == calls[index].signature)
-}
-
-fn is_surplus(call: &KnownCall, calls: &[KnownCall], choice: &Choice) -> bool {
-    let mut tried = calls.iter().filter(|it| it.signature.is_discovery()).take(MAX_DISCOVERY_CALLS);
-    choice.samples
-        && call.signature.is_discovery()
-        && !tried.any(|it| it.signature == call.signature)
-}
-
-/// One call of each verb, then a second of each, and so on.
-fn sample<'a>(calls: &'a [KnownCall], choice: &Choice) -> Vec<&'a Signature> {
-    let mut of_verb = BTreeMap::<&str, usize>::new();
-    let distinct =
-        (0..calls.len()).filter(|index| is_new(calls, *index)).map(|index| &calls[index]);
-    let mut ranked: Vec<_> = distinct
-        .filter(|call| !is_surplus(call, calls, choice))
-        .map(|call| {
-            (*of_verb.entry(&call.signature.verb).and_modify(|n| *n += 1).or_default(), call)
-        })
-        .collect();
-    ranked.sort_by_key(|(rank, call)| (*rank, !call.is_write));
-    let most = if choice.samples && ranked.len() > 2 * SAMPLE { SAMPLE } else { usize::MAX };
-    // No one library stands behind the calls to services.
-    let taken = ranked
-        .into_iter()
-        .enumerate()
-        .filter(|(place, (_, call))| *place < most || call.effect.is_some());
-    taken.map(|(_, (_, call))| &call.signature).collect()
+    order::order(cases, calls)
 }
 
 /// What `cases` leaves out of the calls that could be tried.
 pub(crate) fn left_out(calls: &[KnownCall], cases: &[Case], choice: &Choice) -> Vec<NotTried> {
-    let sample = sample(calls, choice);
-    let mut left_out = Vec::new();
+    let sampling = Sampling::new(calls, choice);
+    let mut left_out = Vec::from_iter(sampling.spares_stale_reads().then(|| NotTried {
+        call: "a start on a stale cache".into(),
+        reason: Reason::ReadsConsistently,
+    }));
     for known in calls {
         let is_aimed_at =
             |case: &Case| matches!(&case.aim, Aim::Call { call, .. } if *call == known.signature);
-        let tried = occurrences_tried(known);
+        let (tried, faults) = (sampling.most_occurrences(known), faults_tried_everywhere(known));
+        let is_spared = |occurrence| sampling.pick(known, occurrence, &faults) != faults;
         let reasons = match cases.iter().any(is_aimed_at) {
-            false if is_surplus(known, calls, choice) => vec![Reason::MoreDiscovery],
-            false => vec![Reason::NoFaultSuits],
-            true => {
-                let unsampled = (!sample.contains(&&known.signature)).then_some(Reason::NotSampled);
-                let later = (known.times > tried).then_some(Reason::LaterOccurrences { tried });
-                unsampled.into_iter().chain(later).collect()
-            }
+            false if sampling.is_surplus(known) => vec![Some(Reason::MoreDiscovery)],
+            false if !is_spared(1) => vec![Some(Reason::NoFaultSuits)],
+            _ => vec![
+                (!sampling.is_sampled(known)).then_some(Reason::NotSampled),
+                (1..=known.times.min(tried)).any(is_spared).then_some(Reason::Repeat),
+                (known.times > tried).then_some(Reason::LaterOccurrences { tried }),
+            ],
         };
-        left_out.extend(
-            reasons.into_iter().map(|reason| NotTried { call: known.label.clone(), reason }),
-        );
+        let not_tried = |reason| NotTried { call: known.label.clone(), reason };
+        left_out.extend(reasons.into_iter().flatten().map(not_tried));
     }
     left_out
 }
 
-fn occurrences_tried(call: &KnownCall) -> usize {
-    if call.is_election { 1 } else { MAX_OCCURRENCES }
-}
-
-/// Some cases of each family lead, so that a short budget samples them all and long waits overlap.
-fn likeliest_first(mut cases: Vec<Case>, calls: &[KnownCall]) -> Vec<Case> {
-    // What is half done after a deletion does the most harm, and a call that recurs has been tried before.
-    let interest = |case: &Case| match &case.aim {
-        Aim::Call { call, .. } if call.verb.starts_with("delete") => 1,
-        Aim::Call { call, stage, .. } => {
-            let first = calls.iter().find(|known| known.signature == *call);
-            if first.is_some_and(|first| first.stage == *stage) { 2 } else { 3 }
-        }
-        Aim::Field { .. } => 2,
-        // Each outwaits a Lease.
-        Aim::Leader { .. } => 3,
-        _ => 0,
-    };
-    // Client libraries usually absorb a 429 by themselves.
-    let is_unlikely = |case: &Case| case.fault == THROTTLED || case.occurrence() > 1;
-    let is_on_read = |case: &Case| matches!(case.aim, Aim::Call { is_write: false, .. });
-    cases.sort_by_key(|case| {
-        let family = case.fault.family;
-        (is_unlikely(case), family.is_for_libraries(), is_on_read(case), interest(case), family)
-    });
-    let mut of_family = BTreeMap::<Family, usize>::new();
-    let (leaders, rest): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| {
-        let family = case.fault.family;
-        let place = *of_family.entry(family).and_modify(|count| *count += 1).or_default();
-        !family.is_for_libraries()
-            && place < if family == Family::Patch { LEADING_PATCHES } else { 1 }
-    });
-    [leaders, rest].concat()
-}
-
-fn on_call(call: &KnownCall, is_new: bool, is_sampled: bool, has_stages: bool) -> Vec<Case> {
+fn on_call(call: &KnownCall, sampling: &Sampling<'_>, has_stages: bool) -> Vec<Case> {
+    let (is_new, is_sampled) = (sampling.is_new(call), sampling.is_sampled(call));
     if call.is_election && !is_new {
         return Vec::new();
     }
     let mut cases = Vec::new();
-    for occurrence in 1..=call.times.min(occurrences_tried(call)) {
+    for occurrence in 1..=call.times.min(sampling.most_occurrences(call)) {
         // The operator itself must answer a conflict.
         let is_due =
             |fault: &Fault| is_new && occurrence == 1 && (is_sampled || *fault == status(409));
-        let once = faults_tried_once(call).into_iter().filter(is_due);
-        let faults = faults_tried_everywhere(call).into_iter().chain(once);
-        cases.extend(faults.map(|fault| case_on(call, occurrence, fault, has_stages)));
+        let mut faults = sampling.pick(call, occurrence, &faults_tried_everywhere(call));
+        faults.extend(faults_tried_once(call).into_iter().filter(is_due));
+        cases.extend(faults.into_iter().map(|fault| case_on(call, occurrence, fault, has_stages)));
     }
     cases
 }
@@ -305,7 +237,7 @@ fn stale_reads(calls: &[KnownCall], life: &[Stage], baseline: &Baseline) -> Vec<
             of_cluster.filter(|call| call.is_write && call.stage == stage.name)
         };
         let deletions = writes().filter(|call| call.signature.verb.starts_with("delete"));
-        let mut moments: Vec<_> = deletions.take(MAX_OCCURRENCES).collect();
+        let mut moments: Vec<_> = deletions.take(MAX_DELETIONS).collect();
         let first = writes().next();
         moments
             .extend(first.filter(|first| moments.iter().all(|it| it.signature != first.signature)));

@@ -3,19 +3,21 @@
 use brownout_profiles::{Effect, Stage};
 
 use super::life::DELETE;
-use super::{Aim, Case, Choice, Family, is_new};
+use super::sampling::Sampling;
+use super::{Aim, Case, Choice, Family};
 use crate::learn::KnownCall;
 
 pub(super) fn cases(calls: &[KnownCall], life: &[Stage], choice: &Choice) -> Vec<Case> {
+    let sampling = Sampling::new(calls, choice);
     let mut cases = Vec::new();
-    for (index, known) in calls.iter().enumerate() {
+    for known in calls {
         let (call, label) = (known.signature.clone(), &known.label);
         let has = |effect| {
             calls.iter().filter(move |it| {
                 it.signature.target == known.signature.target && it.effect == Some(effect)
             })
         };
-        let is_first_write = known.effect.is_some() && known.is_write && is_new(calls, index);
+        let is_first_write = known.effect.is_some() && known.is_write && sampling.is_new(known);
         if is_first_write
             && has(Effect::Read).next().is_some()
             && !choice.consistent.contains(&call.target)

@@ -173,6 +173,7 @@ pub enum Reason {
     AllowsNoBookmarks,
     MoreDiscovery,
     NotSampled,
+    Repeat,
     Skipped,
     BestEffort,
     NoFaultSuits,
@@ -188,7 +189,7 @@ impl fmt::Display for Reason {
             Self::LaterOccurrences { tried } => {
                 return write!(
                     f,
-                    "it comes more than {} in a stage, and the rest pass",
+                    "it comes more than {} in a stage, and the rest get no fault",
                     count(*tried, "time", "times")
                 );
             }
@@ -198,6 +199,7 @@ impl fmt::Display for Reason {
             Self::NotSampled => {
                 "the faults that its client library deals with went to a sample of other calls"
             }
+            Self::Repeat => "where it repeats another call, it got one fault or none",
             Self::Skipped => "`skip` names it",
             Self::BestEffort => "events are sent on a best-effort basis",
             Self::NoFaultSuits => "none of --faults suits it",
