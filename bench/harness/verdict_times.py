@@ -1,87 +1,99 @@
-"""The time to a verdict on the controller-runtime subject. The baseline is an earlier Brownout."""
+"""The time to a verdict, with the same command for this build and for an earlier release."""
 
 import json
 import os
+import shlex
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .comparisons import Comparison
 from .lab import Lab, baseline
 
-CLUSTER = "--local-cluster --apply tests/subjects/widgets.yaml"
-SAMPLE = "tests/subjects/widget.yaml"
-FLAWS = "exit-at-startup,duplicate,swallow-error,nil-pointer,leak,no-timeout"
-# Those that the first release explores.
-FAULTS = "status,servfail,loseResponse,patch,restart,refuse,watchExpire,nxdomain,hang"
+WIDGETS = "--local-cluster --apply tests/subjects/widgets.yaml --work tests/subjects/widget.yaml"
+FLAWED = "controller-runtime --scratch --flaw exit-at-startup,duplicate,swallow-error,nil-pointer,leak,no-timeout"
+KOPF = "kopf run --standalone --namespace default tests/subjects/kopf/widgets.py"
+SCHEDULER = (
+    "--local-cluster --apply tests/subjects/scheduling.yaml"
+    " -- kube-scheduler --kubeconfig={kubeconfig} --secure-port=0 --leader-elect=false"
+)
+PASS, FAIL = 0, 1
+
+Report = dict[str, Any]
 
 
-def timed(command: str, exit_code: int) -> float:
+def timed(lab: Lab, binary: str, verb: str, arguments: str, folder: str = ".") -> tuple[float, Report]:
+    """The seconds and the report of a command that must come to a verdict."""
+    scratch = Path(tempfile.mkdtemp(dir=lab.folder))
+    command = [binary, verb, f"--report={scratch}/report.json", *[f"--out={scratch}/out"] * (verb == "explore")]
+    command += shlex.split(arguments)
     start = time.monotonic()
-    done = subprocess.run(command.split(), capture_output=True, text=True, check=False)
-    if done.returncode != exit_code:
-        raise SystemExit(f"{done.stdout}{done.stderr}\nthis exited with {done.returncode}, not {exit_code}: {command}")
-    return time.monotonic() - start
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    seconds = time.monotonic() - start
+    if done.returncode not in (PASS, FAIL):
+        sys.exit(f"{done.stdout}{done.stderr}\nthis exited with {done.returncode}: {shlex.join(command)}")
+    return seconds, json.loads((scratch / "report.json").read_text())
 
 
-def run(lab: Lab, binary: str, arguments: str) -> tuple[float, list[dict[str, Any]]]:
-    """The seconds, and the runs of the report. All must pass."""
-    report = lab.folder / "report.json"
-    seconds = timed(f"{binary} run {arguments} {CLUSTER} --report {report} --quiet -- controller-runtime", 0)
-    return seconds, json.loads(report.read_text())["runs"]
+def failures(report: Report) -> set[str]:
+    found = {f"{it['id']} {it['summary']}" for it in report.get("findings", [])}
+    return found | {f"{it['profile']}: {it['verdict']}" for it in report.get("runs", []) if it["verdict"] != "pass"}
 
 
-def run_with_work(lab: Lab, arguments: str) -> tuple[float, list[dict[str, Any]]]:
-    return run(lab, os.environ["BROWNOUT_BIN"], f"{arguments} --work {SAMPLE}")
+def beside_baseline(title: str, verb: str, arguments: str, lab: Lab, folder: str = ".") -> Comparison:
+    binaries, reports = {"Brownout": os.environ["BROWNOUT_BIN"], "baseline": baseline()}, dict[str, Report]()
 
-
-def smoke(lab: Lab) -> Comparison:
-    earlier = baseline()
-    return Comparison(
-        "Seconds for suite:smoke",
-        {
-            "baseline": lambda: run(lab, earlier, f"suite:smoke --apply {SAMPLE}")[0],
-            "Brownout": lambda: run_with_work(lab, "suite:smoke --jobs 3")[0],
-        },
-    )
-
-
-def operator(lab: Lab) -> Comparison:
-    longest = []
-
-    def suite() -> float:
-        seconds, runs = run_with_work(lab, "suite:operator --jobs 8")
-        longest.append(max(runs, key=lambda each: each["seconds"])["profile"])
+    def measure(name: str) -> float:
+        seconds, reports[name] = timed(lab, binaries[name], verb, arguments, folder)
         return seconds
 
+    def notes() -> list[str]:
+        lines = []
+        for name, report in reports.items():
+            lines.append(f"{name}: {len(report.get('cases') or report['runs'])} tried, and these did not pass:")
+            lines += [f"  {failure}" for failure in sorted(failures(report))]
+        return lines
+
+    return Comparison(f"Seconds {title}", {name: partial(measure, name) for name in binaries}, notes)
+
+
+def project(lab: Lab) -> Comparison:
+    if not (folder := os.environ.get("PROJECT")):
+        sys.exit("name in PROJECT a folder with a brownout.yaml and a built operator")
+    return beside_baseline(f"to explore {Path(folder).name}", "explore", "", lab, folder)
+
+
+def hour(lab: Lab) -> Comparison:
+    verdicts = set()
+
+    def speed(name: str, arguments: str) -> float:
+        run = timed(lab, os.environ["BROWNOUT_BIN"], "run", f"apiserver-outage-1h {arguments}")[1]["runs"][0]
+        verdicts.add(f"{name}: {run['verdict']}")
+        return float(run["seconds"] / run["clock"].get("realSeconds", run["seconds"]))
+
+    subjects = {"controller-runtime": f"{WIDGETS} -- controller-runtime", "kube-scheduler": SCHEDULER}
     return Comparison(
-        "Seconds for suite:operator",
-        {"Brownout": suite, "longest, alone": lambda: run_with_work(lab, longest[-1])[0]},
-        lambda: [f"the longest was {', '.join(sorted(set(longest)))}"],
+        "The subject's seconds for each real one, in an outage of an hour",
+        {name: partial(speed, name, arguments) for name, arguments in subjects.items()},
+        lambda: sorted(verdicts),
     )
 
 
-def explore(lab: Lab) -> Comparison:
-    earlier, found = baseline(), dict[str, int]()
-
-    def measure(name: str, command: str) -> float:
-        out = tempfile.mkdtemp(dir=lab.folder)
-        subject = f"controller-runtime --scratch --flaw {FLAWS}"
-        seconds = timed(f"{command} {CLUSTER} --apply {SAMPLE} --out {out} -- {subject}", 1)
-        found[name] = len(list(Path(out).glob("*.yaml")))
-        return seconds
-
-    return Comparison(
-        "Seconds to explore six planted flaws",
-        {
-            "Brownout": lambda: measure("Brownout", f"{os.environ['BROWNOUT_BIN']} explore --faults {FAULTS}"),
-            "baseline": lambda: measure("baseline", f"{earlier} explore"),
-        },
-        lambda: [f"{name} gave {count} findings" for name, count in found.items()],
-    )
+def suite(name: str, jobs: int) -> Callable[[Lab], Comparison]:
+    arguments = f"suite:{name} --jobs {jobs} {WIDGETS} --quiet -- controller-runtime"
+    return partial(beside_baseline, f"for suite:{name}, {jobs} at a time", "run", arguments)
 
 
-ALL: dict[str, Callable[[Lab], Comparison]] = {"smoke": smoke, "operator": operator, "explore": explore}
+ALL: dict[str, Callable[[Lab], Comparison]] = {
+    "smoke": suite("smoke", 3),
+    "operator": suite("operator", 8),
+    "explore": partial(beside_baseline, "to explore six planted flaws", "explore", f"{WIDGETS} -- {FLAWED}"),
+    "kopf": partial(beside_baseline, "to explore a kopf subject", "explore", f"{WIDGETS} -- {KOPF}"),
+    "project": project,
+    "hour": hour,
+}
