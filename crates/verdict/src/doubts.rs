@@ -42,6 +42,13 @@ pub enum Doubt {
     ProgramFinished,
 }
 
+impl Doubt {
+    /// Nothing shows that the subject ever acts on its work.
+    pub fn finds_work_untestable(&self) -> bool {
+        matches!(self, Self::IgnoresWorkAnyway | Self::NoControlRun)
+    }
+}
+
 /// How a subject is broken by itself, so that nothing was learned about the faults.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Broken {

@@ -26,9 +26,7 @@ pub(super) fn standing(standing: &Standing) -> String {
     let own =
         standing.doubt.as_deref().filter(|it| !matches!(it, Doubt::Broken(_) | Doubt::Hindered(_)));
     match own {
-        Some(it @ (Doubt::IgnoresWorkAnyway | Doubt::NoControlRun)) => {
-            format!("it {why}, {}", doubt(it))
-        }
+        Some(it) if it.finds_work_untestable() => format!("it {why}, {}", doubt(it)),
         Some(it) => format!("{why}, but {}", doubt(it)),
         None if ignored_work => format!("{why}, as it does with no faults"),
         None => why,

@@ -139,10 +139,8 @@ impl Judge {
             && standing.state == State::Fail
         {
             standing = standing.doubted(State::Fail, || doubts::of_ignored_work(seen, score.index));
-            let cannot_be_tested = matches!(
-                standing.doubt.as_deref(),
-                Some(Doubt::IgnoresWorkAnyway | Doubt::NoControlRun)
-            );
+            let cannot_be_tested =
+                standing.doubt.as_deref().is_some_and(Doubt::finds_work_untestable);
             if cannot_be_tested && options.is_optional() {
                 standing.state = State::Waived;
             }
