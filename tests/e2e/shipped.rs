@@ -180,6 +180,26 @@ echo $(cat "${1#*=}" "$TMPDIR/serving/certs/LEVEL") $(kubectl get pods -o jsonpa
 }
 
 #[test]
+fn profiles_run_at_once_with_a_nameserver_and_in_turn_with_a_server_that_they_would_share() {
+    let folder = Folder::new();
+    folder.write("app.yaml", workload("args: []", "") + NEIGHBOURS);
+    for profile in ["one.yaml", "two.yaml"] {
+        folder.write(profile, "expect: [succeeds]");
+    }
+    let run = |flags: &str| {
+        brownout(&format!(
+            "run one.yaml two.yaml --job --local-cluster --apply app.yaml --as deploy/my-operator:main {flags}"
+        ))
+        .current_dir(folder.path(""))
+        .run()
+    };
+    run("--target name=dns,protocol=dns,record=db.test=192.0.2.7 -- getent ahostsv4 db.test")
+        .exits(0, "[0/2] two: running");
+    folder.write("project.yaml", "{version: 1, targets: [{name: db, upstream: '127.0.0.1:1'}]}");
+    run("--config project.yaml -- true").exits(0, "one at a time, since they share `db`");
+}
+
+#[test]
 fn a_user_with_no_privileges_gets_what_a_kubelet_would_give() {
     in_host(|| {
         let home = Home::with(&["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]);

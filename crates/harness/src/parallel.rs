@@ -9,7 +9,7 @@ use brownout_conductor::{Conductor, Outcome, Plan, Purpose, SuiteOutcome, Update
 use brownout_project::profiles::Found;
 use brownout_project::services::{Backend, Service};
 use brownout_report::{Report, RunReport};
-use brownout_spec::{Isolate, RunSpec};
+use brownout_spec::{Isolate, RunSpec, Setting};
 use brownout_verdict::longest_useful_run;
 use futures_util::future::{join, join_all, try_join_all};
 
@@ -19,7 +19,7 @@ const JOBS_FOR_EACH_CORE: usize = 4;
 const MAX_USUAL_JOBS: usize = 16;
 
 /// By default, as many as suit the machine where subjects cannot collide, and otherwise one.
-pub(crate) fn jobs(spec: &RunSpec, runs: usize) -> Result<usize, Error> {
+pub(crate) fn jobs(spec: &RunSpec, runs: usize, updates: &Updates) -> Result<usize, Error> {
     let setting = &spec.setting;
     let obstacles = [
         (
@@ -42,19 +42,32 @@ pub(crate) fn jobs(spec: &RunSpec, runs: usize) -> Result<usize, Error> {
     let obstacle = obstacles.into_iter().find(|(applies, _)| *applies);
     let is_private = setting.stand_in.is_some()
         && cfg!(target_os = "linux")
-        && setting.isolate != Isolate::Never
-        && setting.targets.endpoints.is_empty()
-        && !setting.services.iter().any(|it| matches!(it.backend, Backend::Upstream { .. }));
+        && setting.isolate != Isolate::Never;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = match (spec.jobs, obstacle) {
         (Some(2..), Some((_, why))) => {
             return Err(Error::invalid(format!("--jobs {why}"), "leave one of them out"));
         }
         (Some(jobs), _) => jobs,
-        (None, None) if is_private => (JOBS_FOR_EACH_CORE * cores).min(MAX_USUAL_JOBS),
+        (None, None) if is_private && runs > 1 => match shared_server(setting)? {
+            None => (JOBS_FOR_EACH_CORE * cores).min(MAX_USUAL_JOBS),
+            Some(name) => {
+                updates.note(format_args!(
+                    "the profiles run one at a time, since they share `{name}`; pass --jobs if their subjects cannot disturb each other there"
+                ));
+                1
+            }
+        },
         (None, _) => 1,
     };
     Ok(jobs.min(runs))
+}
+
+/// The name of a target or service of the user's at which the subjects of several runs would meet.
+fn shared_server(setting: &Setting) -> Result<Option<String>, Error> {
+    let target = setting.targets.plan()?.into_iter().find(|it| !it.suits_runs_at_once());
+    let service = setting.services.iter().find(|it| matches!(it.backend, Backend::Upstream { .. }));
+    Ok(target.map(|it| it.shape().name).or(service.map(|it| it.name.clone())))
 }
 
 struct Board<'a> {

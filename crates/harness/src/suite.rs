@@ -28,7 +28,7 @@ pub async fn run(
     let found = profiles::load_sources(&spec.profiles, &spec.params)?;
     let mut found = for_each_service(found, &spec.setting.services, updates)?;
     drop_token_rotations(&mut found, &spec.setting, updates);
-    let jobs = parallel::jobs(&spec, found.len())?;
+    let jobs = parallel::jobs(&spec, found.len(), updates)?;
     let breaks_etcd = found.iter().any(|it| it.loaded.profile().target_names().contains(&ETCD));
     spec.rewinds |= !breaks_etcd;
     build_subject(&spec.setting, updates).await?;

@@ -192,6 +192,11 @@ impl TargetPlan {
         self.endpoints.iter().map(|endpoint| endpoint.route.listen).collect()
     }
 
+    /// Whether several runs can each have it at once: its ports are free ones, and lookups leave nothing behind.
+    pub fn suits_runs_at_once(&self) -> bool {
+        self.protocol == Protocol::Dns && self.listen_addresses().iter().all(|it| it.port() == 0)
+    }
+
     /// Whether it has records or an address that only the subject's own resolver would use.
     pub fn is_a_nameserver(&self) -> bool {
         self.endpoints.iter().any(|it| it.records.is_some() || it.nameserver.is_some())
