@@ -32,8 +32,8 @@ pub(super) struct Campaign<'a> {
     pub updates: &'a Updates,
     /// When no further case begins.
     pub deadline: Option<Instant>,
-    /// Those that idle workers have begun, by the index of their case, each with its result.
-    pub early_replays: HashMap<usize, Option<Ran>>,
+    /// Those that idle workers have made, by the index of their case.
+    pub early_replays: HashMap<usize, Ran>,
 }
 
 struct Progress {
@@ -60,7 +60,7 @@ impl<'a> Campaign<'a> {
             idle.len()
         ));
         let mut running = FuturesUnordered::new();
-        let mut errors = Vec::new();
+        let (mut errors, mut replaying) = (Vec::new(), HashSet::new());
         let mut families = self.exploration.entries.iter().map(|entry| entry.case.fault.family);
         let (hands_over, mut was_renamed) = (families.any(|it| it == Family::HandOver), false);
         loop {
@@ -74,7 +74,7 @@ impl<'a> Campaign<'a> {
                     break;
                 };
                 if let NextRun::Replay(index) = next {
-                    self.early_replays.insert(index, None);
+                    replaying.insert(index);
                 }
                 // A field that names the leader is no difference, so every other clean run has another name.
                 let is_renamed = next == NextRun::CleanCheck && hands_over && {
@@ -88,15 +88,22 @@ impl<'a> Campaign<'a> {
             if self.stop.is_cancelled() {
                 continue;
             }
+            if let NextRun::Replay(index) = next {
+                let ran = ran.ok().filter(|_| replaying.remove(&index));
+                self.early_replays.extend(ran.map(|ran| (index, ran)));
+                continue;
+            }
             let unsteady = agenda.baseline.unsteady.len();
-            match self.hand_in(&mut agenda, next, ran) {
-                Ok(()) => errors.clear(),
+            self.hand_in(&mut agenda, next, &ran);
+            match ran {
+                Ok(_) => errors.clear(),
                 Err(error) => errors.push(error),
             }
             if agenda.baseline.unsteady.len() > unsteady {
                 self.exploration.notes.extend(agenda.baseline.unsteady.iter().map(unsteady_note));
                 files::write_stored(&self.profiles.end_states, &agenda.baseline)?;
                 // They compare what the saved profiles no longer will.
+                replaying.clear();
                 self.early_replays.clear();
             }
             let mut left = agenda.undecided();
@@ -147,34 +154,26 @@ impl<'a> Campaign<'a> {
         }
     }
 
-    /// Gives back the error of a run that could not be made.
-    fn hand_in(
-        &mut self,
-        agenda: &mut Agenda,
-        next: NextRun,
-        ran: Result<Ran, Error>,
-    ) -> Result<(), Error> {
-        match next {
-            NextRun::Replay(index) => {
-                let ran = ran?;
-                self.early_replays.entry(index).and_modify(|result| *result = Some(ran));
-                return Ok(());
-            }
-            NextRun::Try(index, manner) => {
+    fn hand_in(&self, agenda: &mut Agenda, next: NextRun, ran: &Result<Ran, Error>) {
+        match (next, ran) {
+            (NextRun::Replay(_), _) => {}
+            (NextRun::Try(index, manner), Ok(ran)) => {
                 let case = &self.exploration.entries[index].case;
-                let attempt = match &ran {
-                    Ok(ran) => judge::attempt(case, manner, self.profiles, ran),
-                    Err(error) => Attempt::Unknown(format!("it could not be run: {error}")),
-                };
-                agenda.finish_try(index, manner, attempt);
+                agenda.finish_try(index, manner, judge::attempt(case, manner, self.profiles, ran))
             }
-            NextRun::CleanCheck => agenda.finish_clean_check(match &ran {
-                Ok(ran) if ran.report.verdict == Verdict::Pass => Some(&[]),
-                Ok(ran) => ran.differences().map(|(differences, _)| differences),
-                Err(_) => None,
-            }),
+            (NextRun::Try(index, manner), Err(error)) => agenda.finish_try(
+                index,
+                manner,
+                Attempt::Unknown(format!("it could not be run: {error}")),
+            ),
+            (NextRun::CleanCheck, Ok(ran)) if ran.report.verdict == Verdict::Pass => {
+                agenda.finish_clean_check(Some(&[]))
+            }
+            (NextRun::CleanCheck, ran) => {
+                let differences = ran.as_ref().ok().and_then(Ran::differences);
+                agenda.finish_clean_check(differences.map(|(differences, _)| differences))
+            }
         }
-        ran.map(drop)
     }
 
     fn decide(

@@ -61,8 +61,7 @@ impl Campaign<'_> {
             // The profile of a crash has been shrunk since.
             let failure = self.exploration.entries[group.plainest].failure();
             let is_as_saved = failure.is_some_and(|it| it.cause.may_heal());
-            if let Some(Some(ran)) =
-                self.early_replays.remove(&group.plainest).filter(|_| is_as_saved)
+            if let Some(ran) = self.early_replays.remove(&group.plainest).filter(|_| is_as_saved)
                 && !self.take_replay(group.plainest, &ran)
             {
                 missed.push(group.kin);
