@@ -51,7 +51,7 @@ pub(crate) fn cases(
         cases = stale_reads(calls, life, baseline);
     }
     cases.extend(missed_events(calls, life, baseline));
-    cases.extend(services::cases(calls, life, choice));
+    cases.extend(services::cases(calls, life, choice, &sampling));
     for call in calls.iter().filter(|call| !sampling.is_surplus(call)) {
         cases.extend(on_call(call, &sampling, life.len() > 1));
     }

@@ -7,8 +7,12 @@ use super::sampling::Sampling;
 use super::{Aim, Case, Choice, Family};
 use crate::learn::KnownCall;
 
-pub(super) fn cases(calls: &[KnownCall], life: &[Stage], choice: &Choice) -> Vec<Case> {
-    let sampling = Sampling::new(calls, choice);
+pub(super) fn cases(
+    calls: &[KnownCall],
+    life: &[Stage],
+    choice: &Choice,
+    sampling: &Sampling<'_>,
+) -> Vec<Case> {
     let mut cases = Vec::new();
     for known in calls {
         let (call, label) = (known.signature.clone(), &known.label);
