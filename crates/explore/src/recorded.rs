@@ -138,6 +138,10 @@ fn a_write_is_tried_in_each_stage_and_the_likeliest_cases_go_first() {
     }
     let all = cases(&Family::ALL);
     assert_eq!(all[0].fault.family, Family::StaleRead);
+    let first = |family| all.iter().position(|case| case.fault.family == family).unwrap();
+    let last = |family| all.iter().rposition(|case| case.fault.family == family).unwrap();
+    let last_crash = last(Family::Crash);
+    assert!(first(Family::Hang) < last_crash && last_crash < last(Family::WatchError));
 }
 
 #[test]
@@ -210,6 +214,9 @@ fn of_many_calls_a_sample_hangs() {
         cases.iter().filter(|case| case.title().starts_with(title)).count()
     };
     let usual = choice(&Family::ALL);
+    assert!(
+        count(&Choice { samples: false, ..choice(&[Family::Status]) }, "500 on") >= known.len()
+    );
     assert_eq!(count(&usual, "hang on"), 12);
     assert!(count(&Choice { samples: false, ..choice(&[Family::Hang]) }, "hang on") > 40);
     let cases = plan::cases(&known, &[], &Baseline::default(), &usual);
