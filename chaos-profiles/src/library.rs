@@ -160,7 +160,7 @@ pub fn short_form(name: &str) -> &'static [(&'static str, &'static str)] {
     match name {
         "apiserver-outage-1h" => &[("outage", "90s"), ("within", "3m")],
         "apiserver-blips" => &[("down", "1s"), ("every", "8s"), ("repeat", "30")],
-        // client-go soon backs off for 45 s after each, so it meets only some 15 of these.
+        // client-go soon backs off for 45 s after each, so it meets only a part of these.
         "watch-expiries" => &[("every", "6s"), ("repeat", "80")],
         "token-rotations" => &[("every", "80s"), ("repeat", "2")],
         _ => &[],
