@@ -41,7 +41,7 @@ def timed(lab: Lab, binary: str, verb: str, arguments: str, exits: set[int], fol
 
 
 def failures(report: Report) -> set[str]:
-    found = {f"{it['id']} {it['summary']}" for it in report.get("findings", [])}
+    found = {f"{it['id']} {it['title']}" for it in report.get("findings", [])}
     return found | {f"{it['profile']}: {it['verdict']}" for it in report.get("runs", []) if it["verdict"] != "pass"}
 
 
