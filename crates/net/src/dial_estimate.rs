@@ -2,19 +2,65 @@
 //!
 //! That is only telling in a pod, where the subject is the one program that dials.
 
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-/// When this process learned that it has a pod's network to itself, and the count then.
-static IN_POD: OnceLock<(Instant, u64)> = OnceLock::new();
-/// Those that were put down to a closed port of ours.
-static REPORTED: AtomicU64 = AtomicU64::new(0);
-/// Until the subject starts, the pod's dials are those of other containers.
-static AWAITS_SUBJECT: AtomicBool = AtomicBool::new(false);
+use crate::lock;
+
+/// Set once this process has learned that it has a pod's network to itself.
+static POD: Mutex<Option<Pod>> = Mutex::new(None);
 /// The subject's first dial may come this long before its start is noticed.
 const NOTICED_WITHIN: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+struct Pod {
+    /// When the sidecar became ready, and how many dials had failed by then without being reported.
+    ready: Option<(Instant, u64)>,
+    /// Those that were put down to a closed port of ours.
+    reported: u64,
+    /// Until the subject starts, the pod's dials are those of other containers.
+    awaits_subject: bool,
+}
+
+/// The kernel's count at one moment.
+#[derive(Clone, Copy)]
+struct Reading {
+    at: Instant,
+    failed: u64,
+}
+
+impl Reading {
+    fn now() -> Self {
+        Self { at: Instant::now(), failed: failed_dials() }
+    }
+}
+
+impl Pod {
+    fn become_ready(&mut self, reading: Reading) {
+        self.ready = Some((reading.at, reading.failed.saturating_sub(self.reported)));
+    }
+
+    fn begin(&self, reading: Reading) -> DialEstimate {
+        let usual_rate = self.ready.map_or(0.0, |(since, earlier)| {
+            let others = reading.failed.saturating_sub(earlier + self.reported);
+            others as f64 / (reading.at - since).as_secs_f64().max(1.0)
+        });
+        DialEstimate { began: reading.at, accounted: reading.failed, usual_rate, held: None }
+    }
+
+    fn drain(&mut self, estimate: &mut DialEstimate, reading: Reading) -> u64 {
+        let usual = (estimate.usual_rate * (reading.at - estimate.began).as_secs_f64()) as u64;
+        let new = reading.failed.saturating_sub(estimate.accounted + usual);
+        estimate.accounted += new;
+        self.reported += new;
+        if self.awaits_subject {
+            estimate.held = (new > 0).then_some((new, reading.at)).or(estimate.held);
+            return 0;
+        }
+        let held = estimate.held.take().filter(|(_, at)| reading.at - *at < NOTICED_WITHIN);
+        new + held.map_or(0, |(count, _)| count)
+    }
+}
 
 /// The dials that fail while one port is closed, beyond those that failed anyway.
 pub struct DialEstimate {
@@ -27,38 +73,35 @@ pub struct DialEstimate {
     held: Option<(u64, Instant)>,
 }
 
+fn in_pod<T>(action: impl FnOnce(&mut Pod) -> T) -> Option<T> {
+    lock(&POD).as_mut().map(action)
+}
+
 impl DialEstimate {
     pub fn allow_in_pod() {
-        IN_POD.get_or_init(|| (Instant::now(), failed_dials()));
+        lock(&POD).get_or_insert_default();
+    }
+
+    /// Only dials that fail from now on are usual. Until now, the sidecar's own startup probe was refused.
+    pub fn sidecar_is_ready() {
+        in_pod(|pod| pod.become_ready(Reading::now()));
     }
 
     pub fn await_subject(awaits: bool) {
-        AWAITS_SUBJECT.store(awaits, Relaxed);
+        in_pod(|pod| pod.awaits_subject = awaits);
     }
 
     pub fn is_available() -> bool {
-        IN_POD.get().is_some()
+        lock(&POD).is_some()
     }
 
     pub fn begin() -> Option<Self> {
-        let ((since, first), accounted) = (IN_POD.get()?, failed_dials());
-        let others = accounted.saturating_sub(*first + REPORTED.load(Relaxed));
-        let usual_rate = others as f64 / since.elapsed().as_secs_f64().max(1.0);
-        Some(Self { began: Instant::now(), accounted, usual_rate, held: None })
+        in_pod(|pod| pod.begin(Reading::now()))
     }
 
     /// Since the last call.
     pub fn drain(&mut self) -> u64 {
-        let usual = (self.usual_rate * self.began.elapsed().as_secs_f64()) as u64;
-        let new = failed_dials().saturating_sub(self.accounted + usual);
-        self.accounted += new;
-        REPORTED.fetch_add(new, Relaxed);
-        if AWAITS_SUBJECT.load(Relaxed) {
-            self.held = (new > 0).then(|| (new, Instant::now())).or(self.held);
-            return 0;
-        }
-        let held = self.held.take().filter(|(_, at)| at.elapsed() < NOTICED_WITHIN);
-        new + held.map_or(0, |(count, _)| count)
+        in_pod(|pod| pod.drain(self, Reading::now())).unwrap_or(0)
     }
 }
 
@@ -76,4 +119,44 @@ pub fn failed_dials() -> u64 {
         .filter(|(name, _)| matches!(*name, "AttemptFails" | "TCPMinTTLDrop"))
         .filter_map(|(_, number)| number.parse::<u64>().ok())
         .sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn readings() -> impl Fn(f64, u64) -> Reading {
+        let start = Instant::now();
+        move |seconds, failed| Reading { at: start + Duration::from_secs_f64(seconds), failed }
+    }
+
+    #[test]
+    fn refused_startup_probes_neither_hide_nor_pass_for_the_subjects_dials() {
+        let (at, mut pod) = (readings(), Pod { awaits_subject: true, ..Pod::default() });
+        let mut outage = pod.begin(at(1.0, 1));
+        assert_eq!(pod.drain(&mut outage, at(2.0, 2)), 0);
+        pod.become_ready(at(2.5, 2));
+        pod.awaits_subject = false;
+        assert_eq!(pod.drain(&mut outage, at(9.0, 3)), 1);
+
+        let mut later = pod.begin(at(10.0, 3));
+        assert_eq!(pod.drain(&mut later, at(70.0, 5)), 2);
+    }
+
+    #[test]
+    fn dials_that_fail_anyway_are_taken_off() {
+        let (at, mut pod) = (readings(), Pod::default());
+        pod.become_ready(at(0.0, 4));
+        let mut outage = pod.begin(at(10.0, 24));
+        assert_eq!(pod.drain(&mut outage, at(15.0, 37)), 3);
+    }
+
+    #[test]
+    fn a_dial_just_before_the_start_is_noticed_counts() {
+        let (at, mut pod) = (readings(), Pod { awaits_subject: true, ..Pod::default() });
+        let mut outage = pod.begin(at(0.0, 0));
+        assert_eq!(pod.drain(&mut outage, at(3.0, 1)), 0);
+        pod.awaits_subject = false;
+        assert_eq!(pod.drain(&mut outage, at(3.1, 1)), 1);
+    }
 }

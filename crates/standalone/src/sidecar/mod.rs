@@ -119,6 +119,7 @@ pub async fn sidecar(
     }
 
     let control = control::listen(control_options(), server.clone()).await?;
+    DialEstimate::sidecar_is_ready();
     let reader = async |target: &str| Client::in_cluster().ok().filter(|_| target == APISERVER);
     tokio::select! {
         failed = control.serving => failed?,
