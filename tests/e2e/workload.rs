@@ -205,8 +205,9 @@ pub fn a_fragile_operator_fails(node: &Node) {
     }
     let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": size}}});
     let spec = json!({"replicas": 2, "volumeClaimTemplates": [claim], "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
-    let operator =
-        Operator::deploy(node, "fragile", "StatefulSet", &["--flaw=exit-at-startup"], spec);
+    // With a deadline, it would also exit when the busy node is slow to answer its first call.
+    let flaws = ["--flaw=exit-at-startup,no-timeout"];
+    let operator = Operator::deploy(node, "fragile", "StatefulSet", &flaws, spec);
     let before = operator.state();
     let ran = operator
         .brownout("run apiserver-refused-at-startup watch-expired")
