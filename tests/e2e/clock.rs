@@ -19,6 +19,33 @@ fn an_operator_outlasts_an_hours_outage_on_the_fast_clock() {
 }
 
 #[test]
+fn a_slow_api_server_is_slow_on_the_subjects_clock() {
+    let profile = "faults: [{target: apiserver, inject: {latency: {delay: 8s}}, for: 10m}]
+expect: [survives, recovers]";
+    let flags = format!("--local-cluster --apply {}", subject_file("widgets.yaml"));
+    let run = judge(profile, &flags, &["controller-runtime"]).is("pass", "");
+    assert_eq!(clock(&run)["clock"], "fast");
+}
+
+#[test]
+fn a_dial_into_a_blackhole_gets_through_with_the_kernels_next_syn_on_the_fast_clock_too() {
+    let profile = "faults: [{target: api, inject: {blackhole: {connections: new}}, for: 22s}]
+expect: [succeeds]";
+    let flags =
+        format!("--clock fast --job --target name=api,upstream={}", echo_server("127.0.0.1:0"));
+    let text =
+        judge(profile, &flags, &["waiter", "once", "{target:api}"]).is("pass", "").ran.text();
+    let (_, last) = text.rsplit_once("connected after ").unwrap();
+    // That SYN comes after 31 s, or after 35 s from Linux 6.5 on.
+    assert!(last.split(' ').next().unwrap().parse::<u32>().unwrap() >= 31, "{text}");
+    // A real one may come just as the fault ends. Only then is the run made again.
+    assert!(
+        text.contains("Times are on the fast clock") || text.contains("answered sooner"),
+        "{text}"
+    );
+}
+
+#[test]
 fn a_program_that_gives_up_only_after_an_hour_is_judged() {
     let target =
         format!("--clock fast --target name=dependency,upstream={}", echo_server("127.0.0.1:0"));

@@ -47,7 +47,7 @@ pub struct Options {
 pub struct Conductor<S> {
     pub subject: S,
     pub options: Options,
-    pub(crate) learned: Learned,
+    pub learned: Learned,
 }
 
 /// What came of one run. An error loses no verdict that came before it.

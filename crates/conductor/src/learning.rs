@@ -16,13 +16,14 @@ const FIRST: Round = Round::First { spared_changes: 0 };
 /// After a change that the subject cannot carry out: the next two, and then none but an annotation.
 const SPARED_CHANGES: [usize; 3] = [1, 2, usize::MAX];
 
+/// A copy spares another conductor of the same subject its rehearsals.
 #[derive(Clone, Default)]
-pub(crate) struct Learned {
+pub struct Learned {
     /// By the work that was given, with how long its reaction was awaited.
     lessons: BTreeMap<Vec<Origin>, (Duration, Lesson)>,
     has_rehearsed: bool,
     /// Why the subject cannot work at all.
-    pub unfit: Option<String>,
+    pub(crate) unfit: Option<String>,
 }
 
 /// How a subject fares with no faults.
@@ -34,11 +35,6 @@ pub enum Tryout {
 }
 
 impl<S: Subject> Conductor<S> {
-    /// Spares it the rehearsals that another has made of the same subject.
-    pub fn learn_from(&mut self, other: &Self) {
-        self.learned.clone_from(&other.learned);
-    }
-
     /// Makes all the rehearsals that these profiles need. Returns whether the subject can work.
     pub async fn rehearse_all(&mut self, profiles: &[Found]) -> Result<bool, Error> {
         for found in profiles {

@@ -30,7 +30,7 @@ mod work;
 pub use commands::Commands;
 pub use conductor::{Conductor, Options, Outcome, SuiteOutcome};
 pub use environment::set_environment;
-pub use learning::Tryout;
+pub use learning::{Learned, Tryout};
 pub use named_work::compare_named_work;
 pub use observer::check_steady;
 pub use replicas::{Replicas, Supervisor};

@@ -11,12 +11,19 @@ use brownout_project::services::{Backend, Service};
 use brownout_report::{Report, RunReport};
 use brownout_spec::{Isolate, RunSpec, Setting};
 use brownout_verdict::longest_useful_run;
-use futures_util::future::{join, join_all, try_join_all};
+use futures_util::FutureExt;
+use futures_util::future::{join, join_all};
+use tokio::sync::{Semaphore, SetOnce};
+use tokio_util::sync::CancellationToken;
 
 use crate::session::Session;
 
 const JOBS_FOR_EACH_CORE: usize = 4;
 const MAX_USUAL_JOBS: usize = 16;
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
 /// By default, as many as suit the machine where subjects cannot collide, and otherwise one.
 pub(crate) fn jobs(spec: &RunSpec, runs: usize, updates: &Updates) -> Result<usize, Error> {
@@ -43,14 +50,13 @@ pub(crate) fn jobs(spec: &RunSpec, runs: usize, updates: &Updates) -> Result<usi
     let is_private = setting.stand_in.is_some()
         && cfg!(target_os = "linux")
         && setting.isolate != Isolate::Never;
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = match (spec.jobs, obstacle) {
         (Some(2..), Some((_, why))) => {
             return Err(Error::invalid(format!("--jobs {why}"), "leave one of them out"));
         }
         (Some(jobs), _) => jobs,
         (None, None) if is_private && runs > 1 => match shared_server(setting)? {
-            None => (JOBS_FOR_EACH_CORE * cores).min(MAX_USUAL_JOBS),
+            None => (JOBS_FOR_EACH_CORE * cores()).min(MAX_USUAL_JOBS),
             Some(name) => {
                 updates.note(format_args!(
                     "the profiles run one at a time, since they share `{name}`; pass --jobs if their subjects cannot disturb each other there"
@@ -76,12 +82,38 @@ struct Board<'a> {
     updates: Updates,
     /// Their indexes, with the longest last.
     waiting: Vec<usize>,
+    all_begun: CancellationToken,
     starved: Vec<usize>,
     reports: Vec<Option<RunReport>>,
     error: Option<Error>,
 }
 
-impl Board<'_> {
+impl<'a> Board<'a> {
+    fn new(profiles: &'a [Found], timeout: Option<Duration>, updates: Updates) -> Self {
+        let mut waiting = Vec::from_iter(0..profiles.len());
+        waiting.sort_by_key(|index| {
+            (longest_useful_run(profiles[*index].loaded.profile()), Reverse(*index))
+        });
+        let (all_begun, starved, error) = Default::default();
+        let reports = vec![None; profiles.len()];
+        Self { profiles, timeout, updates, waiting, all_begun, starved, reports, error }
+    }
+
+    fn take_next(&mut self) -> Option<usize> {
+        let next = self.waiting.pop();
+        if self.waiting.is_empty() {
+            self.all_begun.cancel();
+        }
+        next
+    }
+
+    /// No further run begins.
+    fn abandon(&mut self, error: Option<Error>) {
+        self.waiting.clear();
+        self.starved.clear();
+        self.error = self.error.take().or(error);
+    }
+
     fn announce(&self, index: usize, what: &str) {
         let done = self.reports.iter().flatten().count();
         let name = &self.profiles[index].loaded.profile().name;
@@ -102,12 +134,10 @@ impl Board<'_> {
 
     fn finish(&mut self, index: usize, Outcome { report, error, .. }: Outcome) {
         if error.is_some() || report.as_ref().is_none_or(|report| report.subject_broken) {
-            self.waiting.clear();
-            self.starved.clear();
+            self.abandon(error);
         }
         report.iter().for_each(|report| self.updates.send(Update::Verdict(report)));
         self.reports[index] = report;
-        self.error = self.error.take().or(error);
     }
 }
 
@@ -118,33 +148,42 @@ pub(crate) async fn run_all(
     profiles: &[Found],
     timeout: Option<Duration>,
 ) -> SuiteOutcome {
-    // A cluster's start would starve the runs that have begun.
-    let starts = try_join_all(others.iter_mut().map(|other| other.subject.warm_up()));
-    match join(first.rehearse_all(profiles), starts).await {
-        (Ok(false), _) => return first.run_in_turn(profiles, timeout).await,
-        (Err(error), _) | (_, Err(error)) => {
-            return SuiteOutcome { report: Report::new(Vec::new()), error: Some(error) };
+    let board = RefCell::new(Board::new(profiles, timeout, first.options.updates.clone()));
+    let (cluster_starts, learned) = (Semaphore::new(0), SetOnce::new());
+    let all_begun = board.borrow().all_begun.clone();
+    let leader = async {
+        first.subject.warm_up().await?;
+        // The other half of the cores is for the runs, which many starts at once would starve.
+        cluster_starts.add_permits(cores().div_ceil(2));
+        if !first.rehearse_all(profiles).await? {
+            return Ok(false);
         }
-        (Ok(true), Ok(_)) => others.iter_mut().for_each(|other| other.learn_from(first)),
+        let _ = learned.set(first.learned.clone());
+        first.options.updates = Updates::default();
+        first.subject.testbed.updates = Updates::default();
+        work(first, &board).await;
+        Ok::<_, Error>(true)
+    };
+    // Each joins when its cluster is up, unless no profile is left for it by then.
+    let helpers = others.iter_mut().map(async |other| {
+        let ready = async {
+            let turn = cluster_starts.acquire().await;
+            other.subject.warm_up().await?;
+            drop(turn);
+            other.learned.clone_from(learned.wait().await);
+            Ok(())
+        };
+        match all_begun.run_until_cancelled(ready).await {
+            Some(Ok(())) => work(other, &board).await,
+            Some(Err(error)) => board.borrow_mut().abandon(Some(error)),
+            None => {}
+        }
+    });
+    match join(leader.inspect(|_| all_begun.cancel()), join_all(helpers)).await.0 {
+        Ok(true) => {}
+        Ok(false) => return first.run_in_turn(profiles, timeout).await,
+        Err(error) => return SuiteOutcome { report: Report::new(Vec::new()), error: Some(error) },
     }
-    let updates = std::mem::take(&mut first.options.updates);
-    first.subject.testbed.updates = Updates::default();
-
-    let mut waiting = Vec::from_iter(0..profiles.len());
-    waiting.sort_by_key(|index| {
-        (longest_useful_run(profiles[*index].loaded.profile()), Reverse(*index))
-    });
-    let reports = vec![None; profiles.len()];
-    let board = RefCell::new(Board {
-        profiles,
-        timeout,
-        updates,
-        waiting,
-        starved: Vec::new(),
-        reports,
-        error: None,
-    });
-    join_all([&mut *first].into_iter().chain(others).map(|it| work(it, &board))).await;
     let mut board = board.into_inner();
     while let Some(index) = board.starved.pop().filter(|_| board.error.is_none()) {
         let outcome = first.run(&board.begin(index, "running again, alone")).await;
@@ -156,7 +195,7 @@ pub(crate) async fn run_all(
 
 async fn work(conductor: &mut Conductor<Session>, board: &RefCell<Board<'_>>) {
     loop {
-        let Some(index) = board.borrow_mut().waiting.pop() else { return };
+        let Some(index) = board.borrow_mut().take_next() else { return };
         let plan = board.borrow().begin(index, "running");
         let outcome = conductor.run(&plan).await;
         let board = &mut *board.borrow_mut();

@@ -212,14 +212,15 @@ impl Trial for ProcessTrial<'_> {
         let mut death = pin!(OptionFuture::from(cluster.as_mut().map(LocalCluster::death)));
         let mut failure = pin!(OptionFuture::from(self.services.map(Running::failure)));
         let Testbed { prepared, updates, .. } = self.testbed;
+        let profile = self.plan.found.loaded.profile();
         let skipper = self
             .plan
             .is_fast
-            .then(|| Skipper::new(run, &prepared.indirect, self.date_keepers.clone()));
+            .then(|| Skipper::new(run, profile, &prepared.indirect, self.date_keepers.clone()));
         let mut skipping = pin!(OptionFuture::from(
             skipper.map(|it| it.run(|| self.replicas.pids().next(), updates))
         ));
-        let looks_for_leaks = self.plan.found.loaded.profile().expects("noLeaks");
+        let looks_for_leaks = profile.expects("noLeaks");
         let has_vitals = looks_for_leaks || matches!(self.plan.purpose, Purpose::Listed { .. });
         let mut reading = pin!(OptionFuture::from(has_vitals.then(|| vitals::record(
             run,

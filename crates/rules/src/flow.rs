@@ -7,11 +7,13 @@ use std::sync::{Arc, Mutex};
 use brownout_base::lock;
 use brownout_journal::matching::Traffic;
 use brownout_journal::{Call, Event, FlowId, Kind, Reply, RequestHead};
+use brownout_profiles::faults::Direction;
 use brownout_profiles::{Address, Fault};
+use tokio::time::Instant;
 
 use crate::rule_index::RuleIndex;
 use crate::window::{Snapshot, Window};
-use crate::{Hit, Past, TargetHandle};
+use crate::{Hit, Past, TargetHandle, delay};
 
 /// A fault that matches a flow, for the data plane to take or leave.
 pub struct Offer<'a> {
@@ -188,6 +190,17 @@ impl Flow {
             Vec::new()
         } else {
             self.target.engine().state().offer(self.id, windows, is_final)
+        }
+    }
+
+    /// Waits out what the hits add to a request or to its response, on the subject's clock.
+    pub async fn await_latency(&self, hits: &[Hit], towards: Direction) {
+        let (engine, share) = (self.target.engine(), |hit: &Hit| hit.latency(towards, 0));
+        if hits.is_empty() || !engine.is_skipping() {
+            return delay(hits, Instant::now(), share).await;
+        }
+        for hit in hits.iter().filter(|hit| !share(hit).is_zero()) {
+            engine.delay_flow(self.id, share(hit), &hit.window.closed).await;
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brownout_journal::{Call, Event, Record, RunId};
+use brownout_journal::{Call, Event, FlowId, Record, RunId};
 
 use crate::flows::{Moment, OpenFlows};
 use crate::judge::{Judge, Patience, Progress};
@@ -54,8 +54,10 @@ impl Verdicts {
     }
 
     /// Each with whether its client waits for the real server.
-    pub fn open_calls(&self) -> impl Iterator<Item = (&Call, bool)> {
-        self.flows.attempts().map(|attempt| (&*attempt.call, self.flows.is_in_flight(attempt)))
+    pub fn open_calls(&self) -> impl Iterator<Item = (FlowId, &Call, bool)> {
+        self.flows
+            .attempts()
+            .map(|attempt| (attempt.id, &*attempt.call, self.flows.is_in_flight(attempt)))
     }
 
     pub fn judge(&self, run: RunId) -> Option<&Judge> {

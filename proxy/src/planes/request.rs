@@ -6,12 +6,11 @@ use std::time::Duration;
 use brownout_journal::{Kind, RequestHead};
 use brownout_profiles::faults::Direction;
 use brownout_profiles::{Fault, Protocol};
-use brownout_rules::{Hit, delay};
+use brownout_rules::Hit;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, UPGRADE};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
-use tokio::time::Instant;
 
 use super::etcd_gateway_watch::GatewayWatch;
 use super::etcd_watches::Watches;
@@ -75,7 +74,7 @@ async fn carry_out(
     mut request: Request<Outgoing>,
     hits: &[Hit],
 ) -> Answer {
-    let wait = |towards| delay(hits, Instant::now(), move |hit| hit.latency(towards, 0));
+    let wait = |towards| exchange.flow.await_latency(hits, towards);
     faults::goaway::announce(hits, &exchange.session);
     wait(Direction::Upstream).await;
     let last = hits.iter().find(|hit| hit.fault().is_final());

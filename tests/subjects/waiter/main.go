@@ -1,6 +1,7 @@
 // Waiter does what the fast clock may skip, and what it must not.
 //
 //	waiter dial ADDRESS   dials for an hour, and gives up
+//	waiter once ADDRESS   dials once, and says how long that took
 //	waiter work URL       computes, waits for a child and for that server, and fails if its clock jumps meanwhile
 //	waiter suspicious     fails if its clock runs ahead of the machine's
 package main
@@ -29,6 +30,12 @@ func main() {
 			_, err = net.Dial("tcp", os.Args[2])
 		}
 		log.Fatal(err)
+	case "once":
+		began := time.Now()
+		if _, err := net.Dial("tcp", os.Args[2]); err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("connected after %.0f s\n", time.Since(began).Seconds())
 	case "work":
 		unskipped("computing", func() error {
 			for began := time.Now(); time.Since(began) < 300*time.Millisecond; {

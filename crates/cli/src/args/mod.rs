@@ -97,7 +97,7 @@ pub struct Run {
     /// Never start the subject without faults: neither first, nor after an early death
     #[arg(long)]
     pub no_control: bool,
-    /// Profiles at once, each on a local cluster of its own [default: four for each core under --as, or else 1]
+    /// The most profiles at once, each on a local cluster of its own [default: four for each core under --as, or else 1]
     #[arg(long, value_name = "N", conflicts_with = "workload", value_parser = clap::value_parser!(u8).range(1..=64))]
     pub jobs: Option<u8>,
     /// Do not echo the subject's output

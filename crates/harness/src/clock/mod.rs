@@ -1,5 +1,6 @@
 //! Whether a run gets the fast clock.
 
+mod dials;
 mod skipper;
 
 use std::io::Read;
@@ -10,6 +11,7 @@ use brownout_cluster::local::ETCD;
 use brownout_net::process::{MovedClock, is_go_program};
 use brownout_profiles::faults::Connections;
 use brownout_profiles::{Fault, Profile, Release, Rule};
+use brownout_project::access::APISERVER;
 use brownout_spec::{Clock, Setting};
 pub(crate) use skipper::Skipper;
 
@@ -31,8 +33,7 @@ static KERNEL_ALLOWS: LazyLock<bool> = LazyLock::new(|| {
 /// Why this run must be in real time, to follow "since".
 pub(crate) fn obstacle(setting: &Setting, profile: &Profile) -> Option<&'static str> {
     let is_asked_for = setting.clock == Some(Clock::Fast);
-    let has_other_cluster = !setting.local_cluster
-        && profile.target_names().contains(&brownout_project::access::APISERVER);
+    let has_other_cluster = !setting.local_cluster && profile.target_names().contains(&APISERVER);
     let has_other_apis = !setting.services.is_empty() || !setting.allow.is_empty();
     let is_about_leases = ["stepsDown", "failsOver"].into_iter().any(|kind| profile.expects(kind));
     let obstacles = [
@@ -52,7 +53,10 @@ pub(crate) fn obstacle(setting: &Setting, profile: &Profile) -> Option<&'static 
             "Brownout follows the cluster in real time for this profile",
         ),
         (profile.steps.iter().any(|step| step.freeze.is_some()), "the subject is frozen"),
-        (profile.faults.iter().any(takes_real_time), "a fault's delay is in real time"),
+        (
+            profile.faults.iter().any(|rule| takes_real_time(rule, profile)),
+            "a fault's delay is in real time",
+        ),
         (
             setting.local_cluster && profile.target_names().contains(&ETCD),
             "the API server retries in real time",
@@ -74,13 +78,16 @@ fn runs_go_program(setting: &Setting) -> bool {
         .is_some_and(|path| is_go_program(&path) && !path.ends_with("go"))
 }
 
-fn takes_real_time(rule: &Rule) -> bool {
+fn takes_real_time(rule: &Rule, profile: &Profile) -> bool {
     match &rule.inject {
-        Fault::Latency(_)
-        | Fault::WatchDelay(_)
-        | Fault::Bandwidth(_)
-        | Fault::Slice(_)
-        | Fault::SlowClose(_) => true,
+        // Only the delay of a whole request is on the subject's clock.
+        Fault::Latency(_) => rule.target != APISERVER,
+        Fault::WatchDelay(_) | Fault::Bandwidth(_) | Fault::Slice(_) | Fault::SlowClose(_) => true,
+        Fault::Blackhole(_)
+            if dials::short_blackhole(profile).is_some_and(|it| it.name == rule.name) =>
+        {
+            false
+        }
         // The kernel sends again what was dropped.
         Fault::Blackhole(hole) => {
             rule.release != Release::Never || hole.connections != Connections::Established

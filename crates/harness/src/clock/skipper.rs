@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 
 use brownout_conductor::{LocalRun, LocalTraffic, Traffic, Updates};
 use brownout_end_state::calls::changes_state;
-use brownout_journal::{Call, Event, Kind};
+use brownout_journal::{Call, Event, FlowId, Kind};
 use brownout_net::process::{
     Idle, MovedClock, Ports, are_asleep, children, cpu_time, is_go_program, socket_inodes,
 };
 use brownout_net::sleep_finely;
-use brownout_profiles::Protocol;
+use brownout_profiles::{Profile, Protocol};
+
+use super::dials::PendingDials;
 
 const LOOK_EVERY: Duration = Duration::from_micros(120);
 /// While something else is being waited for.
@@ -38,6 +40,7 @@ pub(crate) struct Skipper<'a> {
     indirect: &'a [String],
     servers: Vec<(u32, Option<MovedClock>)>,
     subject: Option<Subject>,
+    dials: PendingDials,
     skipped: Duration,
     calm_from: Instant,
     last_wake: Instant,
@@ -57,7 +60,12 @@ struct Subject {
 }
 
 impl<'a> Skipper<'a> {
-    pub fn new(run: &'a LocalRun, indirect: &'a [String], servers: Vec<u32>) -> Self {
+    pub fn new(
+        run: &'a LocalRun,
+        profile: &Profile,
+        indirect: &'a [String],
+        servers: Vec<u32>,
+    ) -> Self {
         run.server.engine().set_skipping(true);
         Self {
             run,
@@ -65,6 +73,7 @@ impl<'a> Skipper<'a> {
             indirect,
             servers: servers.into_iter().map(|pid| (pid, None)).collect(),
             subject: None,
+            dials: PendingDials::new(profile),
             skipped: Duration::ZERO,
             calm_from: Instant::now(),
             last_wake: Instant::now(),
@@ -122,6 +131,7 @@ impl<'a> Skipper<'a> {
     fn follow_journal(&mut self) {
         for entry in self.traffic.new_entries() {
             let call = entry.call.as_deref().filter(|call| self.is_subjects(call));
+            self.dials.follow(entry.record.at(), &entry.record.event, call);
             let pause = match entry.record.event {
                 Event::FaultStarted { .. } if !std::mem::replace(&mut self.firsts[0], true) => {
                     AFTER_FIRST_FAULT
@@ -149,6 +159,11 @@ impl<'a> Skipper<'a> {
             };
             self.calm_from = self.calm_from.max(Instant::now() + pause);
         }
+        // A gap is no pass, so the run is made again in real time.
+        if self.dials.take_early_answer() {
+            let reason = "a dial was answered sooner than it would be in real time".into();
+            self.run.server.engine().record(Event::Gap { target: None, reason });
+        }
     }
 
     /// The order matters: a request is in the subject, or in a traffic thread, or in the journal.
@@ -169,23 +184,26 @@ impl<'a> Skipper<'a> {
             self.calm_from.elapsed() > SERVERS_MATTER
                 || self.servers.iter().all(|(pid, _)| are_asleep(*pid, |_| true))
         };
+        let delayed = engine.delayed_flows();
         if !servers_rest()
             || !are_asleep(std::process::id(), |thread| thread == "traffic")
-            || self.awaits_others()
+            || self.awaits_others(&delayed)
         {
             return Ok(());
         }
         let progress = self.run.progress().filter(|it| it.due.is_empty() && !it.restart_subject);
         let room = engine.room_to_skip();
         self.follow_journal();
+        let is_unchanged = || engine.delayed_flows() == delayed && idle.has_lasted();
         let Some(progress) =
-            progress.filter(|_| Instant::now() >= self.calm_from && idle.has_lasted())
+            progress.filter(|_| Instant::now() >= self.calm_from && is_unchanged())
         else {
             return Ok(());
         };
         let staleness = Some(self.last_wake.elapsed()).filter(|it| *it > FRESH).unwrap_or_default();
         let limits = [
             room,
+            self.dials.room(engine.now()),
             idle.until_next_timer().saturating_sub(staleness),
             progress.next_step.unwrap_or(Duration::MAX),
         ];
@@ -195,23 +213,29 @@ impl<'a> Skipper<'a> {
         Ok(())
     }
 
-    /// Whether it waits for a server or a child, or may.
-    fn awaits_others(&mut self) -> bool {
+    /// Whether it waits for a server or a child, or may. A call that is `delayed` waits only for time.
+    fn awaits_others(&mut self, delayed: &BTreeSet<FlowId>) -> bool {
+        self.follow_journal();
         let open = self.run.server.journal().verdicts(|verdicts| {
-            let calls = verdicts.open_calls().filter(|(call, _)| self.is_subjects(call));
+            let calls = verdicts.open_calls().filter(|(_, call, _)| self.is_subjects(call));
             calls
-                .map(|(call, is_in_flight)| (!is_in_flight).then_some(call.client.port()))
+                .map(|(id, call, is_in_flight)| {
+                    (!is_in_flight || delayed.contains(&id)).then_some(call.client.port())
+                })
                 .collect::<Option<BTreeSet<_>>>()
         });
         let Some((subject, proxied)) = self.subject.as_mut().zip(open) else { return true };
         let sockets = socket_inodes(subject.pid);
-        if sockets != subject.known_sockets
-            && !Ports::of(subject.pid, &sockets).dialing.is_subset(&proxied)
-        {
-            return true;
+        let awaits_syn = |dials: &PendingDials| dials.room(self.traffic.now()).is_zero();
+        if sockets != subject.known_sockets || awaits_syn(&self.dials) {
+            let ports = Ports::of(subject.pid, &sockets).dialing;
+            self.dials.keep(&ports);
+            if !ports.iter().all(|port| proxied.contains(port) || self.dials.contains(*port)) {
+                return true;
+            }
         }
         subject.known_sockets = sockets;
-        !children(subject.pid).is_empty()
+        awaits_syn(&self.dials) || !children(subject.pid).is_empty()
     }
 
     fn skip(&mut self, length: Duration) -> io::Result<()> {

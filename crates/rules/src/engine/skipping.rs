@@ -1,11 +1,12 @@
 //! The fast clock's side of the engine: time that is skipped, and who keeps it from being.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use brownout_base::lock;
+use brownout_journal::FlowId;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
@@ -17,7 +18,13 @@ pub(super) struct Skipping {
     holds: AtomicUsize,
     last_alarm: AtomicU64,
     /// By their time. One that has rung stays until its sleeper has woken.
-    alarms: Mutex<BTreeMap<(Duration, u64), CancellationToken>>,
+    alarms: Mutex<BTreeMap<(Duration, u64), Sleeper>>,
+}
+
+struct Sleeper {
+    rung: CancellationToken,
+    /// The one that it keeps waiting.
+    flow: Option<FlowId>,
 }
 
 /// No time is skipped until it is dropped.
@@ -44,11 +51,11 @@ impl Skipping {
 
     /// Gives the time of the first alarm that is not due.
     pub fn ring(&self, now: Duration) -> Option<Duration> {
-        for ((due, _), alarm) in lock(&self.alarms).iter() {
+        for ((due, _), sleeper) in lock(&self.alarms).iter() {
             if *due > now {
                 return Some(*due);
             }
-            alarm.cancel();
+            sleeper.rung.cancel();
         }
         None
     }
@@ -76,9 +83,30 @@ impl Engine {
 
     /// On the subject's clock. No skip passes its end.
     pub async fn sleep(&self, length: Duration) -> ClockHold {
-        let (skipping, rung) = (&self.0.skipping, CancellationToken::new());
+        self.sleep_until_rung(length, Sleeper { rung: CancellationToken::new(), flow: None }).await
+    }
+
+    /// Like `sleep`, but it also ends with `window`.
+    pub(crate) async fn delay_flow(
+        &self,
+        flow: FlowId,
+        length: Duration,
+        window: &CancellationToken,
+    ) {
+        self.sleep_until_rung(length, Sleeper { rung: window.child_token(), flow: Some(flow) })
+            .await;
+    }
+
+    /// Those that wait for nothing but time.
+    pub fn delayed_flows(&self) -> BTreeSet<FlowId> {
+        let alarms = lock(&self.0.skipping.alarms);
+        alarms.values().filter(|it| !it.rung.is_cancelled()).filter_map(|it| it.flow).collect()
+    }
+
+    async fn sleep_until_rung(&self, length: Duration, sleeper: Sleeper) -> ClockHold {
+        let (skipping, rung) = (&self.0.skipping, sleeper.rung.clone());
         let key = (self.now().saturating_add(length), skipping.last_alarm.fetch_add(1, SeqCst));
-        lock(&skipping.alarms).insert(key, rung.clone());
+        lock(&skipping.alarms).insert(key, sleeper);
         let _alarm = Alarm(skipping, key);
         self.0.rescheduled.notify_one();
         rung.cancelled().await;
@@ -121,5 +149,26 @@ async fn a_skip_stops_at_a_sleeper_and_waits_for_it() {
     let hold = sleeper.await.unwrap();
     assert_eq!(engine.room_to_skip(), Duration::ZERO);
     drop(hold);
+    assert_eq!(engine.room_to_skip(), Duration::MAX);
+}
+
+#[tokio::test]
+async fn a_flow_is_delayed_until_its_time_or_the_end_of_its_window() {
+    let engine = Engine::new(Box::new(|| Duration::ZERO));
+    let (second, window) = (Duration::from_secs(1), CancellationToken::new());
+    let mut delays = Vec::new();
+    for (flow, length) in [(1, second), (2, 5 * second)] {
+        let (sleeper, window) = (engine.clone(), window.clone());
+        delays.push(tokio::spawn(async move { sleeper.delay_flow(flow, length, &window).await }));
+        engine.rescheduled().await;
+    }
+    assert_eq!((engine.delayed_flows(), engine.room_to_skip()), ([1, 2].into(), second));
+    engine.skip(second);
+    assert_eq!(engine.delayed_flows(), [2].into());
+    window.cancel();
+    assert!(engine.delayed_flows().is_empty());
+    for delay in delays {
+        delay.await.unwrap();
+    }
     assert_eq!(engine.room_to_skip(), Duration::MAX);
 }
