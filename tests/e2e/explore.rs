@@ -1,6 +1,6 @@
 //! Small explorations. `bench/explore` runs the whole.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::expectations::WIDGET;
 use crate::support::*;
@@ -67,6 +67,29 @@ fn it_finds_a_duplicate_and_a_leak_and_its_profiles_fail_again() {
             .ok();
         brownout(command).current_dir(ground.folder.path("")).run().exits(1, "unlike a clean run");
     }
+}
+
+#[test]
+fn cases_that_were_tried_ahead_do_not_count_if_the_clean_runs_see_more() {
+    let folder = Folder::new();
+    for name in ["early", "late"] {
+        folder.write(name, json!({"metadata": {"name": name}}).to_string());
+    }
+    // Runs that hardly rest end before its second write, which it forgets after an error.
+    let create = "kubectl create --raw /api/v1/namespaces/default/configmaps -f";
+    let script = format!(
+        "if {create} early; then sleep 3; {create} late; else {create} early; fi; exec sleep 600"
+    );
+    let mut explore = brownout(
+        "explore --local-cluster --jobs 6 --profile - --faults status --within 8s --report report.json -- sh -c",
+    );
+    explore.arg(script).current_dir(folder.path(""));
+    explore.feed("settle: 8s").exits(1, "default/late is missing");
+    let report: Value = serde_json::from_str(&folder.read("report.json")).unwrap();
+    assert_has(
+        report["findings"][0]["summary"].to_string(),
+        "500 on create configmaps default/early",
+    );
 }
 
 #[test]

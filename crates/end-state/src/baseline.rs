@@ -85,6 +85,15 @@ impl Baseline {
         self.stages.iter_mut().zip(&other.stages).for_each(|(ours, theirs)| ours.narrow(theirs));
     }
 
+    /// Whether a cluster that differs from one differs from the other too. How long the stages took does not count.
+    pub fn expects_same_as(&self, other: &Self) -> bool {
+        let is_same = |(ours, theirs): (&StageState, &StageState)| {
+            ours.name == theirs.name && ours.follows_from(theirs) && theirs.follows_from(ours)
+        };
+        (self.stages.len(), self.has_election) == (other.stages.len(), other.has_election)
+            && self.stages.iter().zip(&other.stages).all(is_same)
+    }
+
     pub fn stage(&self, name: &str) -> Option<&StageState> {
         self.stages.iter().find(|stage| stage.name == name)
     }
@@ -123,6 +132,14 @@ impl StageState {
         self.has_writes &= other.has_writes;
         self.busy_seconds = self.busy_seconds.max(other.busy_seconds);
         self.pause_seconds = self.pause_seconds.max(other.pause_seconds);
+    }
+
+    /// Whether all that it expects is true of `other` too.
+    fn follows_from(&self, other: &Self) -> bool {
+        let mut common = self.clone();
+        common.narrow(other);
+        (&common.collections, &common.deleted, common.watches, common.has_writes)
+            == (&self.collections, &self.deleted, self.watches, self.has_writes)
     }
 
     pub fn collections(&self) -> impl Iterator<Item = &Collection> {
@@ -295,6 +312,21 @@ mod tests {
             differences(&clean, &[thing("r3", 1, 1), thing("r4", 1, 1)]),
             "things a is missing; there are 2 things with changing names, not 1"
         );
+    }
+
+    #[test]
+    fn two_baselines_expect_the_same_whatever_their_times_and_the_order_of_their_lists() {
+        let of = |items: &[Value], busy_seconds| {
+            let state = StageState::with_schemas(&snapshot_of("things", items), &Schemas::new());
+            Baseline { stages: vec![StageState { busy_seconds, ..state }], ..Baseline::default() }
+        };
+        let thing = |args: &[&str]| named("a", json!({"args": args}));
+        let first = of(&[thing(&["p", "q"])], 1.0);
+        assert!(first.expects_same_as(&of(&[thing(&["q", "p"])], 9.0)));
+        for other in [&[thing(&["p"])][..], &[thing(&["p", "q"]), named("later", json!({}))]] {
+            let other = of(other, 1.0);
+            assert!(!first.expects_same_as(&other) && !other.expects_same_as(&first));
+        }
     }
 
     #[test]

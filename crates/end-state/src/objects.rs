@@ -16,7 +16,7 @@ pub(super) type ByName<T> = BTreeMap<String, Vec<T>>;
 pub(super) type Mismatch = (String, DifferenceKind);
 
 /// It is stored: add to it, never rename.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Objects<T> {
     pub named: ByName<T>,
     /// How many have names that differ between clean runs, if that much is the same.

@@ -295,6 +295,16 @@ fn an_outage_is_a_finding_of_its_own_only_where_one_error_is_retried() {
 }
 
 #[test]
+fn an_outage_on_a_write_that_is_never_retried_is_not_waited_out_again() {
+    let outage = (&*FIRST_PART.replace("500", "refuse"), "gave-up");
+    let is_waited_out = |after_one_error| {
+        let runs = decide(&[(FIRST_PART, after_one_error), outage], "clean-1").0;
+        runs.contains(&NextRun::Try(1, Manner::Patient))
+    };
+    assert!(is_waited_out("retried") && !is_waited_out("gave-up"));
+}
+
+#[test]
 fn a_single_fault_stands_for_a_finding_even_if_an_outage_showed_it_first() {
     let outage = (&*FINALIZER.replace("loseResponse", "refuse"), "doubled");
     let entries = decide(&[outage, (FINALIZER, "doubled")], "clean-1").1;

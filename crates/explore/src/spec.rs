@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brownout_base::Error;
+use brownout_conductor::cores;
 use brownout_end_state::IgnoredPath;
 use brownout_profiles::{Clause, LoadedProfile, Profile};
 use brownout_project::access::ClusterAccess;
@@ -85,12 +86,11 @@ impl ExploreSpec {
 
     /// Most of a case is waiting. Without a cluster each, cases would meet each other's objects.
     pub(crate) fn jobs(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let can_share = self.setting.local_cluster
             && self.setting.publish.is_empty()
             && !self.shares_a_service();
         self.jobs.unwrap_or(if can_share {
-            (JOBS_FOR_EACH_CORE * cores).min(MAX_USUAL_JOBS)
+            (JOBS_FOR_EACH_CORE * cores()).min(MAX_USUAL_JOBS)
         } else {
             1
         })

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_conductor::{Conductor, Outcome, Plan, Purpose, SuiteOutcome, Update, Updates};
+use brownout_conductor::{Conductor, Outcome, Plan, Purpose, SuiteOutcome, Update, Updates, cores};
 use brownout_project::profiles::Found;
 use brownout_project::services::{Backend, Service};
 use brownout_report::{Report, RunReport};
@@ -20,10 +20,6 @@ use crate::session::Session;
 
 const JOBS_FOR_EACH_CORE: usize = 4;
 const MAX_USUAL_JOBS: usize = 16;
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
 
 /// By default, as many as suit the machine where subjects cannot collide, and otherwise one.
 pub(crate) fn jobs(spec: &RunSpec, runs: usize, updates: &Updates) -> Result<usize, Error> {

@@ -5,20 +5,20 @@ use std::time::{Duration, Instant};
 
 use brownout_base::{Error, count};
 use brownout_conductor::{Update, Updates};
-use brownout_end_state::{Baseline, Place};
+use brownout_end_state::Place;
 use brownout_host::files;
 use brownout_spec::RunSpec;
 use brownout_verdict::Verdict;
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
+use super::dispatcher::Dispatcher;
 use super::folder::Folder;
+use super::pool::{Finished, Pool};
 use super::worker::Worker;
 use crate::ExploreSpec;
-use crate::judge::{self, Agenda, Attempt, Cause, NextRun, Outcome, Ran, Scene};
+use crate::judge::{self, Cause, NextRun, Outcome, Ran, Scene};
 use crate::merge::{Exploration, Kin, case_report};
-use crate::plan::{Family, Manner, Profiles, smaller_profiles};
+use crate::plan::{Manner, Profiles, smaller_profiles};
 
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 /// Past this many in a row, it is not a case that is at fault.
@@ -44,67 +44,56 @@ struct Progress {
     announced: HashSet<Kin>,
 }
 
-impl<'a> Campaign<'a> {
-    pub async fn try_all(&mut self, idle: &mut Vec<Worker<'a>>) -> Result<(), Error> {
-        let mut agenda = self.agenda()?;
+impl Campaign<'_> {
+    pub async fn try_all(&mut self, pool: &mut Pool<'_>) -> Result<(), Error> {
+        let baseline = files::read_stored(&self.profiles.end_states, "a file of end states")?;
+        let mut dispatcher = Dispatcher::new(self.exploration, baseline, self.profiles);
         let mut progress = Progress {
             began: Instant::now(),
             saved: Instant::now(),
-            total: agenda.undecided(),
-            jobs: idle.len(),
+            total: dispatcher.agenda.undecided(),
+            jobs: pool.size(),
             announced: self.exploration.groups().into_iter().map(|group| group.kin).collect(),
         };
         self.updates.note(format!(
             "trying {}, {} at a time",
             count(progress.total, "case", "cases"),
-            idle.len()
+            pool.size()
         ));
-        let mut running = FuturesUnordered::new();
         let (mut errors, mut replaying) = (Vec::new(), HashSet::new());
-        let mut families = self.exploration.entries.iter().map(|entry| entry.case.fault.family);
-        let (hands_over, mut was_renamed) = (families.any(|it| it == Family::HandOver), false);
         loop {
-            let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
-            while !self.stop.is_cancelled() && errors.len() < MAX_ERRORS && !idle.is_empty() {
-                // One worker stays free for what the running cases may ask for.
-                let has_spare = idle.len() > 1 && !running.is_empty();
-                let next =
-                    agenda.next_run(may_begin).or_else(|| has_spare.then(|| agenda.spare_run())?);
-                let Some((next, worker)) = next.and_then(|it| Some((it, idle.pop()?))) else {
-                    break;
-                };
-                if let NextRun::Replay(index) = next {
-                    replaying.insert(index);
+            let Some(Finished { purpose, ran, .. }) = pool.take_finished() else {
+                let goes_on = !self.stop.is_cancelled() && errors.len() < MAX_ERRORS;
+                let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
+                match goes_on.then(|| dispatcher.dispatch(pool, may_begin)).flatten() {
+                    Some(NextRun::Replay(index)) => _ = replaying.insert(index),
+                    Some(_) => {}
+                    None if pool.is_done() => break,
+                    None => pool.await_change().await,
                 }
-                // A field that names the leader is no difference, so every other clean run has another name.
-                let is_renamed = next == NextRun::CleanCheck && hands_over && {
-                    was_renamed = !was_renamed;
-                    was_renamed
-                };
-                running.push(self.start(next, is_renamed, worker));
-            }
-            let Some((worker, next, ran)) = running.next().await else { break };
-            idle.push(worker);
+                continue;
+            };
             if self.stop.is_cancelled() {
                 continue;
             }
-            if let NextRun::Replay(index) = next {
+            if let NextRun::Replay(index) = purpose {
                 let ran = ran.ok().filter(|_| replaying.remove(&index));
                 self.early_replays.extend(ran.map(|ran| (index, ran)));
                 continue;
             }
-            let unsteady = agenda.baseline.unsteady.len();
-            self.hand_in(&mut agenda, next, &ran);
+            let is_unsteady = dispatcher.hand_in(purpose, &ran);
             match ran {
                 Ok(_) => errors.clear(),
                 Err(error) => errors.push(error),
             }
-            if agenda.baseline.unsteady.len() > unsteady {
+            let agenda = &mut dispatcher.agenda;
+            if is_unsteady {
                 self.exploration.notes.extend(agenda.baseline.unsteady.iter().map(unsteady_note));
                 files::write_stored(&self.profiles.end_states, &agenda.baseline)?;
                 // They compare what the saved profiles no longer will.
                 replaying.clear();
                 self.early_replays.clear();
+                pool.withdraw_offers();
             }
             let mut left = agenda.undecided();
             let decisions = agenda.take_decisions();
@@ -115,65 +104,6 @@ impl<'a> Campaign<'a> {
             }
         }
         if errors.len() >= MAX_ERRORS { errors.pop().map_or(Ok(()), Err) } else { Ok(()) }
-    }
-
-    fn agenda(&self) -> Result<Agenda, Error> {
-        let entries = &self.exploration.entries;
-        let untried = entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| matches!(entry.outcome, Outcome::Untried));
-        let baseline: Baseline =
-            files::read_stored(&self.profiles.end_states, "a file of end states")?;
-        let mut agenda =
-            Agenda::new(untried.map(|(index, entry)| (index, entry.case.clone())), baseline);
-        for entry in entries {
-            entry.failure().inspect(|found| agenda.confirm(&found.cause, entry.case.is_outage()));
-        }
-        Ok(agenda)
-    }
-
-    fn start(
-        &self,
-        next: NextRun,
-        is_renamed: bool,
-        mut worker: Worker<'a>,
-    ) -> impl Future<Output = (Worker<'a>, NextRun, Result<Ran, Error>)> + use<'a> {
-        let of_case = |index: usize, manner| {
-            let case = &self.exploration.entries[index].case;
-            (self.profiles.case(case, manner), self.profiles.timeout(case, manner))
-        };
-        let (profile, timeout) = match next {
-            NextRun::CleanCheck => (self.profiles.clean_check(), None),
-            NextRun::Try(index, manner) => of_case(index, manner),
-            NextRun::Replay(index) => of_case(index, Manner::Patient),
-        };
-        async move {
-            let ran = worker.run_named(&profile, timeout, is_renamed).await;
-            (worker, next, ran)
-        }
-    }
-
-    fn hand_in(&self, agenda: &mut Agenda, next: NextRun, ran: &Result<Ran, Error>) {
-        match (next, ran) {
-            (NextRun::Replay(_), _) => {}
-            (NextRun::Try(index, manner), Ok(ran)) => {
-                let case = &self.exploration.entries[index].case;
-                agenda.finish_try(index, manner, judge::attempt(case, manner, self.profiles, ran))
-            }
-            (NextRun::Try(index, manner), Err(error)) => agenda.finish_try(
-                index,
-                manner,
-                Attempt::Unknown(format!("it could not be run: {error}")),
-            ),
-            (NextRun::CleanCheck, Ok(ran)) if ran.report.verdict == Verdict::Pass => {
-                agenda.finish_clean_check(Some(&[]))
-            }
-            (NextRun::CleanCheck, ran) => {
-                let differences = ran.as_ref().ok().and_then(Ran::differences);
-                agenda.finish_clean_check(differences.map(|(differences, _)| differences))
-            }
-        }
     }
 
     fn decide(

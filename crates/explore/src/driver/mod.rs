@@ -2,8 +2,12 @@
 
 mod cases;
 mod clean_runs;
+mod dispatcher;
 mod folder;
+mod head_start;
 mod origin;
+mod planning;
+mod pool;
 mod replays;
 mod worker;
 
@@ -18,7 +22,7 @@ use brownout_host::{files, signals};
 use brownout_report::exploration::ExplorationReport;
 use cases::Campaign;
 use folder::Folder;
-use futures_util::future::join_all;
+use pool::Pool;
 use tokio::runtime::Handle;
 use worker::Worker;
 
@@ -50,9 +54,8 @@ pub async fn explore(
     let scratch = Scratch::new()?;
 
     let stop = signals::stop_requests()?;
-    let mut workers: Vec<_> = (0..spec.jobs())
-        .map(|_| Worker::new(&spec, traffic.clone(), stop.clone(), updates))
-        .collect();
+    let worker = |_| Worker::new(&spec, traffic.clone(), stop.child_token(), updates);
+    let mut pool = Pool::new((0..spec.jobs()).map(worker).collect());
     let mut profiles = Profiles {
         base,
         life: Vec::new(),
@@ -68,9 +71,8 @@ pub async fn explore(
             .map(|_| *earlier)
             .map_err(|error| files::unwritten(&folder.end_states(), error)),
         Earlier::Replaced(earlier_findings) => {
-            let begun =
-                clean_runs::begin(&spec, origin, &mut profiles, &mut workers, updates).await;
-            begun.map(|new| Exploration { earlier_findings, ..new })
+            let planned = planning::plan(&spec, &profiles, &mut pool, deadline, updates).await;
+            planned.map(|new| Exploration { origin, earlier_findings, ..new })
         }
     };
     let mut exploration = match begun {
@@ -80,11 +82,7 @@ pub async fn explore(
     let mut error = None;
     if !stop.is_cancelled() {
         exploration.notes.iter().for_each(|note| updates.note(note));
-        profiles.life.clone_from(&exploration.life);
-        profiles.only_reads = exploration.only_reads;
-        profiles.busy = exploration.busy;
-        profiles.habits.clone_from(&exploration.habits);
-        profiles.vocabulary.clone_from(&exploration.vocabulary);
+        exploration.teach(&mut profiles);
         folder.save(&exploration, &profiles.end_states)?;
         let mut campaign = Campaign {
             spec: &spec,
@@ -95,15 +93,15 @@ pub async fn explore(
             updates,
             early_replays: Default::default(),
         };
-        let mut tried = campaign.try_all(&mut workers).await;
-        if let Some(worker) = workers.last_mut().filter(|_| tried.is_ok()) {
+        let mut tried = campaign.try_all(&mut pool).await;
+        pool.end_runs().await;
+        if let Some(worker) = pool.idle.last_mut().filter(|_| tried.is_ok()) {
             campaign.shrink_crashes(worker).await;
-            tried = campaign.replay_findings(&mut workers).await;
+            tried = campaign.replay_findings(&mut pool.idle).await;
         }
         error = tried.and(campaign.write_findings()).err();
     }
-    let closed = join_all(workers.into_iter().map(Worker::close)).await;
-    let error = closed.into_iter().find_map(Result::err).or(error);
+    let error = pool.close().await.err().or(error);
     if !exploration.is_finished() {
         updates.note("the same command goes on with the untried cases");
     }

@@ -27,7 +27,8 @@ const LAST_LINES: usize = 6;
 pub(super) struct Worker<'a> {
     spec: &'a ExploreSpec,
     traffic: Handle,
-    stop: CancellationToken,
+    /// It ends this worker alone.
+    pub stop: CancellationToken,
     updates: Updates,
     /// It is opened when it is first needed, and anew after an error.
     conductor: Option<Conductor<Session>>,

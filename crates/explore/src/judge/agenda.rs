@@ -6,7 +6,7 @@ use brownout_end_state::{Baseline, Place};
 use brownout_journal::Difference;
 
 use super::trial::{Next, Trial};
-use super::{Attempt, Cause, Failure, Outcome};
+use super::{Attempt, Cause, Failure, Outcome, Trigger};
 use crate::plan::{Case, Manner};
 
 /// Before a difference is a finding, this many further clean runs must lack it.
@@ -143,7 +143,12 @@ impl Agenda {
         Some(NextRun::Replay(*index))
     }
 
-    pub fn finish_try(&mut self, index: usize, manner: Manner, attempt: Attempt) {
+    pub fn finish_try(&mut self, index: usize, manner: Manner, mut attempt: Attempt) {
+        if let Attempt::Failed(failure) = &mut attempt
+            && let Some(cause) = self.cause_without_retries(&failure.cause)
+        {
+            failure.cause = cause;
+        }
         if let Attempt::Unsteady(differences) = &attempt {
             self.note_before_fault(differences, manner);
         }
@@ -152,6 +157,15 @@ impl Agenda {
             item.trial.add(manner, attempt);
         }
         self.decide();
+    }
+
+    /// A write that does not survive one error has no retries for an outage to outlast, which needs no wait of its own.
+    fn cause_without_retries(&self, cause: &Cause) -> Option<Cause> {
+        let Cause::OutOfRetries(write) = cause else { return None };
+        let mut errors = self.items.values().filter(|item| item.case.fault.code == Some(500));
+        let error = errors.find(|item| Trigger::of(&item.case) == *write)?;
+        let target = error.case.target().into();
+        error.trial.has_only_failed().then_some(Cause::GivesUp { target, lacks_watches: false })
     }
 
     /// `None` for a run that could not be compared.

@@ -50,6 +50,10 @@ impl Trial {
         self.made > 0
     }
 
+    pub fn has_only_failed(&self) -> bool {
+        !self.attempts.is_empty() && self.failures().count() == self.attempts.len()
+    }
+
     /// Returns whether there were any.
     pub fn forget_failures(&mut self, is_void: impl Fn(&Failure) -> bool) -> bool {
         let has_void = self.failures().any(is_void);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::judge::{Failure, Outcome};
-use crate::plan::Case;
+use crate::plan::{Case, Profiles};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,6 +85,15 @@ impl Origin {
 }
 
 impl Exploration {
+    /// Passes on what its clean runs have shown.
+    pub fn teach(&self, profiles: &mut Profiles) {
+        profiles.life.clone_from(&self.life);
+        profiles.only_reads = self.only_reads;
+        profiles.busy = self.busy;
+        profiles.habits.clone_from(&self.habits);
+        profiles.vocabulary.clone_from(&self.vocabulary);
+    }
+
     pub fn is_finished(&self) -> bool {
         !self.entries.iter().any(|entry| matches!(entry.outcome, Outcome::Untried))
     }

@@ -28,6 +28,7 @@ pub(crate) enum Manner {
     Patient,
 }
 
+#[derive(Clone)]
 pub(crate) struct Profiles {
     /// The user's `steps`, `expect` and `settle`.
     pub base: Profile,
