@@ -5,7 +5,7 @@ use std::time::Duration;
 use brownout_journal::{ClockUse, DifferenceKind, Egress, EndReason, Exit, Weakness};
 use brownout_profiles::{Expectation, StageAction};
 
-use crate::observations::{Hindrance, Observations, Obstacle, Outage, Refusal};
+use crate::observations::{Hindrance, Observations, Obstacle, Outage, Refusal, RuleState};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Doubt {
@@ -223,9 +223,26 @@ pub(crate) fn suits_a_second_start(Observations { subject, fitness, .. }: &Obser
 fn was_left_alone_until(at: Duration, seen: &Observations) -> bool {
     let run = &seen.run;
     let has_faults = !run.rules.is_empty() || run.setup.is_control || seen.replicas.are_several();
+    // A hit may be recorded late, so only a window that opened afterwards is ruled out.
+    let opened_later = |rule: &RuleState| {
+        run.zero.is_some_and(|zero| zero <= at) && rule.started.is_some_and(|started| started > at)
+    };
     has_faults
-        && run.rules.iter().all(|rule| rule.hits() == Some(0))
+        && run.rules.iter().all(|rule| rule.hits() == Some(0) || opened_later(rule))
         && run.gap.is_none()
         && run.setup.profile.stages.is_empty()
         && !run.steps_have_begun(at)
+}
+
+#[test]
+fn an_exit_is_not_blamed_on_a_fault_that_began_after_it() {
+    use brownout_journal::fake::FakeRun;
+
+    let is_broken = |run: FakeRun| {
+        let outcome = crate::fake::outcome(run.fails("get pods", 503).fault_ends().end());
+        matches!(outcome.doubt, Some(Doubt::Broken(Broken::ExitedBeforeAnyHit(_))))
+    };
+    let working = || FakeRun::expecting("survives").succeeds("watch pods").at(1.0);
+    assert!(is_broken(working().exits(1).at(2.0).fault_starts()));
+    assert!(!is_broken(working().fault_starts().at(2.0).exits(1)));
 }

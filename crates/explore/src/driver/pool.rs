@@ -116,13 +116,13 @@ impl<'a> Pool<'a> {
 
     /// Waits until a run is over, or the machine has room again.
     pub async fn await_change(&mut self) {
-        let is_crowded = !self.pacer.has_room(self.busy.len());
+        let running = self.busy.len();
         tokio::select! {
             Some((number, worker, ran)) = self.busy.next() => {
                 self.idle.push(worker);
                 self.runs.entry(number).and_modify(|run| run.ran = Some(ran));
             }
-            () = self.pacer.await_room(), if is_crowded => {}
+            () = self.pacer.await_room(running), if !self.pacer.has_room(running) => {}
             else => {}
         }
     }

@@ -58,9 +58,14 @@ impl PendingDials {
             {
                 self.fault_ended.get_or_insert(at);
             }
-            (Event::Request { .. }, Some(call)) if call.kind == Kind::Connection => {
-                let due = self.begun.remove(&call.client.port()).and_then(|it| self.answer_due(it));
-                self.was_answered_early |= due.is_some_and(|due| at + FIRST_SYN_TIMEOUT < due);
+            (Event::Request { .. }, Some(call))
+                if call.kind == Kind::Connection
+                    && self.contains(call.client.port())
+                    && self.fault_ended.is_some() =>
+            {
+                self.was_answered_early |= self.room(at) > FIRST_SYN_TIMEOUT;
+                // A client's pool serves its waiting calls from the first that connects. The rest take real time.
+                self.begun.clear();
             }
             _ => {}
         }
@@ -156,6 +161,15 @@ mod tests {
             );
             assert_eq!((dials.take_early_answer(), dials.contains(5000)), (is_early, false));
         }
+    }
+
+    #[test]
+    fn only_the_first_answer_is_timed() {
+        let mut dials = after_the_fault(0);
+        dials.begun.insert(6000, seconds(39));
+        let call = call(Kind::Connection);
+        dials.follow(seconds(41), &Event::Request { id: 2, call: call.clone() }, Some(&call));
+        assert_eq!((dials.take_early_answer(), dials.contains(6000)), (false, false));
     }
 
     #[test]
