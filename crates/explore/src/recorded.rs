@@ -95,7 +95,7 @@ fn decide(answers: &[(&str, &str)], clean: &str) -> (Vec<NextRun>, Vec<Entry>) {
                     attempt(&entries[index].case, manner, &profiles(), &ran),
                 );
             }
-            NextRun::Replay(_) => unreachable!("no worker is spare"),
+            NextRun::Replay(..) => unreachable!("no worker is spare"),
             NextRun::CleanCheck => {
                 let ran = ran(clean);
                 let seen = ran.differences().map_or(&[][..], |(differences, _)| differences);
@@ -267,18 +267,24 @@ fn a_cause_is_waited_out_once_and_is_one_finding() {
 }
 
 #[test]
-fn a_spare_worker_replays_the_first_case_of_a_slow_cause_once() {
+fn the_first_case_of_a_slow_cause_is_replayed_once_and_briefly_if_it_is_waited_out_itself() {
     let answers = [(RANDOM_NAME, "exit"), (SECOND_PART, "gave-up"), (FIRST_PART, "gave-up")];
-    let cases = answers.iter().map(|(title, _)| case(title)).enumerate();
-    let mut agenda = Agenda::new(cases, Baseline::default());
-    answers.iter().for_each(|_| _ = agenda.next_run(true));
-    assert_eq!(agenda.spare_run(), None);
-    for (index, (title, journal)) in answers.into_iter().enumerate().rev() {
-        let failed = attempt(&case(title), Manner::Brief, &profiles(), &ran(journal));
-        agenda.finish_try(index, Manner::Brief, failed);
+    for (order_of_ends, manner) in [([0, 1, 2], Manner::Brief), ([2, 1, 0], Manner::Patient)] {
+        let cases = answers.iter().map(|(title, _)| case(title)).enumerate();
+        let mut agenda = Agenda::new(cases, Baseline::default());
+        answers.iter().for_each(|_| _ = agenda.next_run(true));
+        assert_eq!(agenda.spare_run(), None);
+        for index in order_of_ends {
+            let (title, journal) = answers[index];
+            let failed = attempt(&case(title), Manner::Brief, &profiles(), &ran(journal));
+            agenda.finish_try(index, Manner::Brief, failed);
+            while agenda.next_run(true).is_some() {}
+        }
+        assert_eq!(
+            [agenda.spare_run(), agenda.spare_run()],
+            [Some(NextRun::Replay(1, manner)), None]
+        );
     }
-    while agenda.next_run(true).is_some() {}
-    assert_eq!([agenda.spare_run(), agenda.spare_run()], [Some(NextRun::Replay(1)), None]);
 }
 
 #[test]

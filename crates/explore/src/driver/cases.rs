@@ -33,7 +33,7 @@ pub(super) struct Campaign<'a> {
     /// When no further case begins.
     pub deadline: Option<Instant>,
     /// Those that idle workers have made, by the index of their case.
-    pub early_replays: HashMap<usize, Ran>,
+    pub early_replays: HashMap<usize, (Manner, Ran)>,
 }
 
 struct Progress {
@@ -66,7 +66,7 @@ impl Campaign<'_> {
                 let goes_on = !self.stop.is_cancelled() && errors.len() < MAX_ERRORS;
                 let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
                 match goes_on.then(|| dispatcher.dispatch(pool, may_begin)).flatten() {
-                    Some(NextRun::Replay(index)) => _ = replaying.insert(index),
+                    Some(NextRun::Replay(index, _)) => _ = replaying.insert(index),
                     Some(_) => {}
                     None if pool.is_done() => break,
                     None => pool.await_change().await,
@@ -76,9 +76,9 @@ impl Campaign<'_> {
             if self.stop.is_cancelled() {
                 continue;
             }
-            if let NextRun::Replay(index) = purpose {
+            if let NextRun::Replay(index, manner) = purpose {
                 let ran = ran.ok().filter(|_| replaying.remove(&index));
-                self.early_replays.extend(ran.map(|ran| (index, ran)));
+                self.early_replays.extend(ran.map(|ran| (index, (manner, ran))));
                 continue;
             }
             let is_unsteady = dispatcher.hand_in(purpose, &ran);

@@ -7,9 +7,9 @@ use brownout_verdict::Verdict;
 use super::pool::{Order, Pool};
 use crate::judge::{self, Agenda, Attempt, NextRun, Outcome, Ran};
 use crate::merge::Exploration;
-use crate::plan::{Case, Family, Manner, Profiles};
+use crate::plan::{Case, Family, Profiles};
 
-/// One worker in so many may replay a suspicion while cases are still waiting, so that both long waits overlap.
+/// One worker in so many may replay a suspicion while cases are still waiting, so that long waits overlap.
 const WORKERS_FOR_EACH_REPLAY: usize = 3;
 
 pub(super) struct Dispatcher<'a> {
@@ -40,7 +40,7 @@ impl<'a> Dispatcher<'a> {
         if !pool.has_room() {
             return None;
         }
-        let replays = pool.awaited().filter(|it| matches!(it, NextRun::Replay(_))).count();
+        let replays = pool.awaited().filter(|it| matches!(it, NextRun::Replay(..))).count();
         let may_replay_first = replays < pool.size() / WORKERS_FOR_EACH_REPLAY;
         // One worker stays free for what the running cases may ask for.
         let has_spare = pool.idle.len() > 1 && pool.awaited().next().is_some();
@@ -56,8 +56,9 @@ impl<'a> Dispatcher<'a> {
 
     fn order(&mut self, next: NextRun) -> Order {
         let (case, manner) = match next {
-            NextRun::Try(index, manner) => (&self.cases[index], manner),
-            NextRun::Replay(index) => (&self.cases[index], Manner::Patient),
+            NextRun::Try(index, manner) | NextRun::Replay(index, manner) => {
+                (&self.cases[index], manner)
+            }
             NextRun::CleanCheck => {
                 // A field that names the leader is no difference, so every other clean run has another name.
                 let hands_over = self.cases.iter().any(|it| it.fault.family == Family::HandOver);
@@ -75,7 +76,7 @@ impl<'a> Dispatcher<'a> {
         let agenda = &mut self.agenda;
         let unsteady = agenda.baseline.unsteady.len();
         match (purpose, ran) {
-            (NextRun::Replay(_), _) => {}
+            (NextRun::Replay(..), _) => {}
             (NextRun::Try(index, manner), Ok(ran)) => {
                 let attempt = judge::attempt(&self.cases[index], manner, self.profiles, ran);
                 agenda.finish_try(index, manner, attempt)

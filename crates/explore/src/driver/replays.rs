@@ -24,19 +24,24 @@ impl Campaign<'_> {
             let due = self.exploration.groups().into_iter().filter_map(|group| {
                 let has_replayed = entries[group.cases[0]].failure()?.has_replayed;
                 let failure = entries[group.plainest].failure().filter(|_| !has_replayed)?;
-                Some((&failure.profile, group))
+                let case = &entries[group.plainest].case;
+                let profile = match failure.replay_manner() {
+                    Manner::Brief => self.profiles.case(case, Manner::Brief),
+                    Manner::Patient => failure.profile.clone(),
+                };
+                Some((profile, group))
             });
             // The last workers have their clusters already.
             let round = due.zip(workers.iter_mut().rev());
-            let round = round.map(async |((profile, group), worker): ((&Value, _), _)| {
+            let round = round.map(async |((profile, group), worker): ((Value, _), _)| {
                 let misses = missed.iter().filter(|kin| **kin == group.kin).count();
                 let timeout = self.profiles.timeout(&entries[group.plainest].case, Manner::Patient);
-                let mut ran = worker.run(profile, timeout).await?;
+                let mut ran = worker.run(&profile, timeout).await?;
                 for _ in 1..MOST_REPLAYS.min(1 + misses) {
                     if ran.report.verdict != Verdict::Fail {
                         break;
                     }
-                    ran = worker.run(profile, timeout).await?;
+                    ran = worker.run(&profile, timeout).await?;
                 }
                 Ok::<_, Error>((group, ran))
             });
@@ -60,8 +65,13 @@ impl Campaign<'_> {
         for group in self.exploration.groups() {
             // The profile of a crash has been shrunk since.
             let failure = self.exploration.entries[group.plainest].failure();
-            let is_as_saved = failure.is_some_and(|it| it.cause.may_heal());
-            if let Some(ran) = self.early_replays.remove(&group.plainest).filter(|_| is_as_saved)
+            let will_do = |manner| {
+                let is_enough =
+                    |it: &Failure| manner == Manner::Patient || manner == it.replay_manner();
+                failure.is_some_and(|it| it.cause.may_heal() && is_enough(it))
+            };
+            if let Some((manner, ran)) = self.early_replays.remove(&group.plainest)
+                && will_do(manner)
                 && !self.take_replay(group.plainest, &ran)
             {
                 missed.push(group.kin);

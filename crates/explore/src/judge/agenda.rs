@@ -19,8 +19,8 @@ pub(crate) enum NextRun {
     /// The case with this index.
     Try(usize, Manner),
     CleanCheck,
-    /// The case with this index, as it would be saved. It decides nothing here.
-    Replay(usize),
+    /// The case with this index once more, for its finding. It decides nothing here.
+    Replay(usize, Manner),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -127,7 +127,7 @@ impl Agenda {
         Some(NextRun::Try(index, manner))
     }
 
-    /// For a worker that would be idle: a slow replay that a finding is likely to need in the end.
+    /// A replay that a finding is likely to need in the end. A case that is waited out itself needs only a brief one.
     pub fn spare_run(&mut self) -> Option<NextRun> {
         let mut causes = HashSet::new();
         let mut is_due = |item: &Item| {
@@ -140,7 +140,10 @@ impl Agenda {
         };
         let (index, item) = self.items.iter_mut().find(|(_, item)| is_due(item))?;
         item.is_replayed = true;
-        Some(NextRun::Replay(*index))
+        let failure = item.trial.suspicion()?;
+        let is_waited_out = failure.is_proven
+            || self.causes.get(&failure.cause) == Some(&Standing::Suspected(*index));
+        Some(NextRun::Replay(*index, if is_waited_out { Manner::Brief } else { Manner::Patient }))
     }
 
     pub fn finish_try(&mut self, index: usize, manner: Manner, mut attempt: Attempt) {

@@ -44,7 +44,7 @@ pub(crate) struct Failure {
     pub cause: Cause,
     /// No further time would have changed it. Otherwise it only looks like one that is.
     pub is_proven: bool,
-    /// Once it was confirmed, `profile` was run as it is, and failed.
+    /// Beside the runs that confirmed it, it has failed in a replay.
     #[serde(default)]
     pub has_replayed: bool,
     /// What replays it.
@@ -57,6 +57,13 @@ pub(crate) struct Failure {
     /// Explorations of earlier releases have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scene: Option<Scene>,
+}
+
+impl Failure {
+    /// Where `profile` has been waited out already, a replay need only show that the failure comes again.
+    pub fn replay_manner(&self) -> Manner {
+        if self.is_proven && self.cause.may_heal() { Manner::Brief } else { Manner::Patient }
+    }
 }
 
 /// What a title and a report need of the run. It is stored: add to it, never rename.
