@@ -80,7 +80,7 @@ fn decide(answers: &[(&str, &str)], clean: &str) -> (Vec<NextRun>, Vec<Entry>) {
     let cases = entries.iter().map(|entry| entry.case.clone()).enumerate();
     let mut agenda = Agenda::new(cases, Baseline::default());
     let mut errands = Vec::new();
-    while let Some(next) = agenda.next_run(true) {
+    while let Some(next) = agenda.next_run(|_| true) {
         errands.push(next);
         match next {
             NextRun::Try(index, manner) => {
@@ -272,13 +272,13 @@ fn the_first_case_of_a_slow_cause_is_replayed_once_and_briefly_if_it_is_waited_o
     for (order_of_ends, manner) in [([0, 1, 2], Manner::Brief), ([2, 1, 0], Manner::Patient)] {
         let cases = answers.iter().map(|(title, _)| case(title)).enumerate();
         let mut agenda = Agenda::new(cases, Baseline::default());
-        answers.iter().for_each(|_| _ = agenda.next_run(true));
+        answers.iter().for_each(|_| _ = agenda.next_run(|_| true));
         assert_eq!(agenda.spare_run(), None);
         for index in order_of_ends {
             let (title, journal) = answers[index];
             let failed = attempt(&case(title), Manner::Brief, &profiles(), &ran(journal));
             agenda.finish_try(index, Manner::Brief, failed);
-            while agenda.next_run(true).is_some() {}
+            while agenda.next_run(|_| true).is_some() {}
         }
         assert_eq!(
             [agenda.spare_run(), agenda.spare_run()],

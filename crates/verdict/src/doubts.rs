@@ -7,6 +7,9 @@ use brownout_profiles::{Expectation, StageAction};
 
 use crate::observations::{Hindrance, Observations, Obstacle, Outage, Refusal, RuleState};
 
+/// A kubelet gives the time of an exit in whole seconds.
+const EXIT_TIME_ERROR: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Doubt {
     Broken(Broken),
@@ -225,7 +228,8 @@ fn was_left_alone_until(at: Duration, seen: &Observations) -> bool {
     let has_faults = !run.rules.is_empty() || run.setup.is_control || seen.replicas.are_several();
     // A hit may be recorded late, so only a window that opened afterwards is ruled out.
     let opened_later = |rule: &RuleState| {
-        run.zero.is_some_and(|zero| zero <= at) && rule.started.is_some_and(|started| started > at)
+        run.zero.is_some_and(|zero| zero <= at)
+            && rule.started.is_some_and(|started| started > at + EXIT_TIME_ERROR)
     };
     has_faults
         && run.rules.iter().all(|rule| rule.hits() == Some(0) || opened_later(rule))
@@ -243,6 +247,7 @@ fn an_exit_is_not_blamed_on_a_fault_that_began_after_it() {
         matches!(outcome.doubt, Some(Doubt::Broken(Broken::ExitedBeforeAnyHit(_))))
     };
     let working = || FakeRun::expecting("survives").succeeds("watch pods").at(1.0);
-    assert!(is_broken(working().exits(1).at(2.0).fault_starts()));
+    assert!(is_broken(working().exits(1).at(2.5).fault_starts()));
+    assert!(!is_broken(working().exits(1).at(1.5).fault_starts()));
     assert!(!is_broken(working().fault_starts().at(2.0).exits(1)));
 }

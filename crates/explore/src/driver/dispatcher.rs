@@ -7,7 +7,7 @@ use brownout_verdict::Verdict;
 use super::pool::{Order, Pool};
 use crate::judge::{self, Agenda, Attempt, NextRun, Outcome, Ran};
 use crate::merge::Exploration;
-use crate::plan::{Case, Family, Profiles};
+use crate::plan::{Case, Family, Manner, Profiles};
 
 /// One worker in so many may replay a suspicion while cases are still waiting, so that long waits overlap.
 const WORKERS_FOR_EACH_REPLAY: usize = 3;
@@ -35,7 +35,7 @@ impl<'a> Dispatcher<'a> {
         Self { agenda, profiles, cases, was_renamed: false }
     }
 
-    /// Starts one run, if the pool has room. A new case needs `may_begin`.
+    /// Starts one run, if the pool has room. A new case needs `may_begin`, unless it was begun ahead.
     pub fn dispatch(&mut self, pool: &mut Pool<'_>, may_begin: bool) -> Option<NextRun> {
         if !pool.has_room() {
             return None;
@@ -44,31 +44,30 @@ impl<'a> Dispatcher<'a> {
         let may_replay_first = replays < pool.size() / WORKERS_FOR_EACH_REPLAY;
         // One worker stays free for what the running cases may ask for.
         let has_spare = pool.idle.len() > 1 && pool.awaited().next().is_some();
-        let agenda = &mut self.agenda;
+        let Self { agenda, profiles, .. } = self;
+        let is_ahead = |case: &Case| pool.is_offered(&order_of(case, Manner::Brief, profiles));
         let next = agenda
-            .next_run(false)
+            .next_run(|_| false)
             .or_else(|| may_replay_first.then(|| agenda.spare_run())?)
-            .or_else(|| agenda.next_run(may_begin))
+            .or_else(|| agenda.next_run(|case| may_begin || is_ahead(case)))
             .or_else(|| has_spare.then(|| agenda.spare_run())?)?;
         pool.start(next, self.order(next));
         Some(next)
     }
 
     fn order(&mut self, next: NextRun) -> Order {
-        let (case, manner) = match next {
+        match next {
             NextRun::Try(index, manner) | NextRun::Replay(index, manner) => {
-                (&self.cases[index], manner)
+                order_of(&self.cases[index], manner, self.profiles)
             }
             NextRun::CleanCheck => {
                 // A field that names the leader is no difference, so every other clean run has another name.
                 let hands_over = self.cases.iter().any(|it| it.fault.family == Family::HandOver);
                 self.was_renamed = hands_over && !self.was_renamed;
                 let profile = self.profiles.clean_check();
-                return Order { profile, timeout: None, is_renamed: self.was_renamed };
+                Order { profile, timeout: None, is_renamed: self.was_renamed }
             }
-        };
-        let timeout = self.profiles.timeout(case, manner);
-        Order { profile: self.profiles.case(case, manner), timeout, is_renamed: false }
+        }
     }
 
     /// Returns whether clean runs have turned out to differ in a further place.
@@ -96,4 +95,9 @@ impl<'a> Dispatcher<'a> {
         }
         agenda.baseline.unsteady.len() > unsteady
     }
+}
+
+fn order_of(case: &Case, manner: Manner, profiles: &Profiles) -> Order {
+    let timeout = profiles.timeout(case, manner);
+    Order { profile: profiles.case(case, manner), timeout, is_renamed: false }
 }

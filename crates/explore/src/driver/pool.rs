@@ -81,8 +81,7 @@ impl<'a> Pool<'a> {
 
     /// It needs room, unless the run has been begun ahead.
     pub fn start(&mut self, purpose: NextRun, order: Order) {
-        let is_same = |run: &&mut Run| matches!(run.claim, Claim::Open) && run.order == order;
-        if let Some(run) = self.runs.values_mut().find(is_same) {
+        if let Some(run) = self.runs.values_mut().find(|run| run.is_offered_as(&order)) {
             run.claim = Claim::For(purpose);
         } else if let Some(mut worker) = self.idle.pop() {
             let (claim, stop) = (Claim::For(purpose), worker.stop.clone());
@@ -136,6 +135,10 @@ impl<'a> Pool<'a> {
         }
     }
 
+    pub fn is_offered(&self, order: &Order) -> bool {
+        self.runs.values().any(|run| run.is_offered_as(order))
+    }
+
     pub fn withdraw_offers(&mut self) {
         let open = self.runs.values_mut().filter(|run| matches!(run.claim, Claim::Open));
         open.for_each(|run| run.claim = Claim::Void);
@@ -157,6 +160,10 @@ impl<'a> Pool<'a> {
 }
 
 impl Run {
+    fn is_offered_as(&self, order: &Order) -> bool {
+        matches!(self.claim, Claim::Open) && self.order == *order
+    }
+
     fn purpose(&self) -> Option<NextRun> {
         if let Claim::For(purpose) = self.claim { Some(purpose) } else { None }
     }

@@ -91,8 +91,8 @@ impl Agenda {
         std::mem::take(&mut self.decisions)
     }
 
-    /// Cases that have begun come first, and others only if `may_begin`.
-    pub fn next_run(&mut self, may_begin: bool) -> Option<NextRun> {
+    /// Cases that have begun come first, and then the others that `may_begin` takes.
+    pub fn next_run(&mut self, may_begin: impl Fn(&Case) -> bool) -> Option<NextRun> {
         let open = || self.items.iter().filter(|(_, item)| !item.is_decided);
         let doubts_state = open()
             .any(|(_, item)| item.trial.suspicion().is_some_and(|it| !it.differences.is_empty()));
@@ -106,7 +106,8 @@ impl Agenda {
         let ready = |begun: bool| {
             let idle =
                 open().filter(|(_, item)| !item.is_running && item.trial.has_begun() == begun);
-            idle.filter(|(index, item)| !self.waits(**index, item)).find_map(|(index, item)| {
+            let allowed = idle.filter(|(_, item)| begun || may_begin(&item.case));
+            allowed.filter(|(index, item)| !self.waits(**index, item)).find_map(|(index, item)| {
                 if let Next::Run(manner) = self.next_for(item) {
                     Some((*index, manner))
                 } else {
@@ -114,7 +115,7 @@ impl Agenda {
                 }
             })
         };
-        let (index, manner) = ready(true).or_else(|| ready(false).filter(|_| may_begin))?;
+        let (index, manner) = ready(true).or_else(|| ready(false))?;
         let item = self.items.get_mut(&index)?;
         item.is_running = true;
         if let Some(failure) = item.trial.suspicion() {
