@@ -28,6 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	controllerconfig "sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
@@ -38,6 +39,11 @@ var resolve = flag.String("resolve", "", "a name to look up first")
 var parts = flag.Bool("parts", false, "keep a ConfigMap for each replica of a Widget, and clean up after it")
 var life = flag.Bool("life", false, "serve Widgets and Gadgets from their creation to their deletion")
 var probeEvery = flag.Duration("probe-every", 0, "keep each Widget's Ready condition, and look again this often")
+
+// After a missed deletion, a new object of the same name comes as an update, with the same generation.
+var replaced = predicate.Funcs{UpdateFunc: func(update event.UpdateEvent) bool {
+	return update.ObjectOld.GetUID() != update.ObjectNew.GetUID()
+}}
 
 func main() {
 	var planted flaws
@@ -116,7 +122,7 @@ func run(ctx context.Context, planted flaws, namespace string, renewDeadline tim
 		err = keepParts(manager, planted)
 	} else {
 		err = ctrl.NewControllerManagedBy(manager).
-			For(&Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+			For(&Widget{}, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, replaced))).
 			Owns(&corev1.ConfigMap{}).
 			Complete(&reconciler{Client: manager.GetClient(), flaw: planted, scratch: *scratch, finished: map[types.UID]bool{}})
 	}
