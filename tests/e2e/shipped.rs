@@ -193,8 +193,13 @@ fn profiles_run_at_once_with_a_nameserver_and_in_turn_with_a_server_that_they_wo
         .current_dir(folder.path(""))
         .run()
     };
-    run("--target name=dns,protocol=dns,record=db.test=192.0.2.7 -- getent ahostsv4 db.test")
-        .exits(0, "/2] two: running");
+    folder.write(
+        "meet.sh",
+        "getent ahostsv4 db.test && mktemp here.XXXXXX || exit
+         until [ $(ls here.* | wc -l) -ge 2 ]; do sleep 0.1; done",
+    );
+    run("--target name=dns,protocol=dns,record=db.test=192.0.2.7 -- sh meet.sh")
+        .exits(0, "[0/2] two: running");
     folder.write("project.yaml", "{version: 1, targets: [{name: db, upstream: '127.0.0.1:1'}]}");
     run("--config project.yaml -- true").exits(0, "one at a time, since they share `db`");
 }

@@ -36,7 +36,6 @@ pub use observer::check_steady;
 pub use replicas::{Replicas, Supervisor};
 pub use run::{ArmedRun, Due, LocalRun};
 pub use stages::check_stages;
-pub use starvation::{Pacer, cores};
 pub use subject::{Ending, Ground, Plan, Purpose, Stop, Subject, Trial};
 pub use traffic::{LocalTraffic, Traffic};
 pub use updates::{Activity, Update, Updates};

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_conductor::cores;
 use brownout_end_state::IgnoredPath;
+use brownout_host::load::cores;
 use brownout_profiles::{Clause, LoadedProfile, Profile};
 use brownout_project::access::ClusterAccess;
 use brownout_project::profiles;

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_conductor::{Conductor, Outcome, Plan, Purpose, SuiteOutcome, Update, Updates, cores};
+use brownout_conductor::{Conductor, Outcome, Plan, Purpose, SuiteOutcome, Update, Updates};
+use brownout_host::load::cores;
 use brownout_project::profiles::Found;
 use brownout_project::services::{Backend, Service};
 use brownout_report::{Report, RunReport};

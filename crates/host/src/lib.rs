@@ -1,5 +1,6 @@
-//! What Brownout takes from the machine that it runs on: files, child processes and signals.
+//! What Brownout takes from the machine that it runs on: files, child processes, signals and its load.
 
 pub mod files;
+pub mod load;
 pub mod process;
 pub mod signals;

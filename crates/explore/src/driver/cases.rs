@@ -47,7 +47,8 @@ struct Progress {
 impl Campaign<'_> {
     pub async fn try_all(&mut self, pool: &mut Pool<'_>) -> Result<(), Error> {
         let baseline = files::read_stored(&self.profiles.end_states, "a file of end states")?;
-        let mut dispatcher = Dispatcher::new(self.exploration, baseline, self.profiles);
+        let mut dispatcher =
+            Dispatcher::new(self.exploration, baseline, self.profiles, self.deadline);
         let mut progress = Progress {
             began: Instant::now(),
             saved: Instant::now(),
@@ -64,8 +65,7 @@ impl Campaign<'_> {
         loop {
             let Some(Finished { purpose, ran, .. }) = pool.take_finished() else {
                 let goes_on = !self.stop.is_cancelled() && errors.len() < MAX_ERRORS;
-                let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
-                match goes_on.then(|| dispatcher.dispatch(pool, may_begin)).flatten() {
+                match goes_on.then(|| dispatcher.dispatch(pool)).flatten() {
                     Some(NextRun::Replay(index, _)) => _ = replaying.insert(index),
                     Some(_) => {}
                     None if pool.is_done() => break,

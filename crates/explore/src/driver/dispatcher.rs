@@ -1,5 +1,8 @@
 //! Gives idle workers the runs that the agenda asks for, and the agenda what they have shown.
 
+use std::cell::LazyCell;
+use std::time::Instant;
+
 use brownout_base::Error;
 use brownout_end_state::Baseline;
 use brownout_verdict::Verdict;
@@ -16,11 +19,18 @@ pub(super) struct Dispatcher<'a> {
     pub agenda: Agenda,
     profiles: &'a Profiles,
     cases: Vec<Case>,
+    /// When no further case begins, unless it was begun ahead.
+    deadline: Option<Instant>,
     was_renamed: bool,
 }
 
 impl<'a> Dispatcher<'a> {
-    pub fn new(exploration: &Exploration, baseline: Baseline, profiles: &'a Profiles) -> Self {
+    pub fn new(
+        exploration: &Exploration,
+        baseline: Baseline,
+        profiles: &'a Profiles,
+        deadline: Option<Instant>,
+    ) -> Self {
         let entries = &exploration.entries;
         let untried = entries
             .iter()
@@ -32,11 +42,11 @@ impl<'a> Dispatcher<'a> {
             entry.failure().inspect(|found| agenda.confirm(&found.cause, entry.case.is_outage()));
         }
         let cases = entries.iter().map(|entry| entry.case.clone()).collect();
-        Self { agenda, profiles, cases, was_renamed: false }
+        Self { agenda, profiles, cases, deadline, was_renamed: false }
     }
 
-    /// Starts one run, if the pool has room. A new case needs `may_begin`, unless it was begun ahead.
-    pub fn dispatch(&mut self, pool: &mut Pool<'_>, may_begin: bool) -> Option<NextRun> {
+    /// Starts one run, if the pool has room.
+    pub fn dispatch(&mut self, pool: &mut Pool<'_>) -> Option<NextRun> {
         if !pool.has_room() {
             return None;
         }
@@ -44,8 +54,12 @@ impl<'a> Dispatcher<'a> {
         let may_replay_first = replays < pool.size() / WORKERS_FOR_EACH_REPLAY;
         // One worker stays free for what the running cases may ask for.
         let has_spare = pool.idle.len() > 1 && pool.awaited().next().is_some();
+        let may_begin = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
         let Self { agenda, profiles, .. } = self;
-        let is_ahead = |case: &Case| pool.is_offered(&order_of(case, Manner::Brief, profiles));
+        let is_ahead = |case: &Case| {
+            let order = LazyCell::new(|| order_of(case, Manner::Brief, profiles));
+            pool.offers().any(|offer| *offer == *order)
+        };
         let next = agenda
             .next_run(|_| false)
             .or_else(|| may_replay_first.then(|| agenda.spare_run())?)
@@ -97,7 +111,7 @@ impl<'a> Dispatcher<'a> {
     }
 }
 
-fn order_of(case: &Case, manner: Manner, profiles: &Profiles) -> Order {
+pub(super) fn order_of(case: &Case, manner: Manner, profiles: &Profiles) -> Order {
     let timeout = profiles.timeout(case, manner);
     Order { profile: profiles.case(case, manner), timeout, is_renamed: false }
 }

@@ -53,10 +53,10 @@ impl HeadStart {
     /// It may be dropped at any time. It ends at an error, and when its end states turn out to be unsteady.
     pub async fn try_cases(&mut self, pool: &mut Pool<'_>, deadline: Option<Instant>) {
         let Planned { exploration, baseline, .. } = &self.draft;
-        let mut dispatcher = Dispatcher::new(exploration, baseline.clone(), &self.profiles);
+        let mut dispatcher =
+            Dispatcher::new(exploration, baseline.clone(), &self.profiles, deadline);
         loop {
-            let may_begin = deadline.is_none_or(|deadline| Instant::now() < deadline);
-            while dispatcher.dispatch(pool, may_begin).is_some() {}
+            while dispatcher.dispatch(pool).is_some() {}
             if pool.is_done() {
                 return;
             }

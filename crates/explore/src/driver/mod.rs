@@ -6,6 +6,7 @@ mod dispatcher;
 mod folder;
 mod head_start;
 mod origin;
+mod pacer;
 mod planning;
 mod pool;
 mod replays;

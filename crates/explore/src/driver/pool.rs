@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brownout_base::Error;
-use brownout_conductor::Pacer;
 use futures_util::future::{LocalBoxFuture, join_all};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::pacer::Pacer;
 use super::worker::Worker;
 use crate::judge::{NextRun, Ran};
 
@@ -135,8 +135,9 @@ impl<'a> Pool<'a> {
         }
     }
 
-    pub fn is_offered(&self, order: &Order) -> bool {
-        self.runs.values().any(|run| run.is_offered_as(order))
+    /// The orders of the runs that were begun ahead, and that nobody has claimed.
+    pub fn offers(&self) -> impl Iterator<Item = &Order> {
+        self.runs.values().filter(|run| matches!(run.claim, Claim::Open)).map(|run| &run.order)
     }
 
     pub fn withdraw_offers(&mut self) {

@@ -3,9 +3,10 @@
 use brownout_base::Error;
 use brownout_verdict::Verdict;
 use futures_util::future::join_all;
-use serde_json::Value;
 
 use super::cases::Campaign;
+use super::dispatcher::order_of;
+use super::pool::Order;
 use super::worker::Worker;
 use crate::judge::{Attempt, Failure, Outcome, Ran, attempt};
 use crate::merge::{Kin, case_report};
@@ -25,17 +26,17 @@ impl Campaign<'_> {
                 let has_replayed = entries[group.cases[0]].failure()?.has_replayed;
                 let failure = entries[group.plainest].failure().filter(|_| !has_replayed)?;
                 let case = &entries[group.plainest].case;
-                let profile = match failure.replay_manner() {
-                    Manner::Brief => self.profiles.case(case, Manner::Brief),
-                    Manner::Patient => failure.profile.clone(),
-                };
-                Some((profile, group))
+                let manner = failure.replay_manner();
+                let mut order = order_of(case, manner, self.profiles);
+                if manner == Manner::Patient {
+                    order.profile = failure.profile.clone();
+                }
+                Some((order, group))
             });
             // The last workers have their clusters already.
             let round = due.zip(workers.iter_mut().rev());
-            let round = round.map(async |((profile, group), worker): ((Value, _), _)| {
+            let round = round.map(async |((Order { profile, timeout, .. }, group), worker)| {
                 let misses = missed.iter().filter(|kin| **kin == group.kin).count();
-                let timeout = self.profiles.timeout(&entries[group.plainest].case, Manner::Patient);
                 let mut ran = worker.run(&profile, timeout).await?;
                 for _ in 1..MOST_REPLAYS.min(1 + misses) {
                     if ran.report.verdict != Verdict::Fail {

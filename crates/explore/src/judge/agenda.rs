@@ -6,7 +6,7 @@ use brownout_end_state::{Baseline, Place};
 use brownout_journal::Difference;
 
 use super::trial::{Next, Trial};
-use super::{Attempt, Cause, Failure, Outcome, Trigger};
+use super::{Attempt, Cause, Failure, Outcome};
 use crate::plan::{Case, Manner};
 
 /// Before a difference is a finding, this many further clean runs must lack it.
@@ -166,8 +166,7 @@ impl Agenda {
     /// A write that does not survive one error has no retries for an outage to outlast, which needs no wait of its own.
     fn cause_without_retries(&self, cause: &Cause) -> Option<Cause> {
         let Cause::OutOfRetries(write) = cause else { return None };
-        let mut errors = self.items.values().filter(|item| item.case.fault.code == Some(500));
-        let error = errors.find(|item| Trigger::of(&item.case) == *write)?;
+        let error = self.items.values().find(|item| write.gets_one_error_in(&item.case))?;
         let target = error.case.target().into();
         error.trial.has_only_failed().then_some(Cause::GivesUp { target, lacks_watches: false })
     }

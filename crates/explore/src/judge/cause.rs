@@ -120,6 +120,11 @@ impl Trigger {
             Aim::Past { .. } | Aim::Rules(_) => Self::StaleRead,
         }
     }
+
+    /// Whether it is the case that answers this call with one error, and so shows if the call is retried at all.
+    pub fn gets_one_error_in(&self, case: &Case) -> bool {
+        case.fault.code == Some(500) && Self::of(case) == *self
+    }
 }
 
 impl Cause {

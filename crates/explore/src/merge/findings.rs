@@ -107,9 +107,7 @@ impl Exploration {
             // Only a write that is repeated after one error has retries to run out of.
             Cause::OutOfRetries(write) => {
                 let target = entry.case.target().into();
-                let error = self.entries.iter().find(|other| {
-                    other.case.fault.code == Some(500) && Trigger::of(&other.case) == *write
-                });
+                let error = self.entries.iter().find(|other| write.gets_one_error_in(&other.case));
                 match error.map(|error| &error.outcome) {
                     Some(Outcome::Passed) => Cause::OutOfRetries(Trigger::Outage { target }),
                     _ => Cause::GivesUp { target, lacks_watches: false },

@@ -159,7 +159,7 @@ impl<'a> Skipper<'a> {
             };
             self.calm_from = self.calm_from.max(Instant::now() + pause);
         }
-        // A gap is no pass, so the run is made again in real time.
+        // A run with a gap cannot pass on this clock.
         if self.dials.take_early_answer() {
             let reason = "a dial was answered sooner than it would be in real time".into();
             self.run.server.engine().record(Event::Gap { target: None, reason });
