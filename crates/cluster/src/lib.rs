@@ -3,6 +3,7 @@
 //! - `object`, `workload` and `programs`: reading objects, and finding etcd and the API server.
 //! - `api`: the one client, and the ledger that guards its writes.
 //! - `manifests`: what `--apply` and `--work` name.
+//! - `webhooks`: their certificates, and which of them are kept.
 //! - `node`: a simulated node.
 //! - `stand_in`: what a kubelet would give the container of `--as`.
 //! - `local`: the throwaway cluster that is made from all of these.
@@ -14,6 +15,7 @@ mod node;
 mod object;
 pub mod programs;
 pub mod stand_in;
+mod webhooks;
 pub mod workload;
 
 pub use api::{

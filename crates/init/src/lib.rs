@@ -5,16 +5,17 @@
 
 mod draft;
 mod install;
+mod outcome;
 mod output;
 mod part;
 mod program;
+mod request;
+mod smallest;
 mod survey;
 #[cfg(test)]
 mod tests;
 mod trial;
 mod work;
-
-use std::path::{Path, PathBuf};
 
 use brownout_base::Error;
 use brownout_conductor::Updates;
@@ -23,37 +24,11 @@ use brownout_spec::crds::Download;
 use draft::Draft;
 pub use draft::Remark;
 use install::Installs;
+pub use outcome::{Need, Outcome, Written};
 use output::Output;
+pub use request::Request;
 use survey::Survey;
 use tokio::runtime::Handle;
-
-pub struct Request<'a> {
-    pub root: &'a Path,
-    /// For the operator's chart.
-    pub values: &'a [PathBuf],
-}
-
-pub struct Written {
-    /// The folder of the manifests that it made, if it made any.
-    pub folder: Option<String>,
-    pub remarks: Vec<Remark>,
-    pub outcome: Outcome,
-}
-
-pub enum Outcome {
-    Untried,
-    /// With a sentence for each object that the subject acted on.
-    Ready(Vec<String>),
-    Needs(Need),
-}
-
-/// The one thing that stands in the way, which only the user can supply.
-#[derive(Clone, Debug)]
-pub struct Need {
-    pub what: String,
-    /// Lines that show it, such as the subject's last.
-    pub evidence: Vec<String>,
-}
 
 /// Writes the likeliest file, and neither builds nor starts anything.
 pub async fn propose(request: &Request<'_>) -> Result<Written, Error> {

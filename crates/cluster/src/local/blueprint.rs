@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::fixtures;
 use crate::programs::{Programs, Release};
-use crate::stand_in::{StandIn, WorkloadName, issue_certificates, keep_own_webhooks};
+use crate::stand_in::{StandIn, WorkloadName};
+use crate::webhooks::{issue_certificates, keep_own_webhooks};
 use crate::{Admin, ApiError, Fields, Ledger, Manifests, node};
 
 const CERT_MANAGER: &str = "cert-manager.io";

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::stand_in::{serving_secret, wants_authority};
+use crate::webhooks::{serving_secret, wants_authority};
 use crate::{ApiError, Client, Collection, Fields};
 
 const SECRET: &str = "Secret";

@@ -1,7 +1,6 @@
 //! `--as`: what a kubelet and a cluster's network would give one container, for a program that stands in for it.
 
 mod arguments;
-mod certificates;
 mod container;
 mod environment;
 mod pod;
@@ -9,9 +8,7 @@ mod probe;
 mod selection;
 mod services;
 mod volumes;
-mod webhooks;
 
-pub(crate) use certificates::{issue_certificates, serving_secret, wants_authority};
 pub use container::{Container, Shortfall};
 pub use environment::Environment;
 pub use probe::{Liveness, NotRun, Probed};
@@ -19,4 +16,3 @@ pub use selection::{StandIn, WorkloadName};
 pub use services::{APISERVER_SERVICE, is_cluster_address};
 pub(crate) use services::{EGRESS_CONFIG, SERVICE_RANGE, serve_egress};
 pub use volumes::{Mount, Volumes};
-pub(crate) use webhooks::keep_own_webhooks;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{Install, chart};
 use crate::part::{CRD, Part, is_instance};
+use crate::smallest::smallest;
 use crate::survey::Survey;
-use crate::work::smallest;
 
 /// It describes the cluster, in one object of each kind.
 pub(super) const CLUSTER_CONFIG: &str = "config.openshift.io";

@@ -2,17 +2,16 @@
 
 mod built_in;
 mod companions;
-mod smallest;
 
 use std::cmp::Reverse;
 
 use brownout_cluster::Fields;
 pub(crate) use companions::companions;
 use serde_json::Value;
-pub(crate) use smallest::smallest;
 
 use crate::install::Install;
 use crate::part::{CRD, Part, is_built_in, is_instance, is_same};
+use crate::smallest;
 use crate::survey::{Survey, YAML, has_word, is_for_tests, mentions_kind, objects_in};
 
 /// As many as one rehearsal tries.

@@ -40,7 +40,7 @@ pub(crate) fn smallest(crd: &Value) -> Option<Value> {
 }
 
 /// An operator may heed only one object of a cluster-wide kind, and its schema need not say which.
-pub(super) fn under_likely_names(crd: &Value) -> Vec<Value> {
+pub(crate) fn under_likely_names(crd: &Value) -> Vec<Value> {
     let mut objects = Vec::from_iter(smallest(crd));
     if let Some(mut other) = objects.first().cloned().filter(|_| crd["spec"]["scope"] == "Cluster")
     {

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use brownout_proxy::tls::Authority;
 use serde_json::{Value, json};
 
-use super::webhooks::client_configs;
+use super::own::client_configs;
 use crate::Fields;
 
 const INJECT_FROM: [&str; 3] = [
