@@ -127,6 +127,8 @@ fn a_hundred_kills_at_random_moments_leave_nothing() {
             node.await_health();
         }
         assert!(had_rules > 0);
+        // A kill in the middle of saving the state leaves this, but too seldom to count on.
+        sh("touch /run/brownout/.brownout-draft-a1b2c3");
         brownout("cleanup").run().exits(0, "removed /run/brownout/capture.json");
         assert_eq!(sh("find /run -name 'brownout*'"), "");
     });

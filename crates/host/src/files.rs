@@ -9,16 +9,28 @@ use brownout_profiles::document::{DocumentError, read_text};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+const DRAFT_PREFIX: &str = ".brownout-draft-";
+
 /// Replaces `path` in one step. Only its owner can read it, unless `shared`.
 pub fn write_whole(path: &Path, content: impl AsRef<[u8]>, shared: bool) -> std::io::Result<()> {
     if is_irreplaceable(path) {
         return Err(std::io::Error::other("it is not a regular file"));
     }
     let permissions = std::fs::Permissions::from_mode(if shared { 0o666 } else { 0o600 });
-    let mut file =
-        tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path))?;
+    let mut file = tempfile::Builder::new()
+        .prefix(DRAFT_PREFIX)
+        .permissions(permissions)
+        .tempfile_in(folder_of(path))?;
     file.write_all(content.as_ref())?;
     file.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+/// What `write_whole` left in a folder when it was killed halfway.
+pub fn drafts_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX))
+        .map(|entry| entry.path())
 }
 
 /// Root could otherwise put a file in the place of /dev/null.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use brownout_base::Error;
+use brownout_host::files::{check_writable, drafts_in};
 use brownout_net::capture::{
     Cgroup, Claim, EXEMPT_GROUP, Launcher, Scope, can_reset, has_privilege, remove_leftovers,
 };
@@ -157,10 +158,7 @@ impl<'a> PlannedCapture<'a> {
             }
             (None, _) => state.capture_ends = Some((now + limit).as_secs()),
         }
-        self.spec
-            .state
-            .iter()
-            .try_for_each(|path| brownout_host::files::check_writable("--state", path))?;
+        self.spec.state.iter().try_for_each(|path| check_writable("--state", path))?;
         let capture =
             Capture::start(server, self.plan, self.scope, &self.launcher, self.spec.reset_existing)
                 .await?;
@@ -209,11 +207,10 @@ pub fn cleanup(host_root: &Path) -> Result<Vec<String>, Error> {
             "`nft list table inet brownout` shows whether there are any",
         )
     })?;
-    for path in [
-        state_file().as_path(),
-        brownout_proto::unix_path(CAPTURE_CONTROL).unwrap_or(Path::new("")),
-    ] {
-        match std::fs::remove_file(path) {
+    let socket = brownout_proto::unix_path(CAPTURE_CONTROL).map(Path::to_path_buf);
+    for path in [state_file()].into_iter().chain(socket).chain(drafts_in(Path::new(CAPTURE_FOLDER)))
+    {
+        match std::fs::remove_file(&path) {
             Ok(()) => removed.push(path.display().to_string()),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
