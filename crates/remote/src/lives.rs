@@ -100,13 +100,13 @@ impl<R: LifeRecorder> Lives<R> {
         })
     }
 
-    /// What the status says of the next life, once it has had the time to move on from `seen`.
-    async fn next_life_after_lag(&self, number: u64, seen: NextLife) -> Result<NextLife, Error> {
+    /// What the status says of the next life, once it has had the time to get as far as `awaited`.
+    async fn next_life_after_lag(&self, number: u64, awaited: NextLife) -> Result<NextLife, Error> {
         let deadline = Instant::now() + STATUS_LAG;
         loop {
             let is_last_look = Instant::now() >= deadline;
             let next = self.next_life(number).await?;
-            if next != seen || is_last_look {
+            if next >= awaited || is_last_look {
                 return Ok(next);
             }
             tokio::time::sleep(STATUS_LAG / 20).await;
@@ -130,7 +130,7 @@ impl<R: LifeRecorder> Lives<R> {
                 Whereabouts::Previous => previous,
                 Whereabouts::Gone => return Ok(None),
                 Whereabouts::CurrentUnlessStatusIsLate => {
-                    next = self.next_life_after_lag(number, next).await?;
+                    next = self.next_life_after_lag(number, NextLife::Running).await?;
                     if next != NextLife::Unseen {
                         continue;
                     }
@@ -179,8 +179,7 @@ impl<R: LifeRecorder> Lives<R> {
         if lines.is_none() {
             self.has_lost_output = true;
             // The next life has an exit to show too, and its last words.
-            if is_new
-                && self.next_life_after_lag(number, NextLife::Running).await? == NextLife::Ended
+            if is_new && self.next_life_after_lag(number, NextLife::Ended).await? == NextLife::Ended
             {
                 return Ok(());
             }

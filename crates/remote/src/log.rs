@@ -81,7 +81,7 @@ impl Log {
 }
 
 /// What the pod's status, read before the logs, says of the life that follows another.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum NextLife {
     Unseen,
     Running,
