@@ -111,7 +111,7 @@ impl<'a> Dispatcher<'a> {
     }
 }
 
-pub(super) fn order_of(case: &Case, manner: Manner, profiles: &Profiles) -> Order {
+fn order_of(case: &Case, manner: Manner, profiles: &Profiles) -> Order {
     let timeout = profiles.timeout(case, manner);
     Order { profile: profiles.case(case, manner), timeout, is_renamed: false }
 }

@@ -81,7 +81,8 @@ impl<'a> Pool<'a> {
 
     /// It needs room, unless the run has been begun ahead.
     pub fn start(&mut self, purpose: NextRun, order: Order) {
-        if let Some(run) = self.runs.values_mut().find(|run| run.is_offered_as(&order)) {
+        if let Some(run) = self.runs.values_mut().find(|run| run.is_offered() && run.order == order)
+        {
             run.claim = Claim::For(purpose);
         } else if let Some(mut worker) = self.idle.pop() {
             let (claim, stop) = (Claim::For(purpose), worker.stop.clone());
@@ -137,11 +138,11 @@ impl<'a> Pool<'a> {
 
     /// The orders of the runs that were begun ahead, and that nobody has claimed.
     pub fn offers(&self) -> impl Iterator<Item = &Order> {
-        self.runs.values().filter(|run| matches!(run.claim, Claim::Open)).map(|run| &run.order)
+        self.runs.values().filter(|run| run.is_offered()).map(|run| &run.order)
     }
 
     pub fn withdraw_offers(&mut self) {
-        let open = self.runs.values_mut().filter(|run| matches!(run.claim, Claim::Open));
+        let open = self.runs.values_mut().filter(|run| run.is_offered());
         open.for_each(|run| run.claim = Claim::Void);
     }
 
@@ -161,8 +162,8 @@ impl<'a> Pool<'a> {
 }
 
 impl Run {
-    fn is_offered_as(&self, order: &Order) -> bool {
-        matches!(self.claim, Claim::Open) && self.order == *order
+    fn is_offered(&self) -> bool {
+        matches!(self.claim, Claim::Open)
     }
 
     fn purpose(&self) -> Option<NextRun> {

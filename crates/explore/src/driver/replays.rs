@@ -5,8 +5,6 @@ use brownout_verdict::Verdict;
 use futures_util::future::join_all;
 
 use super::cases::Campaign;
-use super::dispatcher::order_of;
-use super::pool::Order;
 use super::worker::Worker;
 use crate::judge::{Attempt, Failure, Outcome, Ran, attempt};
 use crate::merge::{Kin, case_report};
@@ -27,15 +25,15 @@ impl Campaign<'_> {
                 let failure = entries[group.plainest].failure().filter(|_| !has_replayed)?;
                 let case = &entries[group.plainest].case;
                 let manner = failure.replay_manner();
-                let mut order = order_of(case, manner, self.profiles);
-                if manner == Manner::Patient {
-                    order.profile = failure.profile.clone();
-                }
-                Some((order, group))
+                let profile = match manner {
+                    Manner::Patient => failure.profile.clone(),
+                    _ => self.profiles.case(case, manner),
+                };
+                Some((profile, self.profiles.timeout(case, manner), group))
             });
             // The last workers have their clusters already.
             let round = due.zip(workers.iter_mut().rev());
-            let round = round.map(async |((Order { profile, timeout, .. }, group), worker)| {
+            let round = round.map(async |((profile, timeout, group), worker)| {
                 let misses = missed.iter().filter(|kin| **kin == group.kin).count();
                 let mut ran = worker.run(&profile, timeout).await?;
                 for _ in 1..MOST_REPLAYS.min(1 + misses) {
