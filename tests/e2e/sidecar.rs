@@ -1,5 +1,6 @@
 //! The real image, on a real kubelet. The parts share one node, since it is slow to start.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -13,10 +14,11 @@ fn on_a_real_kubelet() {
         let node = Node::start();
         node.import("localhost/operator:test", sh("command -v controller-runtime").trim());
         node.kubectl("apply -f").arg(subject_file("widgets.yaml")).run().ok();
-        let parts: [fn(&Node); 12] = [
+        let parts: [fn(&Node); 13] = [
             operators_and_then_replicas,
             a_pod_from_inside,
             time_zero_waits_for_the_subject,
+            a_sidecar_that_is_held_up_still_sees_the_first_life,
             workload::a_sound_operator_passes_on_work,
             workload::a_services_name_leads_through_the_sidecar,
             workload::a_fragile_operator_fails,
@@ -241,6 +243,33 @@ fn time_zero_waits_for_the_subject(node: &Node) {
     inside(&format!("cat {ACCOUNT}/token; until nc 127.0.0.1 17443 </dev/null; do sleep 1; done"))
         .ok();
     assert!(seconds() >= 1.0);
+}
+
+fn a_sidecar_that_is_held_up_still_sees_the_first_life(node: &Node) {
+    let flags = "--profile apiserver-refused-at-startup --set outage=1s --set within=1s";
+    let _inside = start_pod(node, "held", flags, |spec| {
+        spec["containers"][0]["args"][1] = format!(
+            "trap 'cat {ACCOUNT}/token >/dev/null; nc 127.0.0.1 17443; exit 1' USR1; echo started; sleep 1000 & wait"
+        )
+        .into()
+    });
+    until("the subject has started", || {
+        node.kubectl("logs held -c app").run().stdout.contains("started")
+    });
+    node.kubectl("wait --for=condition=Ready pod/held --timeout 2m").run().ok();
+    node.signal("held", "brownout", "SIGSTOP");
+    node.signal("held", "app", "SIGUSR1");
+    // The kubelet times an exit to the second, so a shorter hold-up would not show.
+    until("the second of its exit is over", || {
+        let exit = "get pod held -o jsonpath={.status.containerStatuses[0].lastState.terminated.finishedAt}";
+        let exit = node.kubectl(exit).run().ok().parse::<Timestamp>();
+        exit.is_ok_and(|at| Timestamp::now().as_second() > at.as_second())
+    });
+    node.signal("held", "brownout", "SIGCONT");
+    node.ctl("default/held", "verify")
+        .run()
+        .exits(1, "`outage` was active")
+        .exits(1, "refuse on apiserver, 1 hit\n");
 }
 
 fn kubectl_streams_pass_through(node: &Node) {

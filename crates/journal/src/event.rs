@@ -55,6 +55,9 @@ pub enum Event {
     /// Time zero.
     Started {
         run: RunId,
+        /// A start that had to be looked for may have come as early as this, which is then time zero.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        earliest_micros: Option<u64>,
     },
     /// A rule's window opened.
     FaultStarted {
@@ -243,7 +246,7 @@ impl Event {
             | Self::FaultEnded { rule, .. }
             | Self::Hit { rule, .. } => Some(rule.run),
             Self::Armed { run, .. }
-            | Self::Started { run }
+            | Self::Started { run, .. }
             | Self::Cleared { run }
             | Self::Ended { run, .. }
             | Self::SubjectStarted { run, .. }

@@ -65,7 +65,7 @@ impl FakeRun {
         adjust(&mut setup);
         Self { records: Vec::new(), now: Duration::ZERO, last_flow: 0 }
             .record(Event::Armed { run: RUN, setup: Arc::new(setup) })
-            .record(Event::Started { run: RUN })
+            .record(Event::Started { run: RUN, earliest_micros: None })
             .record(Event::SubjectStarted { run: RUN, output: true })
     }
 

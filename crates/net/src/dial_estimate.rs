@@ -9,8 +9,8 @@ use crate::lock;
 
 /// Set once this process has learned that it has a pod's network to itself.
 static POD: Mutex<Option<Pod>> = Mutex::new(None);
-/// The subject's first dial may come this long before its start is noticed.
-const NOTICED_WITHIN: Duration = Duration::from_millis(500);
+/// The subject's first dial may come this long before it gives a sign of its start.
+const DIALS_AHEAD: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 struct Pod {
@@ -18,8 +18,16 @@ struct Pod {
     ready: Option<(Instant, u64)>,
     /// Those that were put down to a closed port of ours.
     reported: u64,
-    /// Until the subject starts, the pod's dials are those of other containers.
-    awaits_subject: bool,
+    subject: Subject,
+}
+
+/// Until it starts, the pod's dials are those of other containers.
+#[derive(Default)]
+enum Subject {
+    #[default]
+    NotAwaited,
+    Awaited,
+    StartedSince(Instant),
 }
 
 /// The kernel's count at one moment.
@@ -36,37 +44,52 @@ impl Reading {
 }
 
 impl Pod {
+    fn unreported(&self, reading: Reading) -> u64 {
+        reading.failed.saturating_sub(self.reported)
+    }
+
     fn become_ready(&mut self, reading: Reading) {
-        self.ready = Some((reading.at, reading.failed.saturating_sub(self.reported)));
+        self.ready = Some((reading.at, self.unreported(reading)));
     }
 
     fn begin(&self, reading: Reading) -> DialEstimate {
         let usual_rate = self.ready.map_or(0.0, |(since, earlier)| {
-            let others = reading.failed.saturating_sub(earlier + self.reported);
+            let others = self.unreported(reading).saturating_sub(earlier);
             others as f64 / (reading.at - since).as_secs_f64().max(1.0)
         });
-        DialEstimate { began: reading.at, accounted: reading.failed, usual_rate, held: None }
+        DialEstimate {
+            began: reading.at,
+            earlier: self.unreported(reading),
+            usual_rate,
+            held: None,
+        }
     }
 
     fn drain(&mut self, estimate: &mut DialEstimate, reading: Reading) -> u64 {
         let usual = (estimate.usual_rate * (reading.at - estimate.began).as_secs_f64()) as u64;
-        let new = reading.failed.saturating_sub(estimate.accounted + usual);
-        estimate.accounted += new;
+        let new = self.unreported(reading).saturating_sub(estimate.earlier + usual);
         self.reported += new;
-        if self.awaits_subject {
-            estimate.held = (new > 0).then_some((new, reading.at)).or(estimate.held);
-            return 0;
+        match self.subject {
+            Subject::NotAwaited => new,
+            Subject::Awaited => {
+                estimate.held = (new > 0).then_some((new, reading.at)).or(estimate.held);
+                0
+            }
+            Subject::StartedSince(earliest) => {
+                let held = estimate.held.take().filter(|(_, at)| *at + DIALS_AHEAD > earliest);
+                new + held.map_or(0, |(count, _)| count)
+            }
         }
-        let held = estimate.held.take().filter(|(_, at)| reading.at - *at < NOTICED_WITHIN);
-        new + held.map_or(0, |(count, _)| count)
     }
 }
 
 /// The dials that fail while one port is closed, beyond those that failed anyway.
+///
+/// If several ports are closed, each dial goes to the first that is drained.
 pub struct DialEstimate {
     began: Instant,
-    /// The count at the start, and all that has been reported since.
-    accounted: u64,
+    /// Those that had failed by then without being reported.
+    earlier: u64,
     /// For each second, to other hosts.
     usual_rate: f64,
     /// The latest that came while the subject was awaited, and when.
@@ -87,8 +110,12 @@ impl DialEstimate {
         in_pod(|pod| pod.become_ready(Reading::now()));
     }
 
-    pub fn await_subject(awaits: bool) {
-        in_pod(|pod| pod.awaits_subject = awaits);
+    pub fn await_subject() {
+        in_pod(|pod| pod.subject = Subject::Awaited);
+    }
+
+    pub fn subject_started_since(earliest: Instant) {
+        in_pod(|pod| pod.subject = Subject::StartedSince(earliest));
     }
 
     pub fn is_available() -> bool {
@@ -132,15 +159,23 @@ mod tests {
 
     #[test]
     fn refused_startup_probes_neither_hide_nor_pass_for_the_subjects_dials() {
-        let (at, mut pod) = (readings(), Pod { awaits_subject: true, ..Pod::default() });
+        let (at, mut pod) = (readings(), Pod { subject: Subject::Awaited, ..Pod::default() });
         let mut outage = pod.begin(at(1.0, 1));
         assert_eq!(pod.drain(&mut outage, at(2.0, 2)), 0);
         pod.become_ready(at(2.5, 2));
-        pod.awaits_subject = false;
+        pod.subject = Subject::StartedSince(at(8.0, 2).at);
         assert_eq!(pod.drain(&mut outage, at(9.0, 3)), 1);
 
         let mut later = pod.begin(at(10.0, 3));
         assert_eq!(pod.drain(&mut later, at(70.0, 5)), 2);
+    }
+
+    #[test]
+    fn a_dial_counts_once_although_two_ports_are_closed() {
+        let (at, mut pod) = (readings(), Pod::default());
+        let mut ports = [pod.begin(at(0.0, 4)), pod.begin(at(0.0, 4))];
+        assert_eq!(ports.each_mut().map(|port| pod.drain(port, at(1.0, 5))), [1, 0]);
+        assert_eq!(pod.drain(&mut ports[1], at(2.0, 7)), 2);
     }
 
     #[test]
@@ -152,11 +187,11 @@ mod tests {
     }
 
     #[test]
-    fn a_dial_just_before_the_start_is_noticed_counts() {
-        let (at, mut pod) = (readings(), Pod { awaits_subject: true, ..Pod::default() });
+    fn a_dial_at_the_start_counts_however_late_it_is_drained() {
+        let (at, mut pod) = (readings(), Pod { subject: Subject::Awaited, ..Pod::default() });
         let mut outage = pod.begin(at(0.0, 0));
         assert_eq!(pod.drain(&mut outage, at(3.0, 1)), 0);
-        pod.awaits_subject = false;
-        assert_eq!(pod.drain(&mut outage, at(3.1, 1)), 1);
+        pod.subject = Subject::StartedSince(at(3.1, 1).at);
+        assert_eq!(pod.drain(&mut outage, at(9.0, 1)), 1);
     }
 }

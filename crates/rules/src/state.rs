@@ -43,6 +43,8 @@ pub(crate) struct Run {
     pub started: bool,
     /// The faults due at zero are in place, and the first call will start the clock.
     pub primed: bool,
+    /// When the subject of a primed run was last known not to have started.
+    pub last_absent: Option<Duration>,
     /// Of the workload's life.
     pub stage: Option<Arc<str>>,
     pub start_at: Option<Duration>,
@@ -76,6 +78,7 @@ impl Run {
             rules,
             started: false,
             primed: false,
+            last_absent: None,
             stage: None,
             start_at: None,
             clear_at: None,
@@ -169,7 +172,8 @@ impl State {
             if run.start_at.take_if(|at| *at <= now).is_some() {
                 run.started = true;
                 run.primed = false;
-                events.push(Event::Started { run: id });
+                let earliest_micros = run.last_absent.map(|at| at.as_micros() as u64);
+                events.push(Event::Started { run: id, earliest_micros });
                 for live in run.rules.iter_mut().filter(|live| starts_at_zero(&live.rule)) {
                     live.schedule.start(now);
                 }

@@ -110,6 +110,15 @@ impl Node {
         self.ctr("images import").arg(archive.trim()).run().ok();
     }
 
+    /// Signals the first process of a container or a sidecar, in the default namespace.
+    pub fn signal(&self, pod: &str, container: &str, signal: &str) {
+        let paths = ["containerStatuses", "initContainerStatuses"]
+            .map(|list| format!("{{.status.{list}[?(@.name=='{container}')].containerID}}"));
+        let url = self.kubectl(&format!("get pod {pod} -o jsonpath={}", paths.concat())).run().ok();
+        let id = url.trim_start_matches("containerd://");
+        self.ctr(&format!("tasks kill --signal {signal} {id}")).run().ok();
+    }
+
     fn ctr(&self, arguments: &str) -> Command {
         words(&format!("ctr --namespace k8s.io {arguments}"))
     }

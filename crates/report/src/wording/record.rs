@@ -24,7 +24,7 @@ pub fn record_summary(event: &Event, call: Option<&Call>) -> String {
         Event::Armed { run, setup } => {
             format!("{} armed as {run}, seed {}", setup.profile.name, setup.seed)
         }
-        Event::Started { run } => format!("time zero of {run}"),
+        Event::Started { run, .. } => format!("time zero of {run}"),
         Event::FaultStarted { rule } => format!("fault `{}` started", rule.rule),
         Event::FaultSpent { rule } => format!("fault `{}` made its last hit", rule.rule),
         Event::FaultEnded { rule, last } => {

@@ -201,6 +201,11 @@ impl Engine {
         state.advance();
     }
 
+    /// The subject of a primed run had not started yet `at` that time.
+    pub fn note_absent(&self, run: RunId, at: Duration) {
+        self.state().runs.entry(run).and_modify(|run| run.last_absent = Some(at));
+    }
+
     pub fn start_primed(&self, run: RunId) {
         self.state().start_primed(|id, _| id == run);
     }

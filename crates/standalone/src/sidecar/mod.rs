@@ -88,7 +88,7 @@ pub async fn sidecar(
             )?;
             let (run, _) = server
                 .arm(&loaded, Arming { seed: spec.seed, job: spec.job, ..Arming::default() })?;
-            DialEstimate::await_subject(true);
+            DialEstimate::await_subject();
             server.engine().prime(run);
             Some((run, Cue::watch(loaded.profile())?))
         }
@@ -102,11 +102,7 @@ pub async fn sidecar(
         std::future::pending::<()>().await
     });
     let begin = cue.map(async |(run, cue)| {
-        while !server.engine().has_started(run) && !cue.has_come() {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-        server.engine().start_primed(run);
-        DialEstimate::await_subject(false);
+        cue.start_run(server.engine(), run).await;
         tracing::info!("time zero: `{}` has started", spec.subject);
         write(&has_begun, "")
     });

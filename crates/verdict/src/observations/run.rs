@@ -113,10 +113,11 @@ impl RunState {
     pub(crate) fn observe(&mut self, event: &Event) {
         let now = self.now;
         match event {
-            Event::Started { .. } => {
-                self.zero = Some(now);
+            Event::Started { earliest_micros, .. } => {
+                let zero = earliest_micros.map_or(now, Duration::from_micros).min(now);
+                self.zero = Some(zero);
                 // Faults may have been in place before, but their time counts from here.
-                self.rules.iter_mut().for_each(|rule| rule.started = rule.started.map(|_| now));
+                self.rules.iter_mut().for_each(|rule| rule.started = rule.started.map(|_| zero));
             }
             Event::Cleared { .. } => self.cleared = Some(now),
             Event::FaultStarted { rule } => {
