@@ -63,7 +63,10 @@ fn setup_fills_the_cache_whole_or_not_at_all() {
 
     // A cache with an outdated etcd is filled again.
     let cached_etcd = ".cache/brownout/current/bin/etcd";
-    home.write(cached_etcd, "#!/bin/sh\necho etcd Version: 3.4.16");
+    // The run's etcd has been killed, but its file is busy until it is gone.
+    std::fs::remove_file(home.path(cached_etcd)).unwrap();
+    let outdated = home.write(cached_etcd, "#!/bin/sh\necho etcd Version: 3.4.16");
+    words("chmod +x").arg(outdated).run().ok();
     as_new_user("setup 1.34").exits(0, "kubernetes-1.34/bin");
     words(&format!("{} --version", home.path(cached_etcd))).run().exits(0, "3.7.4");
     drop(server);
