@@ -225,7 +225,9 @@ server = s.ThreadingTCPServer(('127.0.0.1', 6443), Echo); print('ready', flush=T
         serve.clear();
         older.set_read_timeout(Some(PATIENCE)).unwrap();
         roundtrip(&older).unwrap();
-        serve.ctl("verify --settle 0s").run().exits(0, "1 connection was older than the capture");
+        let verdict = serve.ctl("verify --settle 0s").run();
+        assert_eq!(verdict.code, Some(0), "{}", serve.ctl("events --json").run().ok());
+        assert_has(verdict.text(), "1 connection was older than the capture");
 
         serve.inject("inject: refuse");
         serve.await_hits(1);

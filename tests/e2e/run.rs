@@ -146,7 +146,8 @@ fn real_crashes_fail_no_panic_and_a_logged_exception_does_not() {
 #[test]
 fn time_zero_can_wait_for_the_subjects_cue() {
     let profile = rule("t", "inject: refuse, for: 1h") + "\nexpect: [succeeds]";
-    let probe = "a=$BROWNOUT_TARGET_T; dial() { (exec 3<>/dev/tcp/${a%:*}/${a#*:}); }; dial && echo ready && until ! dial; do :; done";
+    // A dial that waits to be accepted when the port closes is reset, and is no hit.
+    let probe = "a=$BROWNOUT_TARGET_T; dial() { (exec 3<>/dev/tcp/${a%:*}/${a#*:}); }; dial && echo ready && until dial 2>&1 | grep -q refused; do :; done";
     let verdict =
         judge(&profile, &format!("{} --start-when ^ready", on_echo()), &["bash", "-c", probe])
             .is("pass", "");

@@ -188,11 +188,10 @@ fn forbidden(servers: &Comparison) {
     ] {
         servers.same(json!({"code": 403}), path, &as_nobody);
     }
-    servers.same(
-        json!({"code": 403}),
-        MAPS,
-        &[&as_nobody[..], &["--json", r#"{"metadata": {"name": "b"}}"#]].concat(),
-    );
+    let create = [&as_nobody[..], &["--json", r#"{"metadata": {"name": "b"}}"#]].concat();
+    let injected = servers.injected(json!({"code": 403}), MAPS, &create);
+    // The server takes one write at a time, and may be at one of its own.
+    until("the server forbids it in the same words", || servers.real(MAPS, &create) == injected);
 }
 
 fn overload(servers: &Comparison) {
