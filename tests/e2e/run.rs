@@ -145,9 +145,9 @@ fn real_crashes_fail_no_panic_and_a_logged_exception_does_not() {
 
 #[test]
 fn time_zero_can_wait_for_the_subjects_cue() {
-    let profile = rule("t", "inject: refuse, for: 1h") + "\nexpect: [succeeds]";
-    // A dial that waits to be accepted when the port closes is reset, and is no hit.
-    let probe = "a=$BROWNOUT_TARGET_T; dial() { (exec 3<>/dev/tcp/${a%:*}/${a#*:}); }; dial && echo ready && until dial 2>&1 | grep -q refused; do :; done";
+    // Not `refuse`: a dial in the instant that the port closes fails, but is not counted.
+    let profile = rule("t", "inject: reset, for: 1h") + "\nexpect: [succeeds]";
+    let probe = "a=$BROWNOUT_TARGET_T; ping() { (exec 3<>/dev/tcp/${a%:*}/${a#*:} && echo >&3 && read -r <&3); }; ping && echo ready && until ! ping; do :; done";
     let verdict =
         judge(&profile, &format!("{} --start-when ^ready", on_echo()), &["bash", "-c", probe])
             .is("pass", "");
