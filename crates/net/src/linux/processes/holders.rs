@@ -47,7 +47,8 @@ impl Holders {
         let found = self.processes.iter().find_map(|it| it.descriptor_of(inode)).or_else(|| {
             let newest_first = super::all().into_iter().rev();
             let others = newest_first.filter(|pid| *pid != std::process::id());
-            others.filter_map(Process::open).find_map(|it| it.descriptor_of(inode))
+            let newest = others.filter_map(Process::open).find_map(|it| it.descriptor_of(inode));
+            std::iter::successors(newest, |heir| parents_descriptor(heir.process.pid, inode)).last()
         })?;
         let pid = found.process.pid;
         self.processes.retain(|process| process.pid != pid);
@@ -58,6 +59,12 @@ impl Holders {
             .retain(|it| self.processes.iter().any(|recent| Arc::ptr_eq(recent, &it.process)));
         Some(found)
     }
+}
+
+/// A child holds its parent's sockets, at least until it runs a program of its own.
+fn parents_descriptor(child: u32, inode: u32) -> Option<Descriptor> {
+    let parent = Some(super::Stat::of(child)?.parent).filter(|pid| *pid != std::process::id())?;
+    Process::open(parent)?.descriptor_of(inode)
 }
 
 pub fn holds_socket(pid: u32, inode: u32) -> bool {
@@ -185,5 +192,25 @@ mod tests {
 
         assert!(holders.take_reused(quiet).is_none());
         assert_eq!(holders.find(quiet), Some(dialers[0].0.id()));
+    }
+
+    #[test]
+    fn an_inherited_socket_belongs_to_the_parent() {
+        use std::io::Read;
+        use std::process::{Command, Stdio};
+
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        let inode = rustix::fs::fstat(&theirs).unwrap().st_ino as u32;
+        let mut parent = Command::new("sh")
+            .args(["-c", "exec 3<&0; cat <&3 & echo; wait"])
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        parent.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let holder = Holders::default().find(inode);
+        drop(ours);
+        parent.wait().unwrap();
+        assert_eq!(holder, Some(parent.id()));
     }
 }
