@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::{CStr, CString};
+use std::iter::successors;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -44,12 +45,12 @@ impl Holders {
     }
 
     fn search(&mut self, inode: u32) -> Option<Descriptor> {
-        let found = self.processes.iter().find_map(|it| it.descriptor_of(inode)).or_else(|| {
+        let held = self.processes.iter().find_map(|it| it.descriptor_of(inode)).or_else(|| {
             let newest_first = super::all().into_iter().rev();
             let others = newest_first.filter(|pid| *pid != std::process::id());
-            let newest = others.filter_map(Process::open).find_map(|it| it.descriptor_of(inode));
-            std::iter::successors(newest, |heir| parents_descriptor(heir.process.pid, inode)).last()
-        })?;
+            others.filter_map(Process::open).find_map(|it| it.descriptor_of(inode))
+        });
+        let found = successors(held, |heir| parents_descriptor(heir.process.pid, inode)).last()?;
         let pid = found.process.pid;
         self.processes.retain(|process| process.pid != pid);
         self.processes.push_front(found.process.clone());
@@ -122,8 +123,9 @@ impl Descriptor {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader, Write};
+    use std::io::{BufRead, BufReader, Read, Write};
     use std::net::TcpListener;
+    use std::os::unix::net::UnixStream;
     use std::process::{Child, Command, Stdio};
 
     use super::*;
@@ -195,22 +197,27 @@ mod tests {
     }
 
     #[test]
-    fn an_inherited_socket_belongs_to_the_parent() {
-        use std::io::Read;
-        use std::process::{Command, Stdio};
-
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
-        let inode = rustix::fs::fstat(&theirs).unwrap().st_ino as u32;
+    fn an_inherited_socket_belongs_to_the_parent_even_if_the_child_has_just_had_one_of_its_own() {
+        let inode = |socket: &UnixStream| rustix::fs::fstat(socket).unwrap().st_ino as u32;
+        let (ours, shared) = UnixStream::pair().unwrap();
+        let (_peer, childs) = UnixStream::pair().unwrap();
+        let (inherited, own) = (inode(&shared), inode(&childs));
         let mut parent = Command::new("sh")
-            .args(["-c", "exec 3<&0; cat <&3 & echo; wait"])
-            .stdin(OwnedFd::from(theirs))
+            .args(["-c", "exec 3<&0; cat <&3 & exec 2>&-; echo; wait"])
+            .stdin(OwnedFd::from(shared))
+            .stderr(OwnedFd::from(childs))
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
         parent.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-        let holder = Holders::default().find(inode);
+
+        let at_first = Holders::default().find(inherited);
+        let mut holders = Holders::default();
+        let (child, after_the_child) = (holders.find(own), holders.find(inherited));
         drop(ours);
         parent.wait().unwrap();
-        assert_eq!(holder, Some(parent.id()));
+
+        assert_ne!(child.unwrap(), parent.id());
+        assert_eq!([at_first, after_the_child], [Some(parent.id()); 2]);
     }
 }
