@@ -11,8 +11,11 @@ use super::{of_thread, state_of, threads};
 // On x86-64.
 const NANOSLEEP: &str = "35";
 const FUTEX: &str = "202";
+/// What a wait with a timeout becomes once its process was stopped, as it is to move its clock.
+const RESTART_SYSCALL: &str = "219";
 const EPOLL_WAIT: &str = "232";
 const EPOLL_PWAIT: &str = "281";
+const FUTEX_WAIT_PRIVATE: &str = "0x80";
 /// The runtime rounds its timeout down.
 const ROUNDING: Duration = Duration::from_millis(1);
 
@@ -26,12 +29,22 @@ pub struct Idle {
 impl Idle {
     /// There is none while a thread runs, or is in any other system call, such as a wait for a child.
     pub fn of(pid: u32) -> Option<Self> {
-        let mut idle = Self { pid, cpu_time: system::cpu_time(pid)?, timer: None };
+        let cpu_time = system::cpu_time(pid)?;
+        let calls = threads(pid).map(|thread| (thread, of_thread(pid, thread, "syscall")));
+        Self::in_calls(pid, cpu_time, calls)
+    }
+
+    fn in_calls(
+        pid: u32,
+        cpu_time: Duration,
+        calls: impl Iterator<Item = (u32, String)>,
+    ) -> Option<Self> {
+        let mut idle = Self { pid, cpu_time, timer: None };
         let mut polls = false;
-        for thread in threads(pid) {
-            let call = of_thread(pid, thread, "syscall");
+        for (thread, call) in calls {
             match Vec::from_iter(call.split(' '))[..] {
-                [FUTEX | NANOSLEEP | EPOLL_WAIT, ..] => {}
+                [FUTEX | NANOSLEEP | EPOLL_WAIT, ..]
+                | [RESTART_SYSCALL, _, FUTEX_WAIT_PRIVATE, ..] => {}
                 [EPOLL_PWAIT, _, _, _, timeout, ..] => {
                     polls = true;
                     let millis =
@@ -96,4 +109,31 @@ mod system {
     }
 
     pub fn interrupt(_: u32, _: u32) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With one thread whose next timer is 3 s away, and another in this call.
+    fn wait_beside(call: &str) -> Option<Duration> {
+        let calls = ["281 0x5 0x7ffd396474b4 0x80 0xbb7 0x0 0x0", call].map(String::from);
+        Idle::in_calls(1, Duration::ZERO, (1..).zip(calls)).map(|idle| idle.until_next_timer())
+    }
+
+    #[test]
+    fn a_parked_thread_is_idle_also_after_its_process_was_stopped() {
+        for call in ["202 0x956540 0x80 0x0 0x17b0742dfe80", "219 0x956540 0x80 0x0 0x17b0742dfe80"]
+        {
+            assert_eq!(wait_beside(call), Some(Duration::from_secs(3)), "{call}");
+        }
+    }
+
+    #[test]
+    fn a_thread_that_runs_or_waits_for_a_child_or_a_socket_is_not() {
+        let (waitid, resumed_poll) = ("247 0x3 0x7 0xc000070d50", "219 0x7ffd39647400 0x1 0x1388");
+        for call in ["running", waitid, resumed_poll] {
+            assert_eq!(wait_beside(call), None, "{call}");
+        }
+    }
 }
